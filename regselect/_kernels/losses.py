@@ -1,0 +1,249 @@
+"""Losses as functions of the linear predictor, which has a row for each output.
+
+A loss is a named tuple with two methods. ``evaluate`` returns half the deviance and fills
+in its derivatives. The Hessian is the diagonal ``curvature`` less a part that ties entries
+together, and ``couple`` subtracts that part: it turns ``curvature * v`` into ``Hessian @ v``.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regselect._kernels.compiler import helper, kernel, method
+from regselect._kernels.links import BINOMIAL, half_deviance, inverse_link, variance
+from regselect._kernels.vectors import assign, clear
+from regselect._typing import Array
+
+#: Which curvature a GLM reports. Newton steps use the observed one wherever it is positive.
+POSITIVE, OBSERVED, EXPECTED = range(3)
+
+evaluate = method("evaluate")
+couple = method("couple")
+
+
+class Derivatives(NamedTuple):
+    """What a loss knows at one linear predictor."""
+
+    score: Array  # minus the gradient
+    curvature: Array
+    fitted: Array  # means, class probabilities or relative risks
+    sums: Array  # a Cox model's sums at each event time
+    scratch: Array
+
+
+def new_derivatives(loss: Any) -> Derivatives:
+    times = loss.steps.size if isinstance(loss, CoxLoss) else 0
+    score, curvature, fitted = np.zeros((3, *loss.y.shape))
+    return Derivatives(score, curvature, fitted, np.zeros((6, times)), np.empty(score.shape[1]))
+
+
+@helper
+def copy_derivatives(target: Derivatives, source: Derivatives) -> None:
+    for k in range(source.score.shape[0]):
+        assign(target.curvature[k], source.curvature[k])
+        assign(target.fitted[k], source.fitted[k])
+    for k in range(source.sums.shape[0]):
+        assign(target.sums[k], source.sums[k])
+
+
+class SquaredLoss(NamedTuple):
+    """Weighted least squares, for one response or several."""
+
+    y: Array
+    weights: Array
+
+    def evaluate(self, eta: Array, at: Derivatives) -> float:
+        total = 0.0
+        for k in range(eta.shape[0]):
+            for i in range(eta.shape[1]):
+                residual = self.y[k, i] - eta[k, i]
+                at.score[k, i] = self.weights[i] * residual
+                total += self.weights[i] * residual * residual
+            assign(at.curvature[k], self.weights)
+            assign(at.fitted[k], eta[k])
+        return total / 2
+
+    def couple(self, at: Derivatives, image: Array) -> None:
+        pass
+
+
+class GlmLoss(NamedTuple):
+    """An exponential family with a link."""
+
+    y: Array
+    weights: Array
+    kind: int
+    link: int
+    power: float
+    dispersion: float
+    information: int
+
+    def evaluate(self, eta: Array, at: Derivatives) -> float:
+        total = 0.0
+        for i in range(eta.shape[1]):
+            y, weight = self.y[0, i], self.weights[i]
+            mean, rest, slope, bend = inverse_link(self.link, self.power, eta[0, i])
+            spread, spread_slope = variance(self.kind, self.dispersion, mean, rest)
+            residual = y * rest - (1 - y) * mean if self.kind == BINOMIAL else y - mean
+            ratio = slope / spread
+            curvature = ratio * slope
+            observed = curvature - residual * (bend / spread - ratio * ratio * spread_slope)
+            if self.information == OBSERVED or (self.information == POSITIVE and observed > 0):
+                curvature = observed
+            at.score[0, i] = weight * residual * ratio
+            at.curvature[0, i] = weight * curvature
+            at.fitted[0, i] = mean
+            total += weight * half_deviance(self.kind, self.dispersion, y, mean, rest)
+        return total
+
+    def couple(self, at: Derivatives, image: Array) -> None:
+        pass
+
+
+class MultinomialLoss(NamedTuple):
+    """Softmax over one output for each class. ``y`` holds the class indicators."""
+
+    y: Array
+    weights: Array
+
+    def evaluate(self, eta: Array, at: Derivatives) -> float:
+        classes, total = eta.shape[0], 0.0
+        for i in range(eta.shape[1]):
+            top, mass, own = -math.inf, 0.0, 0.0
+            for k in range(classes):
+                top = max(top, eta[k, i])
+            for k in range(classes):
+                at.fitted[k, i] = math.exp(eta[k, i] - top)
+                mass += at.fitted[k, i]
+                own += self.y[k, i] * (eta[k, i] - top)
+            total += self.weights[i] * (math.log(mass) - own)
+            for k in range(classes):
+                at.fitted[k, i] /= mass
+                at.score[k, i] = self.weights[i] * (self.y[k, i] - at.fitted[k, i])
+                at.curvature[k, i] = self.weights[i] * at.fitted[k, i]
+        return total
+
+    def couple(self, at: Derivatives, image: Array) -> None:
+        total = at.scratch
+        clear(total)
+        for k in range(image.shape[0]):
+            for i in range(total.size):
+                total[i] += image[k, i]
+        for k in range(image.shape[0]):
+            for i in range(total.size):
+                image[k, i] -= at.fitted[k, i] * total[i]
+
+
+# The rows of ``Derivatives.sums`` for a Cox model.
+AT_RISK, FAILING, HAZARD, SQUARE, SQUARE_TIED, SQUARE_TIED_TWICE = range(6)
+
+
+class CoxLoss(NamedTuple):
+    """Minus the partial log-likelihood. ``y`` is 1 for an event.
+
+    Event times are numbered in order, with an empty slot at the head of each stratum. A row
+    is at risk in the slots after ``entry`` up to ``exit``, so every risk-set sum is a running
+    sum. Efron's rule leaves each slot's tied rows out in ``steps`` equal stages; Breslow's
+    has one stage.
+    """
+
+    y: Array
+    weights: Array
+    entry: Array
+    exit: Array
+    steps: Array
+    events: Array  # the weight of the events in each slot
+
+    def evaluate(self, eta: Array, at: Derivatives) -> float:
+        risk, sums, top, total = at.fitted[0], at.sums, -math.inf, 0.0
+        for i in range(risk.size):
+            top = max(top, eta[0, i])
+        for i in range(risk.size):
+            risk[i] = self.weights[i] * math.exp(eta[0, i] - top)
+            total -= self.weights[i] * self.y[0, i] * (eta[0, i] - top)
+        _sum_over_risk_sets(self, risk, sums)
+        for t in range(self.steps.size):
+            hazard = tied = square = square_tied = square_twice = 0.0
+            for step in range(self.steps[t]):
+                gone, weight = step / self.steps[t], self.events[t] / self.steps[t]
+                at_risk = sums[AT_RISK, t] - gone * sums[FAILING, t]
+                if not at_risk > 1e-150:
+                    return math.inf
+                total += weight * math.log(at_risk)
+                jump = weight / at_risk
+                hazard, tied = hazard + jump, tied + gone * jump
+                jump /= at_risk
+                square, square_tied = square + jump, square_tied + gone * jump
+                square_twice += gone * gone * jump
+            sums[AT_RISK, t], sums[FAILING, t], sums[HAZARD, t] = hazard, tied, hazard
+            sums[SQUARE, t], sums[SQUARE_TIED, t] = square, square_tied
+            sums[SQUARE_TIED_TWICE, t] = square_twice
+        _accumulate(self, sums[AT_RISK])
+        for i in range(risk.size):
+            at.curvature[0, i] = risk[i] * _sum_over_times(self, sums, i)
+            at.score[0, i] = self.weights[i] * self.y[0, i] - at.curvature[0, i]
+        return total
+
+    def couple(self, at: Derivatives, image: Array) -> None:
+        risk, sums, moved = at.fitted[0], at.sums, at.scratch
+        for i in range(risk.size):
+            moved[i] = risk[i] * image[0, i] / max(at.curvature[0, i], 1e-300)
+        _sum_over_risk_sets(self, moved, sums)
+        for t in range(self.steps.size):
+            at_risk, failing, mixed = sums[AT_RISK, t], sums[FAILING, t], sums[SQUARE_TIED, t]
+            sums[AT_RISK, t] = sums[SQUARE, t] * at_risk - mixed * failing
+            sums[FAILING, t] = mixed * at_risk - sums[SQUARE_TIED_TWICE, t] * failing
+        _accumulate(self, sums[AT_RISK])
+        for i in range(risk.size):
+            image[0, i] -= risk[i] * _sum_over_times(self, sums, i)
+
+
+@helper
+def _sum_over_risk_sets(loss: CoxLoss, values: Array, sums: Array) -> None:
+    """For each event time, sum over the rows at risk, and over the rows that fail."""
+    clear(sums[AT_RISK])
+    clear(sums[FAILING])
+    for i in range(values.size):
+        sums[AT_RISK, loss.exit[i]] += values[i]
+        sums[FAILING, loss.exit[i]] += values[i] * loss.y[0, i]
+        if loss.steps[loss.entry[i]]:
+            sums[AT_RISK, loss.entry[i]] -= values[i]
+    running = 0.0
+    for t in range(loss.steps.size - 1, -1, -1):
+        running = running + sums[AT_RISK, t] if loss.steps[t] else 0.0
+        sums[AT_RISK, t] = running
+
+
+@helper
+def _accumulate(loss: CoxLoss, jumps: Array) -> None:
+    """Replace jumps by their running sums within each stratum."""
+    running = 0.0
+    for t in range(jumps.size):
+        running = running + jumps[t] if loss.steps[t] else 0.0
+        jumps[t] = running
+
+
+@helper
+def _sum_over_times(loss: CoxLoss, sums: Array, i: int) -> float:
+    """Sum the accumulated jumps while row i is at risk, less its share of a tie."""
+    during = sums[AT_RISK, loss.exit[i]] - sums[AT_RISK, loss.entry[i]]
+    return during - loss.y[0, i] * sums[FAILING, loss.exit[i]]
+
+
+@kernel
+def evaluate_loss(loss: Any, eta: Array, at: Derivatives) -> float:
+    return evaluate(loss, eta, at)
+
+
+@kernel
+def evaluate_each(loss: Any, etas: Array, at: Derivatives, out: Array) -> None:
+    """The loss at each of several linear predictors."""
+    for i in range(out.size):
+        out[i] = evaluate(loss, etas[i], at)
+
+
+@kernel
+def glm_means(link: int, power: float, eta: Array, out: Array) -> None:
+    for i in range(eta.size):
+        out[i] = inverse_link(link, power, eta[i])[0]

@@ -1,0 +1,127 @@
+"""The state of the penalized solver.
+
+A *coordinate* is one coefficient: a column and the output that it feeds. A *group* is a run
+of coordinates that the penalty treats as one. The solver works on the *working set*, the
+groups that have been near entering; there a group is a *block*, and a coordinate has a *place*.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regselect._kernels.columns import BATCH
+from regselect._kernels.losses import Derivatives, new_derivatives
+from regselect._typing import Array
+
+
+class Groups(NamedTuple):
+    """The coordinates and their penalty."""
+
+    kind: int
+    gamma: float
+    across_outputs: bool  # whether a group spans several outputs
+    first: Array  # each group's first coordinate, and then the end
+    l1: Array  # by group: the factors of alpha
+    l2: Array
+    norm: Array  # by group: the root mean square of its columns
+    column: Array  # by coordinate
+    output: Array
+    lower: Array
+    upper: Array
+
+
+_STATE = np.dtype(
+    [
+        ("alpha", "f8"),
+        ("caution", "f8"),  # inflates curvatures after a jump that did not pay
+        ("loss", "f8"),
+        ("steepest", "f8"),  # the largest ratio of curvature to weight in any row
+        ("places", "i8"),
+        ("blocks", "i8"),
+        ("modelled", "i8"),  # the blocks that the quadratic model covers
+        ("factored", "i8"),  # the places in the Cholesky factor
+        ("wasted", "i8"),  # iterations spent because that factor is out of date
+        ("explicit", "?"),  # whether the Hessian is stored
+        ("quadratic", "?"),  # whether the Hessian is the same everywhere
+    ],
+    align=True,
+)
+
+
+class Workspace(NamedTuple):
+    """Every array of the solver, allocated once."""
+
+    state: Any
+    stop: Array
+    # By group.
+    inside: Array
+    bound: Array  # no less than the norm of the gradient
+    pull: Array  # that norm, over the directions that the bounds allow, when last computed
+    height: Array  # the curvature, when last computed
+    # By block.
+    group: Array
+    start: Array
+    curvature: Array
+    # By place.
+    coordinate: Array
+    column: Array
+    output: Array
+    block: Array
+    coef: Array
+    anchor: Array  # the coefficients at which the quadratic model was built
+    gradient: Array  # minus the gradient there
+    moving: Array
+    support: Array
+    vectors: Array
+    # The quadratic model. An image is the Hessian times a move: by place if the Hessian is
+    # stored, and otherwise by observation.
+    hessian: Array
+    factor: Array
+    place_images: Array
+    row_images: Array
+    # By output and observation.
+    eta: Array
+    checked: Array  # the score at the last check of all groups
+    batch: Array
+    current: Derivatives
+    frozen: Derivatives
+
+
+def new_workspace(loss: Any, groups: Groups, capacity: int, quadratic: bool) -> Workspace:
+    """Make room to solve a problem, with a stored Hessian for up to ``capacity`` places."""
+    n_groups, n_places = groups.l1.size, groups.column.size
+    outputs, rows = loss.y.shape
+    state = np.zeros(1, _STATE)[0]
+    state["quadratic"] = quadratic
+    coordinate, column, output, block, support = np.empty((5, n_places), np.int64)
+    coef, anchor, gradient = np.empty((3, n_places))
+    return Workspace(
+        state=state,
+        stop=np.zeros(1, np.bool_),
+        inside=np.zeros(n_groups, np.bool_),
+        bound=np.full(n_groups, np.inf),
+        pull=np.zeros(n_groups),
+        height=groups.norm**2,
+        group=np.empty(n_groups, np.int64),
+        start=np.zeros(n_groups + 1, np.int64),
+        curvature=np.empty(n_groups),
+        coordinate=coordinate,
+        column=column,
+        output=output,
+        block=block,
+        coef=coef,
+        anchor=anchor,
+        gradient=gradient,
+        moving=np.zeros(n_places, np.bool_),
+        support=support,
+        vectors=np.empty((10, n_places)),
+        hessian=np.empty((capacity, capacity)),
+        factor=np.empty((capacity, capacity)),
+        place_images=np.empty((3, capacity)),
+        row_images=np.empty((3, outputs, rows)),
+        eta=np.empty((outputs, rows)),
+        checked=np.zeros((outputs, rows)),
+        batch=np.zeros((BATCH, outputs, rows)),
+        current=new_derivatives(loss),
+        frozen=new_derivatives(loss),
+    )

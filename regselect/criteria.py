@@ -1,0 +1,162 @@
+"""Criteria that rank fitted models by their log-likelihood and their number of parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from regselect._checks import check_choice
+from regselect._typing import Array
+
+TITLES = {
+    "aic": "AIC",
+    "bic": "BIC",
+    "aicc": "AICc",
+    "ebic": "EBIC",
+    "cp": "Mallows' Cp",
+    "r2": "R-squared",
+    "r2_adj": "Adj. R-squared",
+    "llf": "Log-likelihood",
+}
+_HIGHEST_WINS = ("r2", "r2_adj", "llf")
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What the criteria need to know of the data and of the candidates."""
+
+    nobs: float
+    sample_size: float  # the n in BIC
+    llnull: float
+    base: int  # the parameters of the null model
+    outputs: int = 1  # the parameters of each column
+    columns: int = 0  # the candidate columns
+    #: For least squares, the log-likelihood at a residual sum of squares of one.
+    unit_llf: float | None = None
+    full_scale: float = np.nan  # the residual variance of the full model
+
+    def ssr(self, llf: Any) -> Any:
+        assert self.unit_llf is not None
+        return np.exp(2 * (self.unit_llf - llf) / self.nobs)
+
+    def df(self, rank: Any) -> Any:
+        """The parameters of a model with ``rank`` independent columns."""
+        return self.base + self.outputs * rank
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What a criterion function is given.
+
+    Attributes
+    ----------
+    llf, nobs, df_model, df_resid, aic, bic, ssr : float
+        As in the results. ``ssr`` is NaN outside least squares.
+    k_params : float
+        The number of parameters that AIC counts.
+    """
+
+    llf: float
+    nobs: float
+    k_params: float
+    df_model: float
+    df_resid: float
+    aic: float
+    bic: float
+    ssr: float
+
+
+def check_criterion(criterion: Any, *others: str) -> None:
+    if not callable(criterion):
+        check_choice("criterion", criterion, [*TITLES, *others])
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """A named criterion or a function, as a *cost*: the lowest cost wins.
+
+    A named criterion is ``slope * misfit + charge``, where both depend on the number of
+    parameters alone. So the log-likelihood needed to reach a cost has a closed form.
+    """
+
+    rule: str | Callable[[Candidate], float]
+    yardstick: Yardstick
+
+    @property
+    def name(self) -> str:
+        return self.rule if isinstance(self.rule, str) else "criterion"
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.name) or str(getattr(self.rule, "__name__", "criterion")).strip("<>")
+
+    @property
+    def favours_largest(self) -> bool:
+        return self.rule in ("r2", "llf")
+
+    @property
+    def _on_ssr(self) -> bool:
+        return self.yardstick.unit_llf is not None and self.rule in ("cp", "r2", "r2_adj")
+
+    def _line(self, df: Array) -> tuple[Any, Any]:
+        """The slope and the charge. The misfit is the residual sum of squares, or -2 llf."""
+        stick, n = self.yardstick, self.yardstick.nobs
+        if self._on_ssr:
+            if self.rule == "cp":
+                return 1 / stick.full_scale, 2 * df - n
+            if self.rule == "r2":
+                return 1 / stick.ssr(stick.llnull), -1.0
+            adjusted = (n - stick.base) / np.maximum(n - df, 1e-9)
+            return adjusted / stick.ssr(stick.llnull), np.where(n > df, -1.0, np.inf)
+        if self.rule in ("r2", "r2_adj"):
+            charge = (df - stick.base) * (self.rule == "r2_adj") + stick.llnull
+            return 0.5 / abs(stick.llnull), charge / abs(stick.llnull)
+        if self.rule == "llf":
+            return 0.5, 0.0
+        if self.rule == "aicc":
+            spare = stick.sample_size - df - 1
+            return 1.0, np.where(spare > 0, 2 * df + 2 * df * (df + 1) / np.maximum(spare, 1e-9), np.inf)
+        charge = df * (np.log(stick.sample_size) if self.rule in ("bic", "ebic") else 2.0)
+        if self.rule == "ebic":
+            size = np.clip((df - stick.base) / stick.outputs, 0, stick.columns)
+            ways = -np.log1p(stick.columns) - special.betaln(size + 1, stick.columns - size + 1)
+            charge = charge + 2 * ways
+        return 1.0, charge
+
+    def cost(self, llf: Any, df: Any) -> Array:
+        llf, df = np.asarray(llf, dtype=float), np.asarray(df, dtype=float)
+        if callable(self.rule):
+            return np.vectorize(self._call, otypes=[float])(llf, df)
+        slope, charge = self._line(df)
+        return slope * (self.yardstick.ssr(llf) if self._on_ssr else -2 * llf) + charge
+
+    def value(self, llf: Any, df: Any) -> Array:
+        """The criterion as users know it."""
+        return self.cost(llf, df) * (-1 if self.rule in _HIGHEST_WINS else 1) + 0.0
+
+    def needed_llf(self, cost: Any, df: Array) -> Array:
+        """The log-likelihood at which a model with ``df`` parameters has this cost."""
+        slope, charge = self._line(np.asarray(df, dtype=float))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            misfit = np.where(np.isinf(cost), np.inf, (cost - charge) / slope)
+            if not self._on_ssr:
+                return -misfit / 2
+            return self.yardstick.unit_llf - self.yardstick.nobs / 2 * np.log(np.maximum(misfit, 0))
+
+    def rounding(self, llf: Any, df: Any) -> Array:
+        """The difference in cost that counts as a tie."""
+        nudge = 1e-11 * (np.abs(llf - self.yardstick.llnull) + self.yardstick.nobs)
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(np.abs(self.cost(llf - nudge, df) - self.cost(llf, df)))
+
+    def _call(self, llf: float, df: float) -> float:
+        assert callable(self.rule)
+        stick = self.yardstick
+        aic, bic = (float(replace(self, rule=rule).cost(llf, df)) for rule in ("aic", "bic"))
+        ssr = np.nan if stick.unit_llf is None else stick.ssr(llf)
+        value = self.rule(Candidate(llf, stick.nobs, df, df - stick.base, stick.nobs - df, aic, bic, ssr))
+        if np.isnan(value):
+            raise ValueError(f"The criterion function gave NaN for a model of {df:g} parameters.")
+        return value

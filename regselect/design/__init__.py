@@ -1,0 +1,1 @@
+"""From a formula and a frame, or from arrays, to a matrix. Only this package imports patsy."""

@@ -1,0 +1,144 @@
+"""Terms as blocks of columns, in patsy's order, with its contrasts and its names."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+from patsy.contrasts import code_contrast_matrix
+from patsy.redundancy import pick_contrasts_for_term
+
+from regselect._typing import Array
+from regselect.design import frames
+from regselect.design.parser import TermCodes
+
+#: The most entries (8 GB) that a formula's matrix may have.
+MAX_ENTRIES = 10**9
+#: The most levels that a factor may have.
+MAX_LEVELS = 10_000
+
+
+@dataclass
+class Values:
+    """An evaluated factor: a matrix of numbers, or codes into ``levels``."""
+
+    data: Array
+    levels: list[Any] | None = None
+    contrast: Any = None
+
+    @classmethod
+    def read(cls, value: Any, label: str, rows: int, levels: list[Any] | None = None) -> "Values":
+        """Interpret what a factor's code returned. Known ``levels`` come from the training rows."""
+        declared = not isinstance(value, pd.Series | pd.DataFrame) and hasattr(value, "contrast")
+        data = value.data if declared else value
+        if np.ndim(data) not in (1, 2) or len(data) != rows:
+            raise ValueError(f"{label!r} must give one value for each of the {rows} rows.")
+        if np.ndim(data) == 2:
+            return cls(np.asarray(data, dtype=float))
+        column = pd.Series(data, name=label)
+        if levels is not None:
+            codes, found = pd.factorize(column)
+            return cls(frames.recode(codes, found.tolist(), levels, label), levels)
+        if not declared and column.dtype.kind in "fiu":
+            return cls(column.to_numpy(dtype=float)[:, None])
+        codes, levels = frames.factorize(column, value.levels if declared else None)
+        if len(levels) > MAX_LEVELS:
+            raise ValueError(f"{label!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
+        return cls(codes, levels, value.contrast if declared else None)
+
+    @property
+    def missing(self) -> Array:
+        return np.isnan(self.data).any(axis=1) if self.levels is None else self.data < 0
+
+
+@dataclass
+class Term:
+    """A block of columns. Each of its parts multiplies some factors, with a contrast or none."""
+
+    name: str
+    factors: TermCodes
+    parts: list[dict[str, Array | None]]
+    columns: list[str]
+
+    def build(self, values: Mapping[str, Values]) -> Array:
+        blocks = []
+        for part in self.parts:
+            coded = (values[c].data if m is None else m[values[c].data] for c, m in part.items())
+            blocks.append(reduce(_row_products, coded))
+        return np.hstack(blocks)
+
+
+def _row_products(left: Array, right: Array) -> Array:
+    """Every product of a left and a right column, with the left varying fastest."""
+    return (right[:, :, None] * left[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
+
+
+def choose_contrasts(
+    terms: Iterable[TermCodes], categorical: Collection[str], intercept: bool
+) -> dict[TermCodes, list[dict[str, bool]]]:
+    """Order the terms, and say for each part of each whether a factor keeps all its levels."""
+    buckets: dict[frozenset[str], list[TermCodes]] = {frozenset(): [()] if intercept else []}
+    for term in terms:
+        buckets.setdefault(frozenset(c for c in term if c not in categorical), []).append(term)
+    chosen = {}
+    for numeric, bucket in buckets.items():
+        spanned: set[Any] = set()
+        for term in sorted(bucket, key=len):
+            if len(bucket) == 1 and len(term) == len(numeric):
+                chosen[term] = [{}]
+            else:
+                chosen[term] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned)
+    chosen.pop((), None)
+    return chosen
+
+
+def code_term(
+    term: TermCodes,
+    choices: list[dict[str, bool]],
+    values: Mapping[str, Values],
+    labels: Mapping[str, str],
+) -> Term:
+    """Work out a term's contrasts and the names of its columns."""
+    name = ":".join(labels[code] for code in term)
+    parts, columns = [], []
+    for choice in choices:
+        part: dict[str, Array | None] = {}
+        names = []
+        for code in term:
+            value = values[code]
+            if value.levels is None:
+                part[code], width = None, value.data.shape[1]
+                suffixes = [f"[{j}]" for j in range(width)] if width > 1 else [""]
+            elif code in choice:
+                contrast = _contrast(value, choice[code], labels[code])
+                part[code], suffixes = contrast.matrix, contrast.column_suffixes
+            else:
+                continue
+            names.append([labels[code] + suffix for suffix in suffixes])
+        check_entries(len(values[term[0]].data), prod(map(len, names)))
+        parts.append(part)
+        columns += [":".join(reversed(pieces)) for pieces in product(*reversed(names))]
+    return Term(name, term, parts, columns)
+
+
+def _contrast(value: Values, full: bool, label: str) -> Any:
+    try:
+        contrast = code_contrast_matrix(full, value.levels, value.contrast, patsy.Treatment)
+    except patsy.PatsyError as error:
+        raise ValueError(f"The contrast of {label!r} could not be built: {error}") from error
+    if len(contrast.matrix) != len(value.levels or ()):
+        raise ValueError(f"The contrast of {label!r} needs a row for each of {value.levels}.")
+    return contrast
+
+
+def check_entries(rows: int, columns: int) -> None:
+    if rows * columns > MAX_ENTRIES:
+        raise ValueError(
+            f"The formula makes a matrix of {rows:,} rows and {columns:,} columns, and the limit "
+            f"is {MAX_ENTRIES:,} entries. Use fewer terms, or pass a sparse matrix."
+        )

@@ -1,0 +1,159 @@
+"""From new data to the columns of a design."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from regselect._checks import listing
+from regselect._typing import Array, Matrix
+from regselect.design import frames
+from regselect.design.coding import Term, Values, choose_contrasts
+from regselect.design.expressions import Expression
+from regselect.design.parser import quote
+
+
+def as_matrix(data: Any, name: str) -> Matrix:
+    """A two-dimensional float array, dense or sparse, copied only if it has to be."""
+    if sparse.issparse(data):
+        matrix = sparse.csc_array(data, dtype=float, copy=True)
+        matrix.sum_duplicates()
+        return matrix
+    values = data.astype(float).filled(np.nan) if np.ma.is_masked(data) else np.asarray(data)
+    if values.ndim not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions, not {values.ndim}.")
+    values = values.reshape(-1, 1) if values.ndim == 1 else values
+    if values.dtype.kind not in "fiub":
+        values = np.column_stack([frames.as_numbers(column, name) for column in values.T])
+    return values.astype(float, copy=False)
+
+
+def require(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    if absent := [name for name in dict.fromkeys(names) if name not in frame.columns]:
+        raise ValueError(f"The new data lacks these columns: {listing(absent)}.")
+
+
+def evaluate_complete(
+    expression: Expression, frame: pd.DataFrame, levels: list[Any] | None = None
+) -> tuple[Array, Values]:
+    """Evaluate a factor on the new rows that have its variables. Returns those rows too."""
+    require(frame, expression.variables)
+    columns = {name: frames.tidy(frame[name]) for name in expression.variables}
+    complete = np.ones(len(frame), dtype=bool)
+    if not expression.fills_gaps:
+        for column in columns.values():
+            complete &= ~frames.missing(column)
+    if not complete.any():
+        return complete, Values(np.empty((0, 1)))
+    kept = {k: frames.plain(v[complete].reset_index(drop=True)) for k, v in columns.items()}
+    values = Values.read(expression.evaluate(kept), expression.label, int(complete.sum()), levels)
+    if levels is None and values.levels is not None:
+        raise ValueError(f"{expression.label!r} must hold numbers, but has {values.levels[0]!r}.")
+    complete[complete] = ~values.missing
+    return complete, replace(values, data=values.data[~values.missing])
+
+
+@dataclass
+class ArrayEncoder:
+    """Columns that were given as they are. ``inputs`` names them, with any constant."""
+
+    inputs: list[str]
+    labelled: bool
+    constant: int | None
+
+    def encode(self, data: Any, names: list[str], terms: list[str]) -> Matrix:
+        """The columns called ``names``."""
+        if isinstance(data, pd.Series) and len(self.inputs) > 1:
+            data = data.to_frame().T
+        if frames.is_frame(data):
+            frame = frames.as_frame(data)
+            if self.labelled or set(names) <= set(frame.columns):
+                require(frame, names)
+                return frames.numeric_block(frame, names)
+            data = frame.to_numpy()
+        matrix, inputs = as_matrix(data, "exog"), self.inputs
+        slopes = [name for j, name in enumerate(inputs) if j != self.constant]
+        if np.ndim(data) == 1 and len(slopes) > 1:
+            matrix = matrix.T
+        if matrix.shape[1] == len(slopes):
+            inputs = slopes
+        elif matrix.shape[1] == len(inputs) + 1 and (matrix[:, [0]] != 1).sum() == 0:
+            inputs = ["", *inputs]
+        elif matrix.shape[1] != len(inputs):
+            raise ValueError(f"exog has {matrix.shape[1]} columns; the model has {len(inputs)}.")
+        places = {name: j for j, name in enumerate(inputs)}
+        return matrix if names == inputs else matrix[:, [places[name] for name in names]]
+
+    def restricted(self, terms: list[str]) -> "ArrayEncoder":
+        return self
+
+    def factors(self, terms: list[str]) -> list[tuple[str, ...]]:
+        return [(term,) for term in terms]
+
+    def has_contrast(self, term: str) -> bool:
+        return False
+
+    def right_side(self, names: list[str], terms: list[str], intercept: bool) -> list[str] | None:
+        return [quote(name) for name in names]
+
+
+@dataclass
+class FormulaEncoder:
+    """Columns that are built from terms."""
+
+    expressions: dict[str, Expression]
+    levels: dict[str, list[Any]]
+    terms: dict[str, Term]
+
+    def encode(self, data: Any, names: list[str], terms: list[str]) -> Matrix:
+        """The columns called ``names``, which belong to ``terms``. Incomplete rows are NaN."""
+        if not frames.is_frame(data):
+            raise TypeError("This model reads its variables by name. Pass a data frame.")
+        frame, used = frames.as_frame(data), self.restricted(terms)
+        require(frame, (name for e in used.expressions.values() for name in e.variables))
+        plain = [e for code, e in used.expressions.items() if e.is_column and code not in used.levels]
+        block = frames.numeric_block(frame, [expression.label for expression in plain])
+        if names == [expression.label for expression in plain]:
+            return block
+        values = {e.code: Values(block[:, j : j + 1]) for j, e in enumerate(plain)}
+        complete = np.ones(len(frame), dtype=bool)
+        for code in used.expressions.keys() - values.keys():
+            rows, value = evaluate_complete(used.expressions[code], frame, used.levels.get(code))
+            filled = np.zeros((len(frame), *value.data.shape[1:]), value.data.dtype)
+            filled[rows] = value.data
+            values[code], complete = replace(value, data=filled), complete & rows
+        if not complete.any():
+            return np.full((len(frame), len(names)), np.nan)
+        built = [name for term in used.terms.values() for name in term.columns]
+        matrix = np.hstack([term.build(values) for term in used.terms.values()])
+        matrix[~complete] = np.nan
+        return matrix[:, pd.Index(built).get_indexer(names)]
+
+    def restricted(self, terms: list[str]) -> "FormulaEncoder":
+        """An encoder of some terms alone."""
+        kept = {name: self.terms[name] for name in terms}
+        expressions = {c: self.expressions[c] for term in kept.values() for c in term.factors}
+        levels = {code: found for code, found in self.levels.items() if code in expressions}
+        return FormulaEncoder(expressions, levels, kept)
+
+    def factors(self, terms: list[str]) -> list[tuple[str, ...]]:
+        """The labels of each term's factors."""
+        return [tuple(self.expressions[c].label for c in self.terms[t].factors) for t in terms]
+
+    def has_contrast(self, term: str) -> bool:
+        return any(code in self.levels for code in self.terms[term].factors)
+
+    def right_side(self, names: list[str], terms: list[str], intercept: bool) -> list[str] | None:
+        """The code of each term, if a formula of these terms gives just these columns."""
+        used = [self.terms[name] for name in terms]
+        if sum(len(term.columns) for term in used) != len(names):
+            return None
+        chosen = choose_contrasts((term.factors for term in used), self.levels, intercept)
+        for term in used:
+            coded = [{c: m.shape[0] == m.shape[1] for c, m in part.items() if m is not None} for part in term.parts]
+            if coded != chosen[term.factors]:
+                return None
+        return [":".join(term.factors) for term in used]

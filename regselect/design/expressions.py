@@ -1,0 +1,175 @@
+"""One factor of a formula: a column, or Python code over columns."""
+
+import ast
+import builtins
+import difflib
+import pkgutil
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+from patsy import builtins as patsy_builtins
+
+from regselect.design import transforms
+from regselect.design.parser import quote
+
+_BUILTINS = {"np": np, **{name: getattr(patsy_builtins, name) for name in patsy_builtins.__all__}}
+#: Code that calls one of these deals with missing values itself.
+_FILLERS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+
+
+def capture_names(eval_env: Any, depth: int) -> Mapping[str, Any]:
+    """The names that are visible ``depth`` calls above the caller, or those given."""
+    if isinstance(eval_env, Mapping):
+        return eval_env
+    if isinstance(eval_env, int) and eval_env == -1:
+        return {}
+    return patsy.EvalEnvironment.capture(eval_env, reference=depth + 1).namespace
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A module or function that a saved formula uses. It is imported when first needed."""
+
+    path: str
+
+    def resolve(self) -> Any:
+        try:
+            return pkgutil.resolve_name(self.path)
+        except (ImportError, AttributeError) as error:
+            raise ValueError(
+                f"The formula uses {self.path!r}. Install or define it before you predict."
+            ) from error
+
+
+@dataclass
+class Expression:
+    """A factor's code, with all that is needed to evaluate it again."""
+
+    code: str
+    label: str
+    variables: tuple[str, ...]
+    is_column: bool = False
+    fills_gaps: bool = False
+    names: dict[str, Any] = field(default_factory=dict)  # taken from the caller
+    learned: dict[str, dict[str, Any]] = field(default_factory=dict)  # by each transform
+
+    @classmethod
+    def of_column(cls, name: str) -> "Expression":
+        return cls(quote(name), name, (name,), is_column=True)
+
+    @staticmethod
+    def label_of(code: str) -> str:
+        """The label that some code would have."""
+        match _parse(code).body:
+            case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=name)]):
+                return str(name)
+        return patsy.EvalFactor(code).code
+
+    @classmethod
+    def read(cls, code: str, columns: Collection[str], visible: Mapping[str, Any]) -> "Expression":
+        """Find out what each name in some code refers to."""
+        if code in columns:
+            return cls.of_column(code)
+        binder = _Binder(columns, visible)
+        tree = binder.visit(_parse(code))
+        if isinstance(tree.body, ast.Call) and getattr(tree.body.func, "id", "") == "_column":
+            return cls.of_column(next(iter(binder.variables)))
+        code = patsy.EvalFactor(code).code
+        fills = any(filler in code for filler in _FILLERS)
+        return cls(code, code, tuple(binder.variables), False, fills, binder.names)
+
+    def evaluate(self, columns: Mapping[str, pd.Series], learn: bool = False) -> Any:
+        """The factor's values. With ``learn``, its transforms first learn from these rows."""
+        if self.is_column:
+            return columns[self.label]
+
+        def column(name: str, as_level: bool = False) -> pd.Series:
+            # Arithmetic on integers could overflow in silence.
+            whole = columns[name].dtype.kind in "iu" and not as_level
+            return columns[name].astype(float) if whole else columns[name].copy()
+
+        def transform(key: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            if learn:
+                self.learned[key] = transforms.learn(function, *args, **kwargs)
+            return transforms.apply(function, self.learned[key], *args, **kwargs)
+
+        names = {k: v.resolve() if isinstance(v, Imported) else v for k, v in self.names.items()}
+        tree = ast.fix_missing_locations(_Binder(self.variables, names).visit(_parse(self.code)))
+        scope = {**_BUILTINS, **names, "_column": column, "_transform": transform}
+        try:
+            with np.errstate(all="ignore"):
+                return eval(compile(tree, "<formula>", "eval"), scope)
+        except Exception as error:
+            raise ValueError(f"{self.code!r} could not be evaluated: {error}") from error
+
+
+def _parse(code: str) -> ast.Expression:
+    try:
+        return ast.parse(code, mode="eval")
+    except (SyntaxError, ValueError):
+        raise ValueError(
+            f"{code!r} is neither a column nor Python code. Quote odd names with Q() or backticks."
+        ) from None
+
+
+class _Binder(ast.NodeTransformer):
+    """Rewrites columns and stateful transforms as calls, and notes the other names used."""
+
+    def __init__(self, columns: Collection[str], visible: Mapping[str, Any]) -> None:
+        self.columns, self.visible = columns, visible
+        self.variables: dict[str, None] = {}
+        self.names: dict[str, Any] = {}
+        self.transforms = 0
+
+    def column(self, name: str) -> ast.Call:
+        if name not in self.columns:
+            close = difflib.get_close_matches(name, list(self.columns)[:2000], n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise ValueError(f"The data has no column {name!r}.{hint}")
+        self.variables[name] = None
+        return ast.Call(ast.Name("_column", ast.Load()), [ast.Constant(name)], [])
+
+    def look_up(self, name: str, called: bool) -> Any:
+        if name in self.visible and (callable(self.visible[name]) or not called):
+            value = self.visible[name]
+            if value is not _BUILTINS.get(name):
+                self.names[name] = value
+            return value
+        return _BUILTINS.get(name, getattr(builtins, name, None) if called else None)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        known = node.id not in self.columns and (
+            self.look_up(node.id, called=False) is not None
+            or node.id in self.names
+            or node.id in ("int", "float", "str", "bool")
+        )
+        return node if known else self.column(node.id)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        dotted = ast.unparse(node)
+        return self.column(dotted) if dotted in self.columns else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if not isinstance(node.func, ast.Name):
+            return self.generic_visit(node)
+        name = node.func.id
+        if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
+            return self.column(str(node.args[0].value))
+        function = self.look_up(name, called=True)
+        if function is None:
+            hint = f" Write np.{name}." if hasattr(np, name) else ""
+            raise ValueError(f"The formula calls {name!r}, which is not defined.{hint}")
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(argument) for argument in node.keywords]
+        first = node.args[0] if node.args else None
+        if name == "C" and isinstance(first, ast.Call) and ast.unparse(first.func) == "_column":
+            first.args.append(ast.Constant(True))
+        if transforms.is_stateful(function):
+            self.transforms += 1
+            node.args = [ast.Constant(str(self.transforms)), node.func, *node.args]
+            node.func = ast.Name("_transform", ast.Load())
+        return node

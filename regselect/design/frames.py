@@ -1,0 +1,167 @@
+"""Columns as people bring them, made plain. Every fault of a column is dealt with here."""
+
+import re
+from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect._checks import listing
+from regselect._typing import Array
+
+_NUMBER = re.compile(r"[<>(]?\s*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?\s*[%$€£)]?")
+_GAP = re.compile(r"[-?.–—*]+|#?n/?a|nan|null|missing|#[a-z/0]+[!?]|[-+]?inf")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?")
+
+
+def is_frame(data: Any) -> bool:
+    return isinstance(data, pd.DataFrame | pd.Series | Mapping) or hasattr(data, "to_pandas")
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas frame whose column names are distinct text. The user's own is left alone."""
+    if not is_frame(data):
+        raise TypeError(f"The data must be a data frame or a dict, not {type(data).__name__}.")
+    frame = pd.DataFrame(data.to_pandas() if hasattr(data, "to_pandas") else data)
+    if frame.columns.inferred_type != "string":
+        frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise ValueError(f"These column names are repeated: {listing(repeated)}. Rename them.")
+    return frame
+
+
+def numeric_columns(frame: pd.DataFrame) -> set[str]:
+    """The columns that hold real numbers, in any of pandas' dtypes."""
+    dtypes = frame.dtypes.tolist()
+    return {name for name, dtype in zip(frame.columns.tolist(), dtypes) if dtype.kind in "fiu"}
+
+
+def numeric_block(frame: pd.DataFrame, names: list[str]) -> Array:
+    """A fresh float matrix of some columns, with NaN for what is missing."""
+    numeric = numeric_columns(frame)
+    if text := [name for name in names if name not in numeric]:
+        frame = frame.assign(**{name: as_numbers(frame[name], name) for name in text})
+    return frame[names].to_numpy(dtype=float, copy=True)
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    """A column that has to be numeric, as floats."""
+    column = tidy(pd.Series(values))
+    if column.dtype.kind in "fiub":
+        return column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    present = column.dropna().astype(object)
+    if present.empty:
+        return np.full(len(column), np.nan)
+    odd = present[pd.to_numeric(present.astype(str), errors="coerce").isna()]
+    example = (odd if len(odd) else present).iloc[0]
+    raise ValueError(
+        f"{name!r} must hold numbers, but it has {example!r}. Convert it with pandas.to_numeric."
+    )
+
+
+def tidy(column: pd.Series) -> pd.Series:
+    """Strip text, read blank text as missing, and unbox numbers held as objects."""
+    column = column.reset_index(drop=True)
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "fiubmM":
+        return column
+    if column.dtype.kind == "c":
+        raise ValueError(f"{column.name!r} holds complex numbers. Pass their real parts.")
+    codes, values = pd.factorize(column.astype(object))
+    if all(isinstance(value, bool | np.bool_) for value in values):
+        return column.astype("boolean")
+    if all(isinstance(value, Number) for value in values):
+        whole = all(isinstance(value, int | np.integer) for value in values)
+        return column.astype("Int64" if whole else "Float64")
+    stripped = [(value.strip() or None) if isinstance(value, str) else value for value in values]
+    cleaned = np.fromiter([*stripped, None], dtype=object)[codes]
+    return pd.Series(cleaned, name=column.name, dtype=object)
+
+
+def missing(column: pd.Series) -> Array:
+    """Which entries are missing. Nullable floats can hold NaN as well as NA."""
+    if column.dtype.kind == "f":
+        return np.isnan(column.to_numpy(dtype=float, na_value=np.nan))
+    return column.isna().to_numpy()
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """A tidy column in numpy's own dtypes, unless it is categorical."""
+    kind = column.dtype.kind
+    if kind == "f" or (kind in "iub" and column.hasnans):
+        return pd.Series(column.to_numpy(dtype=float, na_value=np.nan), name=column.name)
+    return column.astype(bool if kind == "b" else np.int64) if kind in "iub" else column
+
+
+def factorize(values: Any, levels: Iterable[Any] | None = None) -> tuple[Array, list[Any]]:
+    """Codes, with -1 for missing, and the levels that occur, in their natural order."""
+    column = pd.Series(values)
+    if levels is None and isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.categories
+    codes, found = pd.factorize(column)
+    present = found.tolist()
+    if levels is None:
+        order = sorted(present, key=lambda level: (isinstance(level, str), level))
+    else:
+        occurring = set(present)
+        order = [level for level in pd.Index(levels).tolist() if level in occurring]
+    return recode(codes, present, order, column.name), order
+
+
+def recode(codes: Array, found: list[Any], levels: list[Any], name: Any) -> Array:
+    """Renumber codes into ``found`` as codes into ``levels``."""
+    places = {level: place for place, level in enumerate(levels)}
+    if unknown := [level for level in found if level not in places]:
+        raise ValueError(
+            f"{name!r} has the level {unknown[0]!r}, which the model does not know. "
+            f"Its levels are {listing(map(repr, levels))}."
+        )
+    return np.array([*(places[level] for level in found), -1])[codes]
+
+
+def check_factor(column: pd.Series, name: str, under_dot: bool) -> None:
+    """Refuse a tidy column that would become a factor by accident."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "fiub":
+        return
+    values = column.dropna().unique()
+    texts = [str(value) for value in values[:1000]]
+    if column.dtype.kind in "mM" or (texts and all(_DATE.fullmatch(text) for text in texts)):
+        if under_dot or column.dtype.kind in "mM":
+            raise ValueError(
+                f"{name!r} holds dates or times, such as {texts[0] if texts else 'NaT'!r}. "
+                "Turn it into a number or a categorical, or leave it out."
+            )
+        return
+    check_not_numbers(column, name)
+    if under_dot and len(values) == column.count() > 2:
+        raise ValueError(
+            f"Every value of {name!r} is different ({texts[0]!r}, {texts[1]!r}, ...), like a "
+            "row label. Leave it out, or move it to the index."
+        )
+
+
+def check_not_numbers(column: pd.Series, name: str) -> None:
+    """Refuse numbers that arrived as text. A few, as in "0", "1", "2+", can be levels."""
+    texts = [str(value) for value in column.dropna().unique()[:1000]]
+    numbers = [text for text in texts if _NUMBER.fullmatch(text.lower())]
+    others = [text for text in texts if not _NUMBER.fullmatch(text.lower())]
+    only_gaps = all(_GAP.fullmatch(text.lower()) for text in others)
+    if numbers and (only_gaps or len(numbers) >= max(6, 2 * len(others))):
+        unreadable = [text for text in numbers if pd.isna(pd.to_numeric(text, errors="coerce"))]
+        raise ValueError(
+            f"{name!r} holds numbers as text, such as {[*others, *unreadable, *numbers][0]!r}. "
+            "Convert it with pandas.to_numeric, or read the file with the right decimal, "
+            "thousands and na_values. If it is a factor, use C() or a categorical dtype."
+        )
+
+
+def check_finite(values: Array, names: list[str]) -> None:
+    """Refuse infinite entries in a matrix with the given column names."""
+    infinite = np.isinf(values).reshape(len(values), len(names)).any(axis=0)
+    if infinite.any():
+        raise ValueError(
+            f"There are infinite values in {listing(np.array(names)[infinite])}. "
+            "Replace them, with NaN if those rows should be dropped."
+        )

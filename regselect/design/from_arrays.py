@@ -1,0 +1,120 @@
+"""A design from a response and a matrix or frame of predictors."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from regselect._typing import Array, Matrix
+from regselect.design import frames
+from regselect.design.design import Design, Intercept
+from regselect.design.encoders import ArrayEncoder, as_matrix
+from regselect.design.from_formula import from_formula
+from regselect.design.parser import quote
+from regselect.design.rows import Rows
+from regselect.design.sample import (
+    Sample,
+    constant_columns,
+    gaps_in,
+    gaps_in_matrix,
+    read_arguments,
+    take,
+)
+
+
+def from_arrays(
+    endog: Any, exog: Any, arguments: Mapping[str, Any], intercept: bool, missing: str
+) -> tuple[Design, Sample]:
+    """Build the design and the sample. A constant column in ``exog`` is the intercept."""
+    frame = frames.as_frame(exog) if frames.is_frame(exog) else None
+    if frame is None:
+        matrix = as_matrix(np.empty((len(endog), 0)) if exog is None else exog, "exog")
+        labelled = isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == matrix.shape[0]
+        rows = Rows.of(endog.index if labelled else pd.RangeIndex(matrix.shape[0]), labelled)
+        names = _numbered(matrix.shape[1])
+    else:
+        rows, names = Rows.of(frame.index), frame.columns.tolist()
+    response = _read_response(endog, rows)
+    if frame is not None:
+        if len(frames.numeric_columns(frame)) < len(names):
+            return _from_mixed_frame(response, frame, arguments, intercept, missing)
+        matrix = frames.numeric_block(frame, names)
+    columns, sources = read_arguments(arguments, rows)
+    gaps = _matrix_gaps(matrix, names, rows) | gaps_in(response, rows) | gaps_in(columns, rows)
+    rows = rows.complete(gaps, missing).weighted(columns)
+    matrix = matrix if rows.are_all else matrix[rows.positions]
+
+    place = _find_constant(matrix)
+    if place is not None and frame is None:
+        names = _numbered(len(names) - 1)
+        names.insert(place, "const")
+    encoder = ArrayEncoder(names, frame is not None, place)
+    constant = Intercept("Intercept" if "const" in names else "const") if intercept else None
+    if place is not None:
+        constant = Intercept(names[place], place, float(matrix[0, place]))
+        names = names[:place] + names[place + 1 :]
+        matrix = matrix[:, 1:] if place == 0 else matrix[:, np.delete(np.arange(len(names) + 1), place)]
+    label, code = " + ".join(response), " + ".join(map(quote, response))
+    design = Design(matrix, names, names, np.arange(len(names)), constant, encoder, rows, label, code)
+    taken = [take(column, rows) for column in response.values()]
+    sample = Sample.gather(taken, columns, rows, np.zeros(len(rows.positions)))
+    return replace(design, arguments=sources), sample
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"x{j}" for j in range(1, count + 1)]
+
+
+def _read_response(endog: Any, rows: Rows) -> dict[str, pd.Series]:
+    if np.ndim(endog) == 2:
+        table = pd.DataFrame(endog)
+        named = isinstance(endog, pd.DataFrame)
+        parts = [table[k] if named else table[k].to_numpy() for k in table.columns]
+    else:
+        parts = [endog]
+    response = {}
+    for k, part in enumerate(parts, 1):
+        column = rows.spread(part, "endog")
+        default = "y" if len(parts) == 1 else f"y{k}"
+        name = default if column.name in (None, "") else str(column.name)
+        response[name] = frames.tidy(column.rename(name))
+    return response
+
+
+def _from_mixed_frame(
+    response: dict[str, pd.Series],
+    frame: pd.DataFrame,
+    arguments: Mapping[str, Any],
+    intercept: bool,
+    missing: str,
+) -> tuple[Design, Sample]:
+    """A frame with factors in it is read as ``y ~ .`` would read it."""
+    if shared := response.keys() & set(frame.columns):
+        raise ValueError(f"{shared.pop()!r} is both the response and a column of exog.")
+    data = frame.assign(**{name: column.array for name, column in response.items()})
+    formula = " + ".join(map(quote, response)) + (" ~ ." if intercept else " ~ 0 + .")
+    return from_formula(formula, data, arguments, {}, None, missing, Intercept("const"))
+
+
+def _matrix_gaps(matrix: Matrix, names: list[str], rows: Rows) -> dict[str, Array]:
+    if not sparse.issparse(matrix):
+        return gaps_in_matrix(matrix, names, rows)
+    suspects = np.flatnonzero(~np.isfinite(matrix.sum(axis=0)))
+    gaps: dict[str, Array] = {}
+    for j in suspects:
+        gaps |= gaps_in_matrix(matrix[:, [j]].toarray(), [names[j]], rows)
+    return gaps
+
+
+def _find_constant(matrix: Matrix) -> int | None:
+    """The first column that is constant and not zero, with ones preferred."""
+    if sparse.issparse(matrix):
+        candidates = np.flatnonzero(np.diff(sparse.csc_array(matrix).indptr) == matrix.shape[0])
+        dense = matrix[:, candidates].toarray()
+    else:
+        candidates, dense = np.arange(matrix.shape[1]), matrix
+    found = np.flatnonzero(constant_columns(dense) & (dense[0] != 0))
+    return int(candidates[found[np.argmax(dense[0, found] == 1)]]) if found.size else None

@@ -1,0 +1,194 @@
+"""Formula text to terms: patsy's algebra, with ``.``, ``offset()`` and backticks.
+
+The parser does not recurse over sums, so a formula may have thousands of terms.
+"""
+
+import keyword
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+#: The most terms that a formula may expand to.
+MAX_TERMS = 200_000
+
+_PIECE = re.compile(
+    r"""'(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" | `[^`]*` | \*\* | [^-+*/:~^()\[\]{}'"`]+ | .""",
+    re.VERBOSE | re.DOTALL,
+)
+_OPERATORS = {"+", "-", "*", "/", ":", "**", "(", ")", "~", "^"}
+
+#: A term is the product of its factors, each given by its code.
+TermCodes = tuple[str, ...]
+
+
+def quote(name: str) -> str:
+    """The code that refers to a column."""
+    plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return name if plain and name not in ("C", "I", "Q") else f"Q({name!r})"
+
+
+def tokenize(text: str) -> list[str]:
+    """Split text into operators and the code between them."""
+    tokens, code, depth = [], "", 0
+    for piece in _PIECE.findall(text):
+        if piece in ("'", '"', "`"):
+            raise ValueError(f"The formula has an unclosed {piece}. Quote odd names with Q().")
+        opens = piece in ("[", "{") or (piece == "(" and bool(code.strip()))
+        if depth == 0 and piece in _OPERATORS and not opens:
+            tokens += [code.strip(), piece]
+            code = ""
+        else:
+            depth += opens - (piece in (")", "]", "}"))
+            code += f"Q({piece[1:-1]!r})" if piece.startswith("`") else piece
+    if depth:
+        raise ValueError(f"The formula has unbalanced brackets in {code.strip()!r}.")
+    return [token for token in [*tokens, code.strip()] if token]
+
+
+def split_formula(formula: str, columns: Collection[str]) -> tuple[list[str], list[str]]:
+    """The code of each response column, and the tokens of the right-hand side."""
+    if not isinstance(formula, str):
+        raise TypeError(f"The formula must be text such as 'y ~ .', not {type(formula).__name__}.")
+    for tilde in re.finditer("~", formula):
+        if (response := formula[: tilde.start()].strip()) in columns:
+            return [quote(response)], tokenize(formula[tilde.end() :])
+    tokens = tokenize(formula)
+    if "~" not in tokens[1:]:
+        raise ValueError("The formula needs a response and a '~', as in 'y ~ .'.")
+    tilde_at = tokens.index("~")
+    left = tokens[:tilde_at]
+    parts = [left[0], left[2]] if len(left) == 3 and left[1] == "+" else [" ".join(left)]
+    return parts, tokens[tilde_at + 1 :]
+
+
+def offset_code(token: str) -> str | None:
+    """The code inside ``offset(...)``, if the token is one."""
+    match = re.fullmatch(r"offset\s*\((.*)\)", token, re.DOTALL)
+    return match.group(1).strip() if match else None
+
+
+@dataclass
+class Terms:
+    """Distinct terms in order, and what has been said about the intercept."""
+
+    terms: dict[frozenset[str], TermCodes]
+    intercept: bool | None = None
+
+    @classmethod
+    def of(cls, terms: Iterator[TermCodes]) -> "Terms":
+        distinct: dict[frozenset[str], TermCodes] = {}
+        for term in terms:
+            distinct.setdefault(frozenset(term), term)
+        return cls(distinct)
+
+    def add(self, other: "Terms") -> "Terms":
+        for key, term in other.terms.items():
+            self.terms.setdefault(key, term)
+        _check_size(len(self.terms))
+        self.intercept = self.intercept if other.intercept is None else other.intercept
+        return self
+
+    def remove(self, other: "Terms") -> "Terms":
+        for key in other.terms:
+            self.terms.pop(key, None)
+        self.intercept = self.intercept if other.intercept is None else not other.intercept
+        return self
+
+    def cross(self, other: "Terms") -> "Terms":
+        if self.intercept is not None or other.intercept is not None:
+            raise ValueError("0, 1 and offset() cannot be part of an interaction in a formula.")
+        _check_size(len(self.terms) * len(other.terms) // 2)
+        pairs = ((a, b) for a in self.terms.values() for b in other.terms.values())
+        return Terms.of(tuple(dict.fromkeys(a + b)) for a, b in pairs)
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_TERMS:
+        raise ValueError(
+            f"The formula expands to about {count:,} terms, and the limit is {MAX_TERMS:,}. "
+            "Select main effects first, and then cross those."
+        )
+
+
+class Parser:
+    """Reads a right-hand side. ``meanings`` gives the factors that each piece of code means."""
+
+    def __init__(self, tokens: list[str], meanings: dict[str, list[str]]) -> None:
+        self.tokens = ["", *reversed(tokens)]
+        self.meanings = meanings
+
+    def parse(self) -> Terms:
+        terms = self.sum(Terms({}, intercept=True))
+        if self.tokens[-1]:
+            hint = " Powers are written '**'." if self.tokens[-1] == "^" else ""
+            raise ValueError(f"The formula has an unexpected {self.tokens[-1]!r}.{hint}")
+        return terms
+
+    def accept(self, *operators: str) -> str:
+        return self.tokens.pop() if self.tokens[-1] in operators else ""
+
+    def sum(self, total: Terms) -> Terms:
+        sign = self.accept("+", "-") or "+"
+        while sign:
+            sign = "-" if sign == "+" and self.accept("-") else sign
+            (total.add if sign == "+" else total.remove)(self.product())
+            sign = self.accept("+", "-")
+        return total
+
+    def product(self) -> Terms:
+        left = self.interaction()
+        while operator := self.accept("*", "/"):
+            right = self.interaction()
+            if operator == "*":
+                crossed = left.cross(right)
+                left.add(right).add(crossed)
+            else:
+                whole = tuple(dict.fromkeys(code for term in left.terms.values() for code in term))
+                left.add(Terms.of(iter([whole])).cross(right))
+        return left
+
+    def interaction(self) -> Terms:
+        left = self.power()
+        while self.accept(":"):
+            left = left.cross(self.power())
+        return left
+
+    def power(self) -> Terms:
+        base = self.atom()
+        if not self.accept("**"):
+            return base
+        if not re.fullmatch("[1-9][0-9]*", self.tokens[-1]):
+            raise ValueError("'**' in a formula takes a whole number. For a power, use I(x**0.5).")
+        total, layer = Terms(dict(base.terms), base.intercept), base
+        for _ in range(min(int(self.tokens.pop()), len(base.terms)) - 1):
+            layer = base.cross(layer)
+            total.add(layer)
+        return total
+
+    def atom(self) -> Terms:
+        if self.accept("("):
+            inner = self.sum(Terms({}))
+            if not self.accept(")"):
+                raise ValueError("The formula has a '(' that is not closed.")
+            return inner
+        token = self.tokens[-1]
+        if token in _OPERATORS or not token:
+            raise ValueError(f"The formula lacks a term before {token or 'its end'!r}.")
+        self.tokens.pop()
+        if token in ("0", "1"):
+            return Terms({}, intercept=token == "1")
+        if offset_code(token) is not None:
+            if self.tokens[-1] in ("*", "/", ":", "**"):
+                raise ValueError("offset() cannot be part of an interaction in a formula.")
+            return Terms({})
+        return Terms.of((code,) for code in self.meanings[token])
+
+
+def code_tokens(tokens: list[str]) -> list[str]:
+    """The distinct tokens that name factors."""
+    after = ["", *tokens]
+    for before, token in zip(after, tokens):
+        if before in ("*", "/", ":", "-") and offset_code(token) is not None:
+            raise ValueError("offset() can only be added to a formula.")
+    found = (t for before, t in zip(after, tokens) if t not in _OPERATORS and before != "**")
+    return [t for t in dict.fromkeys(found) if t not in ("0", "1", ".") and offset_code(t) is None]

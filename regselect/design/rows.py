@@ -1,0 +1,113 @@
+"""Which of the user's rows a model uses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect._checks import check_choice, listing
+from regselect._typing import Array
+
+
+@dataclass
+class Rows:
+    """The rows in use, as positions in the user's data."""
+
+    given: pd.Index
+    positions: Array
+    labelled: bool  # whether the index is the user's own
+    incomplete: int = 0
+    gaps: tuple[tuple[str, int], ...] = ()  # the missing values of each column, most first
+    weightless: int = 0
+
+    @classmethod
+    def of(cls, index: pd.Index, labelled: bool = True, subset: Any = None) -> "Rows":
+        """All rows, or those picked by a mask or by index labels."""
+        rows = cls(index, np.arange(len(index)), labelled)
+        if subset is None:
+            return rows
+        if pd.api.types.is_bool_dtype(pd.Series(subset).dtype):
+            mask = rows.spread(subset, "subset").astype("boolean").fillna(False)
+            return rows.take(np.flatnonzero(mask.to_numpy(dtype=bool)))
+        positions, absent = index.get_indexer_non_unique(pd.Index(subset))
+        if len(absent):
+            raise ValueError(f"subset has labels that the data lacks: {listing(pd.Index(subset)[absent])}.")
+        return rows.take(positions)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.given if self.are_all else self.given[self.positions]
+
+    @property
+    def are_all(self) -> bool:
+        return np.array_equal(self.positions, np.arange(len(self.given)))
+
+    def take(self, chosen: Array) -> "Rows":
+        return replace(self, positions=self.positions[chosen])
+
+    def spread(self, values: Any, name: str) -> pd.Series:
+        """One value for each row that the user gave. A Series is aligned by its index."""
+        if isinstance(values, pd.Series) and self.labelled and not values.index.equals(self.given):
+            if values.index.has_duplicates or not self.index.isin(values.index).all():
+                raise ValueError(
+                    f"{name} cannot be aligned with the data, because its index has repeated "
+                    "labels or lacks some. To match rows by position, pass an array."
+                )
+            values = values.reindex(self.given)
+        if np.ndim(values) == 2 and np.shape(values)[1] == 1:
+            values = np.asarray(values)[:, 0]
+        if np.ndim(values) != 1 or len(values) != len(self.given):
+            size = len(values) if np.ndim(values) == 1 else f"shape {np.shape(values)}"
+            raise ValueError(
+                f"{name} needs one value for each of the {len(self.given)} rows, "
+                f"but its length is {size}."
+            )
+        column = values.to_pandas() if hasattr(values, "to_pandas") else pd.Series(values)
+        return column.reset_index(drop=True)
+
+    def align(self, values: Any, name: str) -> pd.Series:
+        """One value for each row in use, from values for those rows or for all."""
+        in_use = np.ndim(values) == 1 and len(values) == len(self.positions) != len(self.given)
+        by_label = isinstance(values, pd.Series) and self.labelled
+        if in_use and (not by_label or values.index.equals(self.index)):
+            return pd.Series(values).reset_index(drop=True)
+        return self.spread(values, name).iloc[self.positions].reset_index(drop=True)
+
+    def complete(self, gaps: Mapping[str, Array], missing: str) -> "Rows":
+        """Drop the rows with gaps, which are masks over the rows in use."""
+        check_choice("missing", missing, ("drop", "raise", "none"))
+        counts = {name: int(mask.sum()) for name, mask in gaps.items() if mask.any()}
+        if not counts:
+            return self
+        worst = sorted([*self.gaps, *counts.items()], key=lambda item: -item[1])
+        named = listing(f"{name} ({count})" for name, count in worst)
+        if missing != "drop":
+            raise ValueError(f"There are missing values in {named}. Pass missing='drop'.")
+        lost = np.logical_or.reduce([gaps[name] for name in counts])
+        if lost.all():
+            raise ValueError(f"No rows are left once those with missing values go: {named}.")
+        total = self.incomplete + int(lost.sum())
+        return replace(self.take(~lost), incomplete=total, gaps=tuple(worst))
+
+    def weighted(self, columns: Mapping[str, pd.Series]) -> "Rows":
+        """Drop the rows of zero weight, as repeating a row no times would."""
+        keep = np.ones(len(self.positions), dtype=bool)
+        for name in ("freq_weights", "var_weights"):
+            if name in columns:
+                keep &= columns[name].to_numpy()[self.positions] != 0
+        if not keep.any():
+            raise ValueError("No rows are left: the data is empty, or every weight is zero.")
+        return replace(self.take(keep), weightless=self.weightless + int((~keep).sum()))
+
+    def notes(self) -> list[str]:
+        """What a summary says about the rows that were dropped."""
+        notes = []
+        if self.incomplete:
+            named = listing((f"{name} ({count})" for name, count in self.gaps), most=5)
+            rows = "1 row" if self.incomplete == 1 else f"{self.incomplete} rows"
+            notes.append(f"Dropped {rows} with missing values, in {named}.")
+        if self.weightless:
+            notes.append(f"Rows of zero weight left out: {self.weightless}.")
+        return notes

@@ -1,0 +1,108 @@
+"""The response and the other values that each row has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect._typing import Array
+from regselect.design import frames
+from regselect.design.design import log_exposure
+from regselect.design.rows import Rows
+
+_NUMERIC = ("freq_weights", "var_weights", "offset", "exposure", "entry")
+
+
+@dataclass
+class Sample:
+    """The response's columns, and the per-row arguments by name, on the rows in use."""
+
+    response: list[pd.Series]
+    arguments: dict[str, pd.Series]
+    offset: Array  # from every source, with the log of the exposure
+
+    @classmethod
+    def gather(
+        cls, response: list[pd.Series], arguments: Mapping[str, pd.Series], rows: Rows, offset: Array
+    ) -> "Sample":
+        """Check the values, and add up the offsets."""
+        arguments = {name: take(column, rows) for name, column in arguments.items()}
+        for name, column in [*((c.name, c) for c in response), *arguments.items()]:
+            if column.dtype.kind == "f":
+                frames.check_finite(column.to_numpy(), [str(name)])
+            if str(name).endswith("_weights") and name in arguments and (column < 0).any():
+                raise ValueError(f"{name} cannot be negative, but it has {column.min():g}.")
+        if "offset" in arguments:
+            offset = offset + arguments["offset"].to_numpy()
+        if "exposure" in arguments:
+            offset = offset + log_exposure(arguments["exposure"].to_numpy())
+        return cls(response, arguments, offset)
+
+    def numbers(self, name: str, default: float) -> Array:
+        if name not in self.arguments:
+            return np.full(len(self.offset), default)
+        return self.arguments[name].to_numpy(dtype=float, copy=True)
+
+    def numeric_response(self) -> Array:
+        if len(self.response) > 1:
+            raise ValueError(f"This model takes one response column, not {len(self.response)}.")
+        return frames.as_numbers(self.response[0], str(self.response[0].name))
+
+    def classes(self) -> tuple[Array, list[Any]]:
+        """The response as codes, and its classes, of which there are at least two."""
+        if len(self.response) > 1:
+            raise ValueError("Pass the classes as one column of labels.")
+        codes, classes = frames.factorize(self.response[0])
+        if len(classes) < 2:
+            raise ValueError(f"{self.response[0].name!r} has only one class, {classes[0]!r}.")
+        return codes, classes
+
+
+def take(column: pd.Series, rows: Rows) -> pd.Series:
+    """A plain copy of a tidy column, on the rows in use."""
+    kept = frames.plain(pd.Series(column.array.take(rows.positions), name=column.name, dtype=column.dtype))
+    return kept.cat.remove_unused_categories() if kept.dtype == "category" else kept
+
+
+def read_arguments(
+    given: Mapping[str, Any], rows: Rows, frame: pd.DataFrame | None = None
+) -> tuple[dict[str, pd.Series], dict[str, str | None]]:
+    """Tidy columns for the per-row arguments, and the column of ``frame`` that each one is."""
+    columns, sources = {}, {}
+    for name, value in given.items():
+        if value is None:
+            continue
+        if isinstance(value, str):
+            if frame is None or value not in frame.columns:
+                raise ValueError(f"{name} names the column {value!r}, which the data lacks.")
+            value = frame[value]
+        column = rows.spread(np.full(len(rows.given), value) if np.ndim(value) == 0 else value, name)
+        source = None if column.name is None else str(column.name)
+        same = frame is not None and source in frame.columns
+        sources[name] = source if same and column.equals(frame[source].reset_index(drop=True)) else None
+        numeric = name in _NUMERIC
+        columns[name] = pd.Series(frames.as_numbers(column, name)) if numeric else frames.tidy(column)
+    return columns, sources
+
+
+def gaps_in(columns: Mapping[str, pd.Series], rows: Rows) -> dict[str, Array]:
+    return {name: frames.missing(column)[rows.positions] for name, column in columns.items()}
+
+
+def gaps_in_matrix(matrix: Array, names: list[str], rows: Rows) -> dict[str, Array]:
+    """The missing entries of a matrix, by column. Infinite entries are an error."""
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(np.ones(len(matrix)) @ matrix))
+    part, labels = matrix[np.ix_(rows.positions, suspects)], [names[j] for j in suspects]
+    frames.check_finite(part, labels)
+    return dict(zip(labels, np.isnan(part).T))
+
+
+def constant_columns(matrix: Array) -> Array:
+    """Which columns have one value. A few rows rule out most."""
+    probe = matrix[:: max(len(matrix) // 8, 1)]
+    constant = (probe == probe[0]).all(axis=0)
+    constant[constant] = (matrix[:, constant] == matrix[0, constant]).all(axis=0)
+    return constant

@@ -1,0 +1,51 @@
+"""Transforms that learn from the training rows. What they learn is kept as plain keywords."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from patsy import builtins
+
+
+def is_stateful(function: Any) -> bool:
+    return hasattr(function, "__patsy_stateful_transform__")
+
+
+def learn(function: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """What a transform needs in order to treat new rows as it treats these."""
+    if function is builtins.center:
+        return {"shift": np.nanmean(args[0], axis=0), "scale": 1.0}
+    if function is builtins.standardize:
+        return _learn_standardize(*args, **kwargs)
+    state = function.__patsy_stateful_transform__()
+    state.memorize_chunk(*args, **kwargs)
+    state.memorize_finish()
+    if function is builtins.te:
+        return {"constraints": state._constraints}
+    if function not in (builtins.bs, builtins.cr, builtins.cc):
+        return {"state": state}
+    knots, ends = state._all_knots, state._degree + 1 if function is builtins.bs else 1
+    learned = {"knots": knots[ends:-ends], "lower_bound": knots[0], "upper_bound": knots[-1]}
+    return learned if function is builtins.bs else {**learned, "constraints": state._constraints}
+
+
+def _learn_standardize(
+    x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
+) -> dict[str, Any]:
+    return {
+        "shift": np.nanmean(x, axis=0) if center else 0.0,
+        "scale": np.nanstd(x, axis=0, ddof=ddof) if rescale else 1.0,
+    }
+
+
+def apply(function: Callable[..., Any], learned: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    """Run a transform with what it has learnt."""
+    if "shift" in learned:
+        return (args[0] - learned["shift"]) / learned["scale"]
+    if "state" in learned:
+        return learned["state"].transform(*args, **kwargs)
+    if "knots" in learned:
+        order = ("x", "df", "knots", "degree", "include_intercept")
+        kwargs = {**dict(zip(order if function is builtins.bs else order[:3], args)), **kwargs}
+        return function(**{**kwargs, "df": None, **learned})
+    return function(*args, **learned)

@@ -1,0 +1,1 @@
+"""Likelihoods, as functions of the linear predictor."""

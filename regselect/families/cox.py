@@ -1,0 +1,109 @@
+"""Proportional hazards."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from regselect._checks import listing
+from regselect._kernels.losses import HAZARD, CoxLoss
+from regselect._typing import Array
+from regselect.design import frames
+from regselect.design.sample import Sample
+from regselect.families.base import Family, Observations
+
+
+@dataclass(frozen=True)
+class Cox(Family):
+    """The partial likelihood. ``y`` is the status; times and strata are in ``extra``."""
+
+    has_intercept: ClassVar[bool] = False
+    coupled: ClassVar[bool] = True
+    likelihood: ClassVar[str] = "partial"
+
+    ties: str = "efron"
+    strata: tuple[Any, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"Cox ({self.ties.title()} ties)"
+
+    def observe(self, sample: Sample) -> tuple[Self, Observations]:
+        time, entry = sample.numeric_response(), sample.numbers("entry", -np.inf)
+        if (late := entry >= time).any():
+            raise ValueError(
+                f"entry must come before the time, but a row enters at {entry[late][0]:g} "
+                f"and leaves at {time[late][0]:g}."
+            )
+        codes, strata = frames.factorize(sample.arguments.get("strata", np.zeros(len(time))))
+        obs = Observations.of(_read_status(sample), sample, time=time, entry=entry, stratum=codes)
+        return replace(self, strata=tuple(strata) if "strata" in sample.arguments else ()), obs
+
+    def check(self, obs: Observations) -> None:
+        if not obs.y.any():
+            raise ValueError("There are no events in the rows to be fitted: every status is 0.")
+
+    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+        entry, leave, times = _slots(obs)
+        # A row of frequency 3 is three tied events. Fractional frequencies are case weights.
+        whole = (obs.frequency == np.round(obs.frequency)).all()
+        tied = np.bincount(leave, obs.y[0] * (obs.frequency if whole else 1), len(times))
+        steps = (tied if self.ties == "efron" else tied > 0).astype(np.int64)
+        events = np.bincount(leave, obs.y[0] * obs.weights * scale, len(times))
+        return CoxLoss(obs.y, obs.weights * scale, entry, leave, steps, events)
+
+    def start(self, obs: Observations) -> Array:
+        return np.zeros(1)
+
+    def saturated(self, obs: Observations) -> float:
+        return 0.0
+
+    def mean(self, eta: Array) -> Array:
+        """The hazard relative to a row of zeros."""
+        return np.exp(eta)
+
+    def sample_size(self, obs: Observations) -> float:
+        return float(obs.y[0] @ obs.frequency)
+
+    def labels(self, obs: Observations) -> Array:
+        return obs.y[0].astype(np.int64)
+
+    def residuals(self, obs: Observations, eta: Array) -> Array:
+        """Martingale residuals."""
+        return self.derivatives(obs, eta)[1].score / obs.weights
+
+    def baseline(self, obs: Observations, eta: Array) -> list[Array]:
+        """For each stratum, its event times and the log of the cumulative hazard at eta = 0."""
+        times, jumps = _slots(obs)[2], self.derivatives(obs, eta)[1].sums[HAZARD]
+        heads = np.flatnonzero(times == -np.inf)
+        curves = zip(np.split(times, heads[1:]), np.split(jumps, heads[1:]))
+        return [np.array([t[1:], np.log(np.cumsum(h[1:])) - eta.max()]) for t, h in curves]
+
+
+def _read_status(sample: Sample) -> Array:
+    if "status" not in sample.arguments:
+        return np.ones(len(sample.offset))
+    status = sample.arguments["status"]
+    if not status.isin([0, 1, True, False]).all():
+        values = frames.factorize(status)[1]
+        raise ValueError(
+            f"status must be 1 or True for an event and 0 or False for a censored time, but it "
+            f"has {listing(map(repr, values), 5)}. Pass a comparison, such as "
+            f"status=data[{status.name or 'status'!r}] == {values[-1]!r}."
+        )
+    return status.to_numpy(dtype=float)
+
+
+def _slots(obs: Observations) -> tuple[Array, Array, Array]:
+    """Each row's last slot before entry, its last slot at risk, and the time of each slot."""
+    time, entry, stratum = obs.extra["time"], obs.extra["entry"], obs.extra["stratum"]
+    events = obs.y[0] > 0
+    moments = np.concatenate([[-np.inf], np.unique(time[events])])
+
+    def keys(times: Array) -> Array:
+        return stratum * len(moments) + np.searchsorted(moments, times, side="right") - 1
+
+    leave = keys(time)
+    slots = np.union1d(np.arange(stratum.max() + 1) * len(moments), leave[events])
+    first, last = (np.searchsorted(slots, key, side="right") - 1 for key in (keys(entry), leave))
+    return first, last, moments[slots % len(moments)]

@@ -1,0 +1,63 @@
+"""Least squares."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from regselect._kernels.losses import SquaredLoss
+from regselect._typing import Array
+from regselect.design.sample import Sample
+from regselect.families.base import Family, Observations
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """A normal response with the identity link. The scale is profiled out of the likelihood."""
+
+    quadratic: ClassVar[bool] = True
+
+    @property
+    def estimates_scale(self) -> bool:
+        return True
+
+    def observe(self, sample: Sample) -> tuple[Self, Observations]:
+        obs = Observations.of(sample.numeric_response(), sample)
+        if np.ptp(obs.y - obs.offset) == 0:
+            name = sample.response[0].name
+            raise ValueError(f"The response {name!r} is constant, so there is nothing to explain.")
+        return self, obs
+
+    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+        return SquaredLoss(obs.y, obs.weights * scale)
+
+    def start(self, obs: Observations) -> Array:
+        return (obs.y - obs.offset) @ obs.weights / obs.weights.sum()
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def saturated(self, obs: Observations) -> float:
+        """The log-likelihood at a residual sum of squares of one."""
+        log_weights = obs.frequency @ np.log(obs.precision)
+        return float(log_weights - obs.nobs * (1 + np.log(2 * np.pi / obs.nobs))) / 2
+
+    def rounding(self, obs: Observations) -> float:
+        """A residual sum of squares that is zero to rounding. Perfect fits tie at it."""
+        centred = obs.y - obs.offset - self.start(obs)[:, None]
+        return max(float(((1e-24 * centred**2 + 1e-29 * obs.y**2) @ obs.weights).sum()), 1e-300)
+
+    def best_loglike(self, obs: Observations, loss: float) -> float:
+        return self.saturated(obs) - obs.nobs / 2 * np.log(max(2 * loss, self.rounding(obs)))
+
+    def scale(self, obs: Observations, eta: Array, df: float) -> float:
+        ssr = float(((obs.y - eta) ** 2 @ obs.weights).sum())
+        return ssr / (obs.nobs - df) if obs.nobs > df else np.nan
+
+
+def log_determinant(products: Array, floor: float) -> Array:
+    """The log-determinants of residual cross-products, with perfect fits held at ``floor``."""
+    if products.shape[-1] == 1:
+        return np.log(np.maximum(products[..., 0, 0], floor))
+    values = np.linalg.eigvalsh(products)
+    return np.log(np.maximum(values, np.maximum(1e-14 * values[..., -1:], floor))).sum(axis=-1)

@@ -1,0 +1,235 @@
+"""Generalized linear models, described by statsmodels' families and links."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, special
+from statsmodels.genmod import families as sm_families
+from statsmodels.genmod.families import links as sm_links
+
+from regselect._kernels import links, losses
+from regselect._typing import Array
+from regselect.design import frames
+from regselect.design.sample import Sample
+from regselect.families.base import Family, Observations
+from regselect.families.gaussian import Gaussian
+
+_KINDS = {
+    "Binomial": links.BINOMIAL,
+    "Poisson": links.POISSON,
+    "NegativeBinomial": links.NEGATIVE_BINOMIAL,
+    "Gamma": links.GAMMA,
+    "InverseGaussian": links.INVERSE_GAUSSIAN,
+    "Gaussian": links.NORMAL,
+}
+# Subclasses come before the classes that they extend.
+_LINKS = {
+    "Probit": links.PROBIT,
+    "CLogLog": links.CLOGLOG,
+    "LogLog": links.LOGLOG,
+    "Cauchy": links.CAUCHY,
+    "Logit": links.LOGIT,
+    "Log": links.LOG,
+    "Power": links.POWER,
+}
+
+
+def from_statsmodels(family: Any) -> Family:
+    """Our family for one of statsmodels'. The user's object is only read."""
+    family = family() if isinstance(family, type) else family
+    kind = next((name for name in _KINDS if isinstance(family, getattr(sm_families, name))), None)
+    if kind is None:
+        raise ValueError(f"family must be one of statsmodels' {', '.join(_KINDS)}, not {family!r}.")
+    link = next((name for name in _LINKS if isinstance(family.link, getattr(sm_links, name))), None)
+    power = float(getattr(family.link, "power", 1.0))
+    if link is None or power == 0 or (link == "Logit" and isinstance(family.link, sm_links.CDFLink)):
+        raise ValueError(f"The link must be one of {', '.join(_LINKS)}, not {family.link!r}.")
+    if (kind, link, power) == ("Gaussian", "Power", 1.0):
+        return Gaussian()
+    return Exponential(kind=kind, link=link, power=power, dispersion=float(getattr(family, "alpha", 0)))
+
+
+@dataclass(frozen=True)
+class Exponential(Family):
+    """An exponential family with a link. Its log-likelihoods and scales are statsmodels'."""
+
+    kind: str = "Binomial"
+    link: str = "Logit"
+    power: float = 1.0
+    dispersion: float = 0.0  # of a negative binomial
+
+    @property
+    def name(self) -> str:
+        link = {1.0: "identity", -1.0: "inverse"}.get(self.power, f"power {self.power:g}")
+        return f"{self.kind} ({link if self.link == 'Power' else self.link.lower()})"
+
+    @property
+    def estimates_scale(self) -> bool:
+        return self.kind in ("Gamma", "InverseGaussian", "Gaussian")
+
+    @property
+    def self_concordant(self) -> bool:
+        counts_or_gamma = self.kind in ("Poisson", "NegativeBinomial", "Gamma")
+        return (self.kind, self.link) == ("Binomial", "Logit") or (counts_or_gamma and self.link == "Log")
+
+    @property
+    def has_firth(self) -> bool:
+        return self.kind == "Binomial" and self.link not in ("Log", "Power")
+
+    def statsmodels(self) -> Any:
+        """A new statsmodels family like this one."""
+        link = sm_links.Power(self.power) if self.link == "Power" else getattr(sm_links, self.link)()
+        extra = {"alpha": self.dispersion} if self.kind == "NegativeBinomial" else {}
+        return getattr(sm_families, self.kind)(link, check_link=False, **extra)
+
+    def observe(self, sample: Sample) -> tuple[Self, Observations]:
+        if self.kind == "Binomial":
+            return self._observe_binomial(sample)
+        y, name = sample.numeric_response(), sample.response[0].name
+        if self.kind != "Gaussian" and (y.min() < 0 or (y.min() == 0 and self.estimates_scale)):
+            needed = "positive" if self.estimates_scale else "zero or more"
+            raise ValueError(f"A {self.kind} response must be {needed}; {name!r} has {y.min():g}.")
+        return self, Observations.of(y, sample)
+
+    def _observe_binomial(self, sample: Sample) -> tuple[Self, Observations]:
+        column = sample.response[0]
+        if len(sample.response) == 2:
+            counts = np.array([frames.as_numbers(part, str(part.name)) for part in sample.response])
+            trials = counts.sum(axis=0)
+            if counts.min() < 0 or trials.min() == 0:
+                raise ValueError(
+                    "Successes and failures cannot be negative, and each row needs a trial."
+                )
+            obs = Observations.of(counts[0] / trials, sample, trials=trials)
+            return replace(self, classes=(0, 1)), obs
+        if column.dtype.kind in "fi":
+            y = sample.numeric_response()
+            if y.min() < 0 or y.max() > 1:
+                raise ValueError(
+                    f"A binomial response must be from 0 to 1, but {column.name!r} has "
+                    f"{y.min() if y.min() < 0 else y.max():g}. Pass labels as text or a "
+                    "categorical, and counts as 'successes + failures'."
+                )
+            return replace(self, classes=(0, 1)), Observations.of(y, sample)
+        codes, classes = sample.classes()
+        if len(classes) > 2:
+            raise ValueError(
+                f"{column.name!r} has {len(classes)} classes ({classes[0]!r}, {classes[1]!r}, "
+                f"{classes[2]!r}, ...), and a binomial response has two. Use MNLogit."
+            )
+        return replace(self, classes=tuple(classes)), Observations.of(codes, sample)
+
+    def check(self, obs: Observations) -> None:
+        if self.kind == "Binomial" and (obs.y.max() == 0 or obs.y.min() == 1):
+            only = self.classes[int(obs.y.max())]
+            raise ValueError(f"The response has only one class, {only!r}, in the rows to be fitted.")
+        if obs.y[0] @ obs.weights <= 0:
+            raise ValueError(f"The response's mean must be positive for the family {self.name}.")
+        if self.estimates_scale and np.ptp(obs.y) == 0:
+            raise ValueError("The response is constant, so there is nothing to explain.")
+
+    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+        kind, link = _KINDS[self.kind], _LINKS[self.link]
+        weights = obs.weights * scale
+        return losses.GlmLoss(obs.y, weights, kind, link, self.power, self.dispersion, losses.POSITIVE)
+
+    def start(self, obs: Observations) -> Array:
+        mean = obs.y @ obs.weights / obs.weights.sum()
+        if self.link == "Log":
+            return np.log(mean * obs.weights.sum()) - special.logsumexp(obs.offset, b=obs.weights)
+        shift = obs.offset.min() if self.link == "Power" else obs.offset.mean()
+        return self.statsmodels().link(mean) - shift
+
+    def step_unit(self, obs: Observations) -> float:
+        return float(np.average(obs.y[0], weights=obs.weights) ** self.power) if self.link == "Power" else 1.0
+
+    def separated_below(self, obs: Observations) -> float:
+        # Below this every row is on its own side of one half, which symmetric links put at 0.
+        symmetric = self.kind == "Binomial" and self.link in ("Logit", "Probit", "Cauchy")
+        if symmetric and not obs.offset.any() and not (obs.y * (1 - obs.y)).any():
+            return float(np.log(2) * obs.weights.min()) * 0.999
+        return -np.inf
+
+    def mean(self, eta: Array) -> Array:
+        out = np.empty(eta.shape)
+        losses.glm_means(_LINKS[self.link], self.power, eta.flatten(), out.reshape(-1))
+        return np.where(np.isnan(eta), np.nan, out)
+
+    def probabilities(self, eta: Array) -> Array:
+        if not self.classes:
+            return super().probabilities(eta)
+        mean = self.mean(eta)
+        return np.concatenate([1 - mean, mean], axis=-2)
+
+    def labels(self, obs: Observations) -> Array | None:
+        binary = self.classes and not (obs.y * (1 - obs.y)).any()
+        return obs.y[0].astype(np.int64) if binary else None
+
+    def saturated(self, obs: Observations) -> float:
+        y, trials = obs.y[0], obs.extra.get("trials", 1.0)
+        if self.kind == "Binomial":
+            hits, misses = trials * y, trials * (1 - y)
+            terms = special.xlogy(hits, y) + special.xlogy(misses, 1 - y)
+            terms -= np.log1p(trials) + special.betaln(hits + 1, misses + 1)
+        elif self.dispersion == 0:
+            terms = special.xlogy(y, y) - y - special.gammaln(y + 1)
+        else:
+            size = 1 / self.dispersion
+            terms = special.xlogy(y, y / (y + size)) - size * np.log1p(y / size)
+            terms -= np.log(y + size) + special.betaln(y + 1, size)
+        return float(terms @ (obs.weights / trials))
+
+    def scale(self, obs: Observations, eta: Array, df: float) -> float:
+        """Pearson's estimate."""
+        if not self.estimates_scale:
+            return 1.0
+        mean = self.mean(eta)[0]
+        pearson = (obs.y[0] - mean) ** 2 / self.statsmodels().variance(mean) @ obs.weights
+        return float(pearson) / (obs.nobs - df) if obs.nobs > df else np.nan
+
+    def loglike_at_scale(self, obs: Observations, loss: float, scale: float) -> float:
+        shape, y = obs.precision / scale, obs.y[0]
+        if self.kind == "Gamma":
+            shapes, which = np.unique(shape, return_inverse=True)
+            exact = shapes * (np.log(shapes) - 1) - special.gammaln(shapes)
+            stirling = np.log(shapes / (2 * np.pi)) / 2 - 1 / (12 * shapes)
+            terms = np.where(shapes < 1e4, exact, stirling)[which] - np.log(y)
+        else:
+            terms = np.log(shape / (2 * np.pi * (y**3 if self.kind == "InverseGaussian" else 1))) / 2
+        return float(terms @ obs.frequency) - loss / scale
+
+    def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
+        if not self.estimates_scale:
+            return self.best_loglike(obs, loss)
+        return self.loglike_at_scale(obs, max(loss, 0.0), max(self.scale(obs, eta, df), 1e-300))
+
+    def best_loglike(self, obs: Observations, loss: float) -> float:
+        if not self.estimates_scale:
+            return super().best_loglike(obs, loss)
+        scale = max(2 * loss / obs.nobs, 1e-300)
+        if self.kind != "Gamma":
+            return self.loglike_at_scale(obs, loss, scale)
+        # The likeliest Gamma scale is between a half of that and the whole.
+        found = optimize.minimize_scalar(
+            lambda share: -self.loglike_at_scale(obs, loss, share * scale),
+            bounds=(0.5, 1.0),
+            options={"xatol": 1e-8},
+        )
+        return -float(found.fun)
+
+    def _information(self, obs: Observations, eta: Array, kind: int) -> Array:
+        loss = self.loss(obs)._replace(information=kind)
+        at = losses.new_derivatives(loss)
+        losses.evaluate_loss(loss, np.array(eta, order="C"), at)
+        return at.curvature[0]
+
+    def information(
+        self, obs: Observations, eta: Array, columns: Array, places: tuple[Array, Array]
+    ) -> Array:
+        return self.weighted_products(self._information(obs, eta, losses.OBSERVED), columns, places)
+
+    def expected_information(
+        self, obs: Observations, eta: Array, columns: Array, places: tuple[Array, Array]
+    ) -> Array:
+        return self.weighted_products(self._information(obs, eta, losses.EXPECTED), columns, places)

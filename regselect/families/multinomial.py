@@ -1,0 +1,68 @@
+"""Several unordered classes."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from regselect._kernels.losses import MultinomialLoss
+from regselect._typing import Array
+from regselect.design.sample import Sample
+from regselect.families.base import Family, Observations
+
+#: More classes than this mean that the response is not categorical.
+MAX_CLASSES = 200
+
+
+def read_classes(sample: Sample) -> tuple[Array, tuple[Any, ...]]:
+    codes, classes = sample.classes()
+    fractional = any(isinstance(label, float) and not label.is_integer() for label in classes)
+    if len(classes) > MAX_CLASSES or len(classes) == len(codes) or (fractional and len(classes) > 20):
+        raise ValueError(
+            f"{sample.response[0].name!r} has {len(classes)} different values in {len(codes)} "
+            f"rows, and does not look like classes (the limit is {MAX_CLASSES})."
+        )
+    return codes, tuple(classes)
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """Softmax. Penalized fits treat all classes alike; others hold the first at zero."""
+
+    coupled: ClassVar[bool] = True
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    @property
+    def free_outputs(self) -> range:
+        return range(1, self.outputs)
+
+    def observe(self, sample: Sample) -> tuple[Self, Observations]:
+        codes, classes = read_classes(sample)
+        indicators = codes == np.arange(len(classes))[:, None]
+        return replace(self, classes=classes), Observations.of(indicators, sample)
+
+    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+        return MultinomialLoss(obs.y, obs.weights * scale)
+
+    def start(self, obs: Observations) -> Array:
+        logs = np.log(np.maximum(obs.y @ obs.weights / obs.weights.sum(), 1e-10))
+        return logs - logs[0]
+
+    def separated_below(self, obs: Observations) -> float:
+        return float(np.log(2) * obs.weights.min()) * 0.999
+
+    def saturated(self, obs: Observations) -> float:
+        return 0.0
+
+    def mean(self, eta: Array) -> Array:
+        return special.softmax(eta, axis=-2)
+
+    def probabilities(self, eta: Array) -> Array:
+        return self.mean(eta)
+
+    def labels(self, obs: Observations) -> Array:
+        return obs.y.argmax(axis=0)

@@ -1,0 +1,167 @@
+"""Penalties: what the user asks for, and the same thing column by column."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect._checks import as_tuple, check_between, check_choice
+from regselect._kernels import thresholds
+from regselect._typing import Array
+from regselect.design.design import Design
+
+
+@dataclass(frozen=True)
+class Method:
+    """One shape of sparse penalty."""
+
+    title: str
+    kind: int
+    #: alpha has the units of the response to this power.
+    power: float = 1.0
+    gamma: float = 0.0
+    least_gamma: float = 0.0
+
+
+METHODS = {
+    "elastic_net": Method("Lasso", thresholds.LASSO),
+    "adaptive": Method("Adaptive lasso", thresholds.LASSO),
+    "l1_half": Method("L1/2", thresholds.HALF, power=1.5),
+    "mcp": Method("MCP", thresholds.MCP, gamma=3.0, least_gamma=1.0),
+    "scad": Method("SCAD", thresholds.SCAD, gamma=3.7, least_gamma=2.0),
+}
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """A penalty for the columns of one design."""
+
+    method: str
+    L1_wt: float
+    gamma: float
+    standardize: bool
+    grouped: bool
+    factor: Array  # by column: zero is unpenalized, infinity is excluded
+    lower: Array
+    upper: Array
+    starts: Array  # the first column of each group, and then the end
+    #: For each group that is made orthonormal, the columns that are first partialled out of it.
+    blocks: dict[int, Array] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> Method:
+        return METHODS[self.method]
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    @property
+    def title(self) -> str:
+        title = self.shape.title if self.L1_wt == 1 else f"{self.shape.title} with ridge"
+        title = {"Lasso with ridge": "Elastic net"}.get(title, title) if self.L1_wt else "Ridge"
+        return f"{title}, grouped" if self.grouped else title
+
+
+@dataclass(frozen=True, kw_only=True)
+class PenaltyOptions:
+    """The options of every penalized fit. `Model.fit_regularized` describes them."""
+
+    method: str = "elastic_net"
+    L1_wt: Any = 1.0
+    gamma: float | None = None
+    standardize: bool = True
+    grouped: bool = False
+    keep: Any = ()
+    penalty_factor: Any = None
+    lower: Any = None
+    upper: Any = None
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        for name in ("standardize", "grouped"):
+            check_choice(name, getattr(self, name), (True, False))
+        for ratio in as_tuple(self.L1_wt) or [None]:
+            check_between("L1_wt", ratio, 0, 1)
+        least = METHODS[self.method].least_gamma
+        if self.gamma is not None and not least:
+            raise ValueError(f"gamma belongs to 'mcp' and 'scad', not to {self.method!r}.")
+        if self.gamma is not None and not least < self.gamma < np.inf:
+            raise ValueError(f"gamma must be above {least:g} for {self.method}, not {self.gamma}.")
+        object.__setattr__(self, "keep", as_tuple(self.keep))
+
+    def check_refit(self, refit: bool) -> None:
+        check_choice("refit", refit, (True, False))
+        if refit and (self.lower is not None or self.upper is not None):
+            raise ValueError("An unpenalized refit would not keep the bounds. Pass refit=False.")
+
+    def resolve(self, design: Design) -> list[Penalty]:
+        """The penalty on a design's columns, for each value of ``L1_wt``."""
+        factor = by_column(self.penalty_factor, "penalty_factor", design, 1.0)
+        lower = by_column(self.lower, "lower", design, -np.inf)
+        upper = by_column(self.upper, "upper", design, np.inf)
+        if (factor < 0).any():
+            raise ValueError(f"penalty_factor cannot be negative, but it has {factor.min():g}.")
+        if (lower > 0).any() or (upper < 0).any():
+            raise ValueError("Bounds must allow zero: lower at most 0, and upper at least 0.")
+        factor[design.find(self.keep, "keep")] = 0.0
+        starts = design.term_starts() if self.grouped else np.arange(len(factor) + 1)
+        blocks = _blocks(design, starts) if self.grouped else {}
+        for term in blocks:
+            span = slice(starts[term], starts[term + 1])
+            if (factor[span] != factor[span][0]).any():
+                name = design.term_names[term]
+                raise ValueError(f"With grouped=True the columns of {name!r} share one penalty.")
+        if blocks and (self.lower is not None or self.upper is not None):
+            raise ValueError("Bounds cannot be combined with grouped=True where there are factors.")
+        gamma = float(self.gamma or METHODS[self.method].gamma)
+        shared = (gamma, self.standardize, self.grouped, factor, lower, upper, starts, blocks)
+        return [Penalty(self.method, float(ratio), *shared) for ratio in as_tuple(self.L1_wt)]
+
+
+def _blocks(design: Design, starts: Array) -> dict[int, Array]:
+    """The terms whose columns depend on a coding, each with the columns of its margins."""
+    margins, blocks = design.margins(), {}
+    for term, name in enumerate(design.term_names):
+        coded = design.encoder.has_contrast(name)
+        if starts[term + 1] - starts[term] > 1 or (coded and term in margins):
+            inside = margins.get(term, []) if coded else []
+            blocks[term] = np.flatnonzero(np.isin(design.term_of, inside))
+    return blocks
+
+
+def by_column(values: Any, option: str, design: Design, default: float) -> Array:
+    """Spread a number, a vector, or a mapping from names over the columns.
+
+    A vector may have an entry for the intercept, as statsmodels' do. It is ignored.
+    """
+    width = len(design.names)
+    if isinstance(values, pd.Series) and values.index.inferred_type == "string":
+        values = values.to_dict()
+    spread = np.full(width, default)
+    if isinstance(values, Mapping):
+        for name, value in values.items():
+            known = name in design.names
+            spread[design.names.index(name) if known else design.find([name], option)] = value
+    elif values is not None:
+        vector = np.asarray(values, dtype=float)
+        if design.intercept and vector.shape == (width + 1,):
+            vector = np.delete(vector, design.intercept.position)
+        if vector.shape not in ((), (width,)):
+            raise ValueError(f"{option} has {vector.size} values, but there are {width} columns.")
+        spread[:] = vector
+    if np.isnan(spread).any():
+        raise ValueError(f"{option} has missing values.")
+    return spread
+
+
+def read_alphas(alphas: Any, option: str = "alphas") -> Array:
+    """The user's alphas, as distinct numbers in decreasing order."""
+    values = np.array(as_tuple(alphas), dtype=float)
+    if values.ndim != 1 or not values.size or not np.isfinite(values).all():
+        raise ValueError(f"{option} must be finite numbers, not {alphas!r}.")
+    if values.min() < 0:
+        raise ValueError(f"{option} cannot be negative, but it has {values.min():g}.")
+    return np.unique(values)[::-1].copy()

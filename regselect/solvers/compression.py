@@ -1,0 +1,113 @@
+"""Tall least squares, reduced to a square problem with the same cross-products.
+
+One pass over the data then serves a whole path, and a fold's training rows come by
+subtraction. Where cross-products would lose too many digits, the rows are kept instead.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from regselect._kernels.columns import Dense
+from regselect._threads import stop_flag, thread_map
+from regselect._typing import Array
+from regselect.families.base import Observations
+from regselect.solvers.problem import Dataset, Problem, finish, standardized
+
+#: Cross-products are trusted while each column keeps this share of its variance to itself.
+LEAST_PIVOT = 1e-7
+
+#: The rows that a model is trained on, and those on which it is tested.
+Split = tuple[Array, Array]
+
+
+class Problems:
+    """The problem on all rows of a dataset, and on the training rows of each split."""
+
+    def __init__(self, dataset: Dataset, unit_scale: bool = True, splits: list[Split] | None = None) -> None:
+        self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits or []
+        rows, width = dataset.exog.shape
+        dense = not sparse.issparse(dataset.exog)
+        self.tall = dataset.family.quadratic and dense and rows >= 2 * (width + 2)
+        self.held_out: list[Array] = []
+        if self.tall:
+            self.total = self._total_products()
+
+    def whole(self) -> Problem:
+        compressed = self._compress(self.total, self.dataset.obs) if self.tall else None
+        return compressed or standardized(self.dataset, None, self.unit_scale)
+
+    def training(self, fold: int) -> Problem:
+        train, test = self.splits[fold]
+        compressed = None
+        if self.tall and len(train) + len(test) == len(self.dataset.exog):
+            held_out = self.held_out[fold] if self.held_out else self._products(test)
+            compressed = self._compress(self.total - held_out, self.dataset.obs.take(train))
+        return compressed or standardized(self.dataset, train, self.unit_scale)
+
+    @cached_property
+    def _origin(self) -> Array:
+        """A typical value of each column and response. Without it, large means would cancel."""
+        exog, obs = self.dataset.exog, self.dataset.obs
+        some = slice(None, None, max(len(exog) // 15, 1))
+        probe = np.hstack([exog[some], (obs.y[:, some] - obs.offset[some]).T])
+        return np.sort(probe, axis=0)[len(probe) // 2]
+
+    def _total_products(self) -> Array:
+        (rows, width), tests = self.dataset.exog.shape, [test for _, test in self.splits]
+        few = 0 < len(tests) * width <= rows
+        partition = few and (np.bincount(np.concatenate(tests), minlength=rows) == 1).all()
+        count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
+        parts = tests if partition else np.array_split(np.arange(rows), count)
+        products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))
+        self.held_out = products if partition else []
+        return sum(products[1:], products[0])
+
+    def _products(self, rows: Array) -> Array:
+        """The weighted cross-products of ones, the columns and the response, on some rows."""
+        exog, obs, width = self.dataset.exog, self.dataset.obs, self.dataset.exog.shape[1]
+        size, step = 1 + len(self._origin), max(512, min(width, 1024))
+        order = "F" if exog.strides[0] < exog.strides[1] else "C"
+        buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            block, adjacent = buffer[: len(some)], (np.diff(some) == 1).all()
+            source = exog[some[0] : some[-1] + 1] if adjacent else exog[some]
+            block[:, 0] = 1.0
+            np.subtract(source, self._origin[:width], out=block[:, 1 : width + 1])
+            block[:, width + 1 :] = (obs.y[:, some] - obs.offset[some]).T - self._origin[width:]
+            if (obs.weights[some] != 1).any():
+                block *= np.sqrt(obs.weights[some])[:, None]
+            total += block.T @ block
+            if stop_flag()[0]:
+                break
+        return total
+
+    def _compress(self, products: Array, obs: Observations) -> Problem | None:
+        """The square problem, unless the cross-products have lost too many digits."""
+        dataset, width, total = self.dataset, self.dataset.exog.shape[1], products[0, 0]
+        shift = products[0, 1:] / total
+        covariance = products[1:, 1:] / total - np.outer(shift, shift)
+        variance, mean = covariance.diagonal().copy(), shift + self._origin
+        if (variance < LEAST_PIVOT * self.total.diagonal()[1:] / total).any():
+            return None
+        problem = finish(dataset, obs, mean[:width], np.sqrt(variance[:width]), self.unit_scale, matrix=None)
+        if not dataset.centred:
+            covariance += np.outer(mean, mean)
+        flat = np.flatnonzero(covariance.diagonal() == 0)
+        covariance[flat, flat] = 1.0
+        root, failed = lapack.dpotrf(covariance.T, overwrite_a=False)
+        if failed or (root.diagonal() ** 2 < LEAST_PIVOT * covariance.diagonal()).any():
+            return None
+        root[flat, flat] = 0.0
+        skip = int(dataset.intercept)
+        values = np.zeros((len(root) + skip, len(root) + skip))
+        values[:skip, :skip], values[skip:, skip:] = 1.0, root.T
+        values *= np.sqrt(total)
+        values[skip : skip + width] /= problem.scale[:, None]
+        ones = np.ones(len(values))
+        square = Observations(values[skip + width :], ones, ones, np.zeros(len(values)))
+        return replace(problem, matrix=Dense(values[: skip + width]), obs=square)

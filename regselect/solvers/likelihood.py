@@ -1,0 +1,152 @@
+"""Unpenalized fits of any of a problem's subsets of columns."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regselect._kernels import newton
+from regselect._kernels.columns import Dense
+from regselect._kernels.losses import EXPECTED, Derivatives, new_derivatives
+from regselect._threads import interruptible, stop_flag
+from regselect._typing import Array
+from regselect.families.base import Family, places_of
+from regselect.solvers.linalg import drop_aliased, invert_upper, negligible, solve_upper, triangle
+from regselect.solvers.problem import Problem
+
+#: Where no maximum exists, this times half the variance of the linear predictor is taken off
+#: the log-likelihood, unless the family has Firth's estimates.
+WEAK_RIDGE = 1e-3
+
+_NO_RIDGE = np.zeros((0, 0))
+
+
+@dataclass
+class Optimum:
+    """A fit of some columns of a problem. The aliased ones are not among ``columns``."""
+
+    family: Family
+    columns: Array
+    coef: Array
+    loss: float  # its infimum, where the coefficients run away
+    status: int
+    eta: Array
+    at: Derivatives | None = None
+    hessian: Array | None = None
+    #: Columns times the inverse of this are orthonormal. The fit was made in that basis.
+    root: Array | None = None
+
+
+class Fitter:
+    """Fits subsets of a problem's columns, each with the intercept."""
+
+    def __init__(self, problem: Problem, precise: bool = False) -> None:
+        self.problem, self.family, obs = problem, problem.family, problem.obs
+        self.tolerances, self.root_weights = negligible(problem), np.sqrt(obs.weights)
+        if self.family.quadratic:
+            return
+        self.loss, self.constant = self.family.loss(obs), self.family.start(obs)
+        null_loss = self.family.derivatives(obs, self.constant[:, None] + obs.offset)[0]
+        size = null_loss if self.family.estimates_scale else max(abs(null_loss), 1.0)
+        # Close to the optimum a quadratic model gives the loss, so a search can stop early.
+        short_step = 1e-9 if precise else 1e-3 if self.family.self_concordant else 1e-5
+        separated = self.family.separated_below(obs)
+        self.limits = (short_step * self.family.step_unit(obs), 1e-12 * size, separated)
+
+    def fit(self, columns: Array, start: Array | None = None) -> Optimum:
+        """Fit in an orthonormal basis, which gives the rank and the accuracy of QR."""
+        obs, values = self.problem.obs, self.problem.dense(columns)
+        stacked = np.vstack([values, obs.y]) if self.family.quadratic else values.copy()
+        stacked *= self.root_weights
+        root, kept = drop_aliased(triangle(stacked), self.tolerances[columns])
+        rank, values = len(kept), values if len(kept) == len(values) else values[kept]
+        square = root[:rank, :rank]
+        if self.family.quadratic:
+            coef = solve_upper(square, root[:rank, rank:])
+            loss = float((root[rank:, rank:] ** 2).sum()) / 2
+            eta = coef.T @ values
+            return Optimum(self.family, columns[kept], coef, loss, newton.CONVERGED, eta, root=square)
+        square = square / np.sqrt(self.problem.total_weight)
+        start = None if start is None or rank < len(columns) else square @ start
+        fit = self._maximize(Dense(self.basis(values, square)), np.arange(rank), start)
+        return replace(fit, columns=columns[kept], coef=solve_upper(square, fit.coef), root=square)
+
+    def fit_directly(self, columns: Array, start: Array | None = None) -> Optimum:
+        """Fit columns that are known to be far from collinear."""
+        return self._maximize(self.problem.matrix, columns, start)
+
+    @staticmethod
+    def basis(values: Array, root: Array) -> Array:
+        return invert_upper(root).T @ values
+
+    def finite(self, fit: Optimum) -> Optimum:
+        """A fit from ``fit``, with finite coefficients in the place of any that ran away."""
+        if fit.status != newton.RUNAWAY:
+            return fit
+        assert fit.root is not None
+        matrix = Dense(self.basis(self.problem.dense(fit.columns), fit.root))
+        columns, offset = np.arange(len(fit.columns)), self.problem.obs.offset
+        if self.family.has_firth:
+            coef, loss = np.zeros((len(columns), 1)), self.loss._replace(information=EXPECTED)
+            at = new_derivatives(loss)
+            converged = interruptible(
+                lambda: newton.firth(matrix, loss, offset, stop_flag(), coef.reshape(-1), at),
+                matrix.values.size * len(columns),
+            )
+        else:
+            cold = self._cold_start(matrix, columns)
+            weak = self._newton(fit.family, matrix, columns, cold, self.ridge(len(columns)))
+            coef, converged = weak.coef, weak.status == newton.CONVERGED
+        eta, status = coef.T @ matrix.values + offset, fit.status if converged else newton.FAILED
+        return replace(fit, coef=solve_upper(fit.root, coef), eta=eta, status=status)
+
+    def ridge(self, rank: int) -> Array:
+        """The weak ridge in the orthonormal basis. It favours no class."""
+        free, outputs = len(self.family.free_outputs), self.family.outputs
+        slopes = np.diag(np.arange(rank) >= self.problem.intercept)
+        return WEAK_RIDGE * np.kron(slopes, np.eye(free) - (free < outputs) / outputs)
+
+    def _cold_start(self, matrix: Dense, columns: Array) -> Array:
+        """The combination of the columns that is nearest to the family's constant start."""
+        weights, values = self.problem.obs.weights, matrix.values
+        if self.problem.intercept:
+            shares = np.zeros(len(columns))
+            shares[0] = 1 / values[columns[0], 0]
+        else:
+            shares = np.linalg.lstsq((values[columns] * np.sqrt(weights)).T, np.sqrt(weights))[0]
+        return np.outer(shares, self.constant)
+
+    def _maximize(self, matrix: Dense, columns: Array, start: Array | None) -> Optimum:
+        fit = None if start is None else self._newton(self.family, matrix, columns, start)
+        if fit is None or fit.status != newton.CONVERGED:
+            fit = self._newton(self.family, matrix, columns, self._cold_start(matrix, columns))
+        for _ in range(100 * self.family.nuisances):
+            family = fit.family.given(self.problem.obs, fit.eta)
+            if settled(family, fit.family):
+                break
+            start = fit.coef if fit.status == newton.CONVERGED else self._cold_start(matrix, columns)
+            fit = self._newton(family, matrix, columns, start)
+        return fit
+
+    def _newton(
+        self, family: Family, matrix: Dense, columns: Array, start: Array, ridge: Array = _NO_RIDGE
+    ) -> Optimum:
+        obs, free = self.problem.obs, family.free_outputs
+        loss = self.loss if family is self.family else family.loss(obs)
+        flat, places = start[:, free.start :].flatten(), places_of(columns, free)
+        eta, at, hessian = np.empty(obs.y.shape), new_derivatives(loss), np.empty((flat.size,) * 2)
+        limits = (1e-9, self.limits[1], -np.inf) if ridge.size else self.limits
+        value, status = interruptible(
+            lambda: newton.maximize_likelihood(
+                matrix, loss, obs.offset, *places, ridge, limits, stop_flag(), flat, eta, at, hessian
+            ),
+            eta.size * flat.size**2 / 100,
+        )
+        coef = np.zeros(start.shape)
+        coef[:, free.start :] = flat.reshape(len(columns), len(free))
+        return Optimum(family, columns, coef, value, status, eta, at, hessian)
+
+
+def settled(new: Family, old: Family) -> bool:
+    """Whether the alternation between coefficients and a dispersion has converged."""
+    before, after = getattr(old, "dispersion", 0.0), getattr(new, "dispersion", 0.0)
+    return abs(after - before) <= 1e-8 * after + 1e-12

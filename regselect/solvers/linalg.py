@@ -1,0 +1,60 @@
+"""QR factors, and the rank that they reveal."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from regselect._threads import interruptible
+from regselect._typing import Array
+from regselect.solvers.problem import Problem
+
+
+def triangle(columns: Array) -> Array:
+    """The R of a QR factorization. ``columns`` has one in each row, and is overwritten."""
+    size = min(columns.shape)
+    if size == 0:
+        return np.zeros((0, len(columns)))
+    packed = interruptible(
+        lambda: lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0], columns.size * size / 500
+    )
+    return np.triu(packed[:size])
+
+
+def solve_upper(root: Array, right: Array, transposed: bool = False) -> Array:
+    return lapack.dtrtrs(root, right, trans=transposed)[0] if root.size else np.zeros(right.shape)
+
+
+def invert_upper(root: Array) -> Array:
+    return lapack.dtrtri(root)[0] if root.size else root
+
+
+def negligible(problem: Problem) -> Array:
+    """For each column, the length below which what is left of it is rounding error.
+
+    A column far from zero was rounded more, for its spread, before it was centred.
+    """
+    unit = np.sqrt(problem.total_weight / problem.nobs)
+    sd = problem.norm[int(problem.intercept) :] / unit * problem.scale
+    shift = np.abs(problem.centre[sd > 0]) / sd[sd > 0]
+    share = np.clip(1e-15 * shift.max(initial=0.0), 1e-10, 1e-4)
+    return np.where(problem.norm > 0, share * problem.norm * np.sqrt(problem.nobs), np.inf)
+
+
+def drop_aliased(root: Array, tolerances: Array) -> tuple[Array, Array]:
+    """Take out of an R factor each column that the earlier ones explain.
+
+    Columns past the last tolerance are responses, and stay. Returns the factor, and the
+    positions of the columns that are left.
+    """
+    kept = np.arange(len(tolerances))
+    while True:
+        pivots = np.abs(root.diagonal()[: len(kept)])
+        small = np.flatnonzero(pivots <= tolerances[kept[: len(pivots)]])
+        if not small.size:
+            break
+        first = small[0]
+        rest = triangle(root[first:, first + 1 :].T.copy())
+        root = np.delete(root, first, axis=1)[: first + len(rest)]
+        root[first:, first:] = rest
+        kept = np.delete(kept, first)
+    surplus = np.arange(len(root), len(kept))
+    return (np.delete(root, surplus, axis=1), np.delete(kept, surplus)) if surplus.size else (root, kept)

@@ -1,0 +1,281 @@
+"""Penalized fits of one problem, at any alphas."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from regselect._kernels import thresholds
+from regselect._kernels.columns import Dense
+from regselect._kernels.path import first_entry, follow_path
+from regselect._kernels.workspace import Groups, new_workspace
+from regselect._threads import interruptible, stop_flag
+from regselect._typing import Array
+from regselect.families.base import Family, places_of
+from regselect.penalties import Penalty
+from regselect.solvers.likelihood import Fitter, settled
+from regselect.solvers.problem import Problem
+from regselect.solvers.ridge import ridge_path, spectrum
+
+#: The optimality conditions hold to these shares of the null model's largest gradient.
+PATH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-8
+GRID_SIZE = 100
+#: The most coefficients whose Hessian is stored.
+MAX_HESSIAN = 5200
+_HUGE_ALPHA = 1e60
+
+
+@dataclass
+class Path:
+    """Fits at some alphas. ``coefs`` is by alpha, by each of ``columns``, and by output."""
+
+    alphas: Array
+    columns: Array
+    coefs: Array
+    residuals: Array
+    families: list[Family]
+
+    def full(self, k: int, width: int) -> Array:
+        """The coefficients of every column at one alpha."""
+        coef = np.zeros((width, self.coefs.shape[2]))
+        coef[self.columns] = self.coefs[k]
+        return coef
+
+
+class PenalizedSolver:
+    """Solves one problem under one penalty."""
+
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        self.problem = problem = problem.orthonormalized(penalty.starts, penalty.blocks)
+        self.penalty, self.family = penalty, problem.family
+        self.null = np.zeros((problem.width, self.family.outputs))
+        self._fit_constant()
+        self.loss = self.family.loss(problem.obs, 1 / problem.nobs)
+        self.l1, self.l2 = self._strengths()
+        self.groups = self._groups()
+        self._measure_gradient()
+        room = 0 if problem.is_sparse else min(4 * problem.obs.y.size + 100, MAX_HESSIAN)
+        capacity = min(self.null.size, room)
+        self.workspace = new_workspace(self.loss, self.groups, capacity, self.family.quadratic)
+
+    def _fit_constant(self) -> None:
+        problem, family = self.problem, self.family
+        if family.quadratic or not problem.intercept:
+            return
+        if problem.obs.offset.any() or family.nuisances:
+            fit = Fitter(problem, precise=True).fit(np.arange(1))
+            self.null[0], self.family = fit.coef[0], fit.family
+        else:
+            self.null[0] = family.start(problem.obs)
+
+    def _strengths(self) -> tuple[Array, Array]:
+        """What alpha is multiplied by, for each column, in the sparse penalty and the ridge."""
+        problem, penalty = self.problem, self.penalty
+        factor = np.concatenate([np.zeros(int(problem.intercept)), penalty.factor])
+        self.usable = (problem.norm > 0) & np.isfinite(factor)
+        factor = np.where(self.usable, factor, 0.0)
+        units = problem.y_scale**penalty.shape.power if penalty.standardize else 1.0
+        return factor * penalty.L1_wt, factor * (1 - penalty.L1_wt) / units
+
+    def _groups(self) -> Groups:
+        problem, penalty, outputs = self.problem, self.penalty, self.family.outputs
+        skip = int(problem.intercept)
+        starts = np.concatenate([np.zeros(skip, np.int64), penalty.starts + skip])
+        joint = outputs > 1 and (penalty.grouped or self.family.joint_outputs)
+        if joint and penalty.bounded:
+            raise ValueError("Bounds cannot be combined with a penalty across classes.")
+        l1, l2, norm = self.l1, self.l2, problem.norm * self.usable
+        if penalty.blocks:
+            l1, l2, norm = (np.maximum.reduceat(part, starts[:-1]) for part in (l1, l2, norm))
+            l1 = l1 * np.sqrt(np.add.reduceat(self.usable, starts[:-1], dtype=float))
+        first = starts * outputs
+        if outputs > 1 and not joint:
+            first, (l1, l2, norm) = np.arange(self.null.size + 1), np.repeat([l1, l2, norm], outputs, 1)
+        free = np.full(skip, np.inf)
+        lower = np.repeat(np.concatenate([-free, penalty.lower * problem.scale]), outputs)
+        upper = np.repeat(np.concatenate([free, penalty.upper * problem.scale]), outputs)
+        places = places_of(np.arange(problem.width), range(outputs))
+        kind = penalty.shape.kind if penalty.L1_wt else thresholds.LASSO
+        groups = Groups(kind, penalty.gamma, joint, first, l1, l2, norm, *places, lower, upper)
+        return self._adapted(groups) if penalty.method == "adaptive" and penalty.L1_wt else groups
+
+    def _adapted(self, groups: Groups) -> Groups:
+        """Divide each group's penalty by its size in a ridge fit, as a share of the largest."""
+        problem, penalized = self.problem, groups.l1 > 0
+        if not penalized.any():
+            return groups
+        ridge = replace(self.penalty, method="elastic_net", L1_wt=0.0, grouped=False, blocks={})
+        solver = PenalizedSolver(problem, replace(ridge, starts=np.arange(len(ridge.factor) + 1)))
+        alpha = solver.ridge_trace / problem.nobs
+        coef = solver.path(np.array([alpha])).full(0, problem.width).reshape(-1)
+        sizes = np.sqrt(np.add.reduceat(coef**2, groups.first[:-1]) / np.diff(groups.first))
+        shares = np.maximum(sizes / (sizes[penalized].max() or 1.0), 1e-12)
+        return groups._replace(l1=groups.l1 / shares)
+
+    def _measure_gradient(self) -> None:
+        """Find the null model's largest gradient, which sets the scale of every tolerance."""
+        problem = self.problem
+        loss, self.at_null = self.family.derivatives(problem.obs, problem.predictor(self.null))
+        if not np.isfinite(loss):
+            raise ValueError(f"A penalized fit of the family {self.family.name} needs an intercept.")
+        score, slopes = self.at_null.score, slice(int(problem.intercept), None)
+        gradient = np.abs(problem.values @ score.T)[slopes][self.usable[slopes]].max(initial=0.0)
+        largest_norm = problem.norm[slopes][self.usable[slopes]].max(initial=0.0) or 1.0
+        noise = np.sqrt((score**2 / problem.obs.weights).sum() / problem.nobs)
+        self.gradient_scale = max(gradient / problem.nobs / largest_norm, 1e-4 * noise, 1e-150)
+        self.largest_gradient = self.gradient_scale * largest_norm
+
+    @cached_property
+    def ridge_trace(self) -> float:
+        """The effective degrees of freedom of a ridge fit, times alpha, as alpha grows."""
+        shrunk = self.l2 > 0
+        steepness = self.at_null.curvature.sum() / self.problem.obs.weights.sum()
+        return float(steepness * (self.problem.norm[shrunk] ** 2 / self.l2[shrunk]).sum()) or 1.0
+
+    @cached_property
+    def alpha_max(self) -> float:
+        """Where the first column enters; for ridge, where the degrees of freedom are 0.01."""
+        if not self.penalty.L1_wt:
+            return 100 * self.ridge_trace
+        tolerance = np.array([1e-3 * FINAL_TOLERANCE * self.gradient_scale])
+        self.workspace.bound[:] = np.inf
+        self.null = self._run(self.family, np.array([_HUGE_ALPHA]), tolerance, self.null)[0][0]
+        alpha = first_entry(self.groups, self.workspace.pull, self.workspace.height)
+        return max(alpha * (1 + 1e-8), 1e-6 * self.largest_gradient)
+
+    def grid(self, depth: float | None = None) -> Array:
+        """The default alphas, which fall from ``alpha_max`` by ``depth``."""
+        wide = self.problem.nobs <= len(self.penalty.factor)
+        if not self.penalty.L1_wt:
+            typical = self.ridge_trace / max(min(self.problem.nobs, np.count_nonzero(self.l2)), 1)
+            lowest = typical * (depth or (1e-2 if wide else 1e-4))
+        else:
+            power = self.penalty.shape.power if self.family.quadratic else 1.0
+            lowest = self.alpha_max * (depth or (1e-2 if wide else 1e-4)) ** power
+        return self.alpha_max * (lowest / self.alpha_max) ** np.linspace(0, 1, GRID_SIZE)
+
+    def path(self, alphas: Array, start: Array | None = None, final: bool = False) -> Path:
+        """Fit at decreasing alphas. Without a start, come down to them from ``alpha_max``."""
+        shares = np.minimum(0.4 * PATH_TOLERANCE, 0.02 * alphas / self.largest_gradient)
+        shares = np.maximum(shares * (not final), FINAL_TOLERANCE / 10)
+        if not final and self._is_plain_ridge and alphas[-1] > 0:
+            path = self._ridge_path(alphas)
+            if (path.residuals <= PATH_TOLERANCE).all():
+                return path
+        route, wanted = (alphas, slice(None)) if start is not None else self._bridged(alphas)
+        tolerances = np.full(len(route), 0.4 * PATH_TOLERANCE)
+        tolerances[wanted] = shares
+        if self.family.quadratic and not self.problem.is_sparse and self.penalty.L1_wt == 1:
+            tolerances = np.minimum(tolerances, FINAL_TOLERANCE)  # Exact solves make it free.
+        tolerances *= self.gradient_scale
+        follow = self._alternate if self.family.nuisances else self._follow
+        coefs, residuals, families = follow(route, tolerances, self.null if start is None else start)
+        touched = self.workspace.column[: self.workspace.state["places"]]
+        if self.family.nuisances:
+            touched = np.flatnonzero(coefs.any(axis=(0, 2)))
+        always = [np.arange(int(self.problem.intercept)), *(basis[0] for basis in self.problem.bases)]
+        columns = np.unique(np.concatenate([touched, *always]))
+        coefs, families = coefs[:, columns][wanted], list(np.array(families, dtype=object)[wanted])
+        return Path(alphas, columns, coefs, residuals[wanted] / self.gradient_scale, families)
+
+    def solve(self, alpha: float, start: Array | None = None) -> Path:
+        """Fit at one alpha, to the final tolerance."""
+        alphas = np.array([float(alpha)])
+        if start is None and self._is_plain_ridge:
+            start = self.path(alphas).full(0, self.problem.width)
+        return self.path(alphas, start, final=True)
+
+    def _bridged(self, alphas: Array) -> tuple[Array, Array]:
+        """The alphas with stops put in wherever they leap, and their places among those."""
+        above = np.concatenate([[self.alpha_max], np.minimum(alphas[:-1], self.alpha_max)])
+        below = np.maximum(alphas, np.where(alphas > 0, 1e-8, 1e-4) * self.alpha_max)
+        stride = 0.2 if not self.penalty.L1_wt else 0.7 if self.groups.kind == thresholds.LASSO else 0.9
+        stops = np.maximum(np.log(below / np.maximum(above, below)) / np.log(stride), 0).astype(int)
+        extra = [above[k] * stride ** np.arange(1, stops[k] + 1) for k in np.flatnonzero(stops)]
+        route = np.unique(np.concatenate([alphas, *extra]))[::-1].copy()
+        return route, np.searchsorted(-route, -alphas)
+
+    def _run(
+        self, family: Family, alphas: Array, tolerances: Array, start: Array
+    ) -> tuple[Array, Array]:
+        problem = self.problem
+        loss = self.loss if family is self.family else family.loss(problem.obs, 1 / problem.nobs)
+        coefs, residuals = np.zeros((len(alphas), start.size)), np.empty(len(alphas))
+        first = np.clip(start.reshape(-1), self.groups.lower, self.groups.upper)
+
+        def run() -> None:
+            fixed = (problem.matrix, loss, problem.obs.offset, self.groups)
+            workspace = self.workspace._replace(stop=stop_flag())
+            follow_path(*fixed, workspace, first, alphas, tolerances, coefs, residuals)
+
+        interruptible(run, problem.matrix.values.size * (50 if alphas[0] < _HUGE_ALPHA else 0.02))
+        return coefs.reshape(len(alphas), *start.shape), residuals
+
+    def _follow(
+        self, alphas: Array, tolerances: Array, start: Array
+    ) -> tuple[Array, Array, list[Family]]:
+        return *self._run(self.family, alphas, tolerances, start), [self.family] * len(alphas)
+
+    def _alternate(
+        self, alphas: Array, tolerances: Array, coef: Array
+    ) -> tuple[Array, Array, list[Family]]:
+        """Follow the path of a family that has a dispersion to estimate at each alpha."""
+        coefs, residuals, families = [], [], []
+        family = self.family.given(self.problem.obs, self.problem.predictor(coef))
+        for k in range(len(alphas)):
+            for _ in range(100):
+                (coef,), (residual,) = self._run(family, alphas[k : k + 1], tolerances[k : k + 1], coef)
+                family, old = family.given(self.problem.obs, self.problem.predictor(coef)), family
+                if settled(family, old):
+                    break
+            coefs.append(coef)
+            residuals.append(residual if settled(family, old) else np.inf)
+            families.append(family)
+        return np.array(coefs), np.array(residuals), families
+
+    @cached_property
+    def _is_plain_ridge(self) -> bool:
+        """Whether a rotation of the columns leaves the penalty as it is, and helps."""
+        problem, slopes = self.problem, slice(int(self.problem.intercept), None)
+        if self.penalty.L1_wt or self.penalty.bounded or problem.is_sparse or not self.l2.any():
+            return False
+        helps = self.family.quadratic or problem.width > 2 * problem.rows
+        return bool(helps and ((self.l2 > 0) == self.usable)[slopes].all() and not self.family.nuisances)
+
+    def _ridge_path(self, alphas: Array) -> Path:
+        problem, skip = self.problem, int(self.problem.intercept)
+        stretch = np.sqrt(np.where(self.l2 > 0, 1 / np.maximum(self.l2, 1e-300), 0.0))[skip:, None]
+        columns = problem.values[skip:] * stretch
+        coefs = np.zeros((len(alphas), problem.width, self.family.outputs))
+        if self.family.quadratic:
+            root = np.sqrt(problem.obs.weights / problem.nobs)
+            columns *= root
+            y = problem.obs.y * root
+            solved, left = ridge_path(columns, y, alphas), np.zeros((len(alphas), len(columns)))
+            for k, response in enumerate(y):
+                part = np.ascontiguousarray(solved[:, :, k])
+                gradient = (response - part @ columns) @ columns.T - alphas[:, None] * part
+                left = np.maximum(left, np.abs(gradient))
+            residuals = (left * np.sqrt(self.l2[skip:])).max(axis=1) / self.largest_gradient
+        else:
+            coefs[:, :skip], solved, residuals = self._rotated_path(columns, alphas)
+        coefs[:, skip:] = solved * stretch
+        return Path(alphas, np.arange(problem.width), coefs, residuals, [self.family] * len(alphas))
+
+    def _rotated_path(self, columns: Array, alphas: Array) -> tuple[Array, Array, Array]:
+        """Fit wide columns through their principal components, of which there are few."""
+        problem, skip = self.problem, int(self.problem.intercept)
+        values, vectors = spectrum(columns)
+        size, components = len(values), np.vstack([problem.values[:skip], (vectors * np.sqrt(values)).T])
+        norm = np.sqrt(components**2 @ problem.obs.weights / problem.nobs)
+        ones, free = np.ones(size), np.full(size, np.inf)
+        small = replace(problem, matrix=Dense(np.ascontiguousarray(components)), norm=norm, scale=ones, centre=0 * ones, bases=[])
+        plain = Penalty("elastic_net", 0.0, 0.0, False, False, ones, -free, free, np.arange(size + 1))
+        solver = PenalizedSolver(small, plain)
+        # A gradient in the original columns is no longer than the whole rotated gradient.
+        reach = np.sqrt(self.l2.max() * (norm**2).sum()) / self.largest_gradient
+        solver.gradient_scale = 1 / reach
+        path = solver.path(alphas)
+        dual = (vectors / np.sqrt(values)) @ path.coefs[:, skip:]
+        solved = np.tensordot(dual, columns, axes=(1, 1)).transpose(0, 2, 1)
+        return path.coefs[:, :skip], solved, path.residuals

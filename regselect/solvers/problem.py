@@ -1,0 +1,211 @@
+"""The standardized problem that the solvers work on."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from regselect._kernels.columns import Dense, Sparse, standardize
+from regselect._threads import interruptible
+from regselect._typing import Array, Matrix
+from regselect.families.base import Family, Observations
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A model's data, as arrays. ``exog`` has no column for the intercept."""
+
+    family: Family
+    exog: Matrix
+    obs: Observations
+    intercept: bool
+
+    @property
+    def centred(self) -> bool:
+        """Whether shifting a column leaves the model as it is."""
+        return self.intercept or not self.family.has_intercept
+
+    @property
+    def entries(self) -> int:
+        return int(self.exog.size)
+
+    def block(self, rows: Array | None, columns: Array) -> Matrix:
+        """Some rows and columns of ``exog``, gathered in the order that copies least."""
+        if rows is not None and 2 * len(columns) > self.exog.shape[1]:
+            part = self.exog[rows]
+            return part if len(columns) == part.shape[1] else part[:, columns]
+        part = self.exog if len(columns) == self.exog.shape[1] else self.exog[:, columns]
+        return part if rows is None else part[rows]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Columns centred and scaled, after a column of ones if there is an intercept.
+
+    Coefficients here have a row for each of those columns and a column for each output.
+    Least-squares problems also have the offset and the mean taken out of the response.
+    """
+
+    family: Family
+    obs: Observations
+    matrix: Any  # Dense or Sparse
+    nobs: float
+    total_weight: float
+    intercept: bool
+    centre: Array
+    scale: Array
+    norm: Array  # the root mean square of each column here; zero if it is of no use
+    y_centre: Array
+    y_scale: float
+    #: Changes of basis: the columns that were combined, the ones that they became, and how.
+    bases: list[tuple[Array, Array, Array]] = field(default_factory=list)
+
+    @property
+    def width(self) -> int:
+        return len(self.norm)
+
+    @property
+    def rows(self) -> int:
+        return self.obs.y.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.matrix, Sparse)
+
+    @cached_property
+    def values(self) -> Matrix:
+        """The columns, as the rows of a dense or sparse array."""
+        if not self.is_sparse:
+            return self.matrix.values
+        parts = (self.matrix.values, *(index.view(np.int32) for index in self.matrix[1:]))
+        return sparse.csr_array(parts, shape=(self.width, self.rows))
+
+    def dense(self, columns: Array) -> Array:
+        return self.values[columns].toarray() if self.is_sparse else self.values[columns]
+
+    def with_intercept(self, columns: Array) -> Array:
+        """The positions here of some of the dataset's columns, after the intercept's."""
+        return np.concatenate([[0], columns + 1]) if self.intercept else np.asarray(columns)
+
+    def predictor(self, coef: Array) -> Array:
+        used = np.flatnonzero(coef.any(axis=1))
+        if 2 * len(used) > self.width:
+            return (self.values.T @ coef).T + self.obs.offset
+        return (self.values[used].T @ coef[used]).T + self.obs.offset
+
+    def restore(self, coefs: Array, columns: Array) -> tuple[Array, Array]:
+        """Intercepts and slopes in the user's units, from coefficients of ``columns`` here.
+
+        ``coefs`` may have leading axes. It must hold every column that ``bases`` touches.
+        """
+        restored = coefs.copy()
+        for _, made, _ in self.bases:
+            restored[..., np.searchsorted(columns, made), :] = 0.0
+        for source, made, weights in self.bases:
+            part = coefs[..., np.searchsorted(columns, made), :]
+            restored[..., np.searchsorted(columns, source), :] += weights @ part
+        skip = int(self.intercept)
+        own = columns[skip:] - skip
+        slopes = restored[..., skip:, :] / self.scale[own, None]
+        intercepts = self.y_centre + (restored[..., 0, :] - self.centre[own] @ slopes if skip else 0)
+        return np.broadcast_to(intercepts, (*coefs.shape[:-2], coefs.shape[-1])), slopes
+
+    def standardized(self, coef: Array) -> Array:
+        """The user's coefficients, with the intercept first, in the units of this problem."""
+        skip = int(self.intercept)
+        plain = coef * np.concatenate([np.ones(skip), self.scale])[:, None]
+        if skip:
+            plain[0] += self.centre @ coef[1:] - self.y_centre
+        for _, made, _ in self.bases:
+            plain[made] = 0.0
+        return plain * (self.norm > 0)[:, None]
+
+    def orthonormalized(self, starts: Array, blocks: dict[int, Array]) -> "Problem":
+        """The problem with some blocks of columns made orthonormal, and free of their margins."""
+        if not blocks:
+            return self
+        values, norm, bases = self.values.copy(), self.norm.copy(), []
+        root, skip = np.sqrt(self.obs.weights / self.nobs), int(self.intercept)
+        unit = np.sqrt(self.total_weight / self.nobs)
+        for group, margins in blocks.items():
+            made = np.arange(starts[group], starts[group + 1]) + skip
+            source = np.concatenate([margins + skip, made])
+            weighted = self.values[source].T * root[:, None]
+            below, own = weighted[:, : len(margins)], weighted[:, len(margins) :]
+            partial = np.vstack([-np.linalg.lstsq(below, own)[0], np.eye(len(made))])
+            _, sizes, axes = np.linalg.svd(weighted @ partial, full_matrices=len(own) < len(made))
+            rank = int((sizes > 1e-9 * self.norm[made].max()).sum())
+            weights = np.zeros_like(partial)
+            weights[:, :rank] = partial @ axes[:rank].T * unit / sizes[:rank]
+            values[made], norm[made] = weights.T @ self.values[source], unit * weights.any(axis=0)
+            bases.append((source, made, weights))
+        return replace(self, matrix=Dense(values), norm=norm, bases=bases)
+
+
+def finish(
+    dataset: Dataset, obs: Observations, mean: Array, sd: Array, unit_scale: bool, **parts: Any
+) -> Problem:
+    """A problem from the means and deviations of the columns, whichever way they were found."""
+    centred = dataset.centred and not sparse.issparse(dataset.exog)
+    scale = np.where(sd > 0, sd, 1.0) if unit_scale else np.ones(len(sd))
+    norm = (sd if centred else np.hypot(sd, mean) * ((sd > 0) | (not dataset.centred))) / scale
+    total = float(obs.weights.sum())
+    norm = np.concatenate([np.ones(int(dataset.intercept)), norm]) * np.sqrt(total / obs.nobs)
+    family, y_centre, y_scale = dataset.family, np.zeros(dataset.family.outputs), 1.0
+    nobs = obs.nobs
+    if family.quadratic:
+        y_centre = family.start(obs) if dataset.intercept else y_centre
+        obs = replace(obs, y=obs.y - obs.offset - y_centre[:, None], offset=np.zeros(len(obs.offset)))
+        y_scale = float(np.sqrt((obs.y**2 @ obs.weights).mean() / total)) or 1.0
+    centre = mean if centred else np.zeros(len(mean))
+    fields = {"obs": obs, "y_centre": y_centre, "y_scale": y_scale, "total_weight": total, **parts}
+    return Problem(
+        family, nobs=nobs, intercept=dataset.intercept, centre=centre, scale=scale, norm=norm, **fields
+    )
+
+
+def standardized(dataset: Dataset, rows: Array | None = None, unit_scale: bool = True) -> Problem:
+    """The problem on some rows, with all scaling learnt from those rows."""
+    obs = dataset.obs if rows is None else dataset.obs.take(rows)
+    shares = obs.weights / obs.weights.sum()
+    build = _sparse_columns if sparse.issparse(dataset.exog) else _dense_columns
+    matrix, mean, sd = interruptible(lambda: build(dataset, rows, shares, unit_scale), dataset.entries / 50)
+    return finish(dataset, obs, mean, sd, unit_scale, matrix=matrix)
+
+
+def _dense_columns(
+    dataset: Dataset, rows: Array | None, shares: Array, unit_scale: bool
+) -> tuple[Any, Array, Array]:
+    exog, skip = dataset.exog.view(), int(dataset.intercept)
+    exog.flags.writeable = False  # One type, so that one compiled version serves.
+    values = np.empty((exog.shape[1] + skip, len(shares)))
+    mean, sd = np.empty((2, exog.shape[1]))
+    rows = np.arange(len(shares)) if rows is None else rows
+    values[:skip] = 1.0
+    standardize(exog, rows.astype(np.uint64), shares, dataset.centred, values[skip:], mean, sd)
+    if not unit_scale:
+        values[skip:] *= np.where(sd > 0, sd, 1.0)[:, None]
+    return Dense(values), mean, sd
+
+
+def _sparse_columns(
+    dataset: Dataset, rows: Array | None, shares: Array, unit_scale: bool
+) -> tuple[Any, Array, Array]:
+    """Sparse columns are scaled but not centred. The intercept takes up their means."""
+    exog = sparse.csc_array(dataset.exog if rows is None else dataset.exog[rows])
+    counts, width = np.diff(exog.indptr), exog.shape[1]
+    owner, weights = np.repeat(np.arange(width), counts), shares[exog.indices]
+    mean = np.bincount(owner, weights * exog.data, width)
+    absent = np.maximum(1 - np.bincount(owner, weights, width), 0) * (counts < len(shares))
+    sd = np.sqrt(np.bincount(owner, weights * (exog.data - mean[owner]) ** 2, width) + absent * mean**2)
+    sd[sd <= 1e-14 * np.abs(mean)] = 0.0
+    values = exog.data / np.where(sd > 0, sd, 1.0)[owner] if unit_scale else exog.data
+    ones = len(shares) * dataset.intercept
+    matrix = Sparse(
+        np.concatenate([np.ones(ones), values]),
+        np.concatenate([np.arange(ones), exog.indices]).astype(np.uint32),
+        np.concatenate([[0] * dataset.intercept, exog.indptr + ones]).astype(np.uint32),
+    )
+    return matrix, mean, sd

@@ -1,0 +1,65 @@
+"""Unpenalized refits of the supports along a path."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regselect._kernels import newton
+from regselect._threads import stop_flag
+from regselect._typing import Array
+from regselect.solvers.compression import LEAST_PIVOT
+from regselect.solvers.likelihood import Fitter
+from regselect.solvers.penalized import Path, PenalizedSolver
+from regselect.solvers.problem import Problem
+
+
+def supports_of(solver: PenalizedSolver, path: Path) -> Array:
+    """By alpha, which of the path's columns are selected or unpenalized."""
+    problem, penalty, skip = solver.problem, solver.penalty, int(solver.problem.intercept)
+    supports = path.coefs.any(axis=2)
+    supports |= ((solver.l1 == 0) & solver.usable)[path.columns]
+    supports[path.alphas == 0] |= solver.usable[path.columns]
+    for group, margins in sorted(penalty.blocks.items(), reverse=True):
+        own = np.searchsorted(path.columns, np.arange(*penalty.starts[group : group + 2]) + skip)
+        touched = np.concatenate([own, np.searchsorted(path.columns, margins + skip)])
+        supports[:, touched] |= supports[:, own].any(axis=1, keepdims=True)
+    supports[:, :skip] = problem.intercept
+    return supports
+
+
+def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
+    """Refit each support. One that leaves no residual degrees of freedom gets NaN."""
+    changed = np.concatenate([[True], (supports[1:] != supports[:-1]).any(axis=1)])
+    distinct, which = supports[changed], np.cumsum(changed) - 1
+    spare = problem.family.sample_size(problem.obs) if not problem.family.quadratic else problem.nobs
+    feasible = np.flatnonzero(distinct.sum(axis=1) < min(spare, problem.rows + 1))
+    coefs = np.full((len(distinct), *path.coefs.shape[1:]), np.nan)
+    families = [problem.family] * len(distinct)
+    if problem.family.quadratic and feasible.size:
+        coefs[feasible], weakest = _least_squares(problem, path.columns, distinct[feasible])
+        feasible = feasible[weakest < LEAST_PIVOT]
+    fitter = Fitter(problem) if feasible.size else None
+    last = None
+    for k in feasible:
+        assert fitter is not None
+        start = None if last is None else last[distinct[k]]
+        fit = fitter.finite(fitter.fit(path.columns[distinct[k]], start))
+        coefs[k] = 0.0
+        coefs[k, np.searchsorted(path.columns, fit.columns)] = fit.coef
+        last, families[k] = coefs[k] if fit.status == newton.CONVERGED else None, fit.family
+        if stop_flag()[0]:
+            break
+    return replace(path, coefs=coefs[which], families=[families[k] for k in which])
+
+
+def _least_squares(problem: Problem, columns: Array, supports: Array) -> tuple[Array, Array]:
+    used = supports.any(axis=0)
+    values = problem.values[columns[used]]
+    weighted = values * problem.obs.weights
+    gram = weighted @ values.T
+    gram, targets = gram.toarray(order="C") if problem.is_sparse else gram, (weighted @ problem.obs.y.T).T.copy()
+    solved, weakest = np.zeros((len(supports), *targets.shape)), np.empty(len(supports))
+    newton.solve_supports(gram, targets, np.ascontiguousarray(supports[:, used]), solved, weakest)
+    coefs = np.zeros((len(supports), len(columns), len(targets)))
+    coefs[:, used] = solved.transpose(0, 2, 1)
+    return coefs, weakest
