@@ -1,0 +1,21 @@
+"""Variable selection for regression and classification, in the style of statsmodels."""
+
+from regselect import _records, datasets
+from regselect._progress import options
+from regselect.criteria import Candidate
+from regselect.models.base import Model
+from regselect.models.classes import GLM, OLS, Logit, MNLogit, NegativeBinomial, PHReg, Poisson
+from regselect.results.compare import compare
+from regselect.results.path import PathResults
+from regselect.results.results import Results
+from regselect.results.storage import load
+from regselect.selection.base import Selector
+from regselect.selection.bruteforce import Bruteforce
+from regselect.selection.folds import Folds
+from regselect.selection.penalized_cv import ElasticNetCV, LassoCV, PenalizedCV, PostLassoCV, RidgeCV
+from regselect.selection.penalized_ic import PenalizedIC
+from regselect.selection.stepwise import Stepwise
+
+__version__ = "0.1.0"
+
+_records.register()

@@ -136,6 +136,15 @@ class Criterion:
         """The criterion as users know it."""
         return self.cost(llf, df) * (-1 if self.rule in _HIGHEST_WINS else 1) + 0.0
 
+    def columns(self, llf: Array, df: Array) -> dict[str, Array]:
+        """The figures that tables of candidates show: this criterion and the usual ones."""
+        stick = self.yardstick
+        columns = {"df_model": df - stick.base, "llf": llf}
+        if stick.unit_llf is not None:
+            columns["ssr"] = stick.ssr(llf)
+        columns |= {rule: replace(self, rule=rule).value(llf, df) for rule in ("r2", "aic", "bic")}
+        return columns | {self.name: self.value(llf, df)}
+
     def needed_llf(self, cost: Any, df: Array) -> Array:
         """The log-likelihood at which a model with ``df`` parameters has this cost."""
         slope, charge = self._line(np.asarray(df, dtype=float))

@@ -142,3 +142,12 @@ def check_entries(rows: int, columns: int) -> None:
             f"The formula makes a matrix of {rows:,} rows and {columns:,} columns, and the limit "
             f"is {MAX_ENTRIES:,} entries. Use fewer terms, or pass a sparse matrix."
         )
+
+
+def linear_constraint(hypothesis: Any, names: list[str]) -> tuple[Array, Array]:
+    """The matrix and the right-hand side of a hypothesis such as ``"a = 2 * b"``."""
+    try:
+        constraint = patsy.DesignInfo(names).linear_constraint(hypothesis)
+    except patsy.PatsyError as error:
+        raise ValueError(f"The hypothesis could not be read: {error}") from error
+    return constraint.coefs, constraint.constants[:, 0]

@@ -45,6 +45,8 @@ class Design:
     arguments: dict[str, str | None] = field(default_factory=dict)
     variables: dict[str, pd.Series] = field(default_factory=dict)  # those not in the matrix
     left_out: list[str] = field(default_factory=list)
+    #: The user's frame, in which options may name columns. It is never saved.
+    source: pd.DataFrame | None = field(default=None, metadata={"saved": False})
 
     def select(self, columns: Array) -> "Design":
         """The design of some columns, given in increasing order."""
@@ -81,7 +83,7 @@ class Design:
         empty = self.take(np.arange(0))
         variables = {name: column.astype(object) for name, column in empty.variables.items()}
         rows = replace(empty.rows, given=pd.RangeIndex(0))
-        return replace(empty, rows=rows, variables=variables)
+        return replace(empty, rows=rows, variables=variables, source=None)
 
     @property
     def labels(self) -> list[str]:
@@ -172,6 +174,22 @@ class Design:
             return None
         terms += [f"offset({offset.code})" for offset in self.offsets]
         return f"{self.response_code} ~ " + " + ".join(([] if intercept else ["0"]) + terms or ["1"])
+
+    @property
+    def is_formula(self) -> bool:
+        return isinstance(self.encoder, FormulaEncoder)
+
+    def right_side(self) -> str:
+        """The right-hand side of the whole design's formula, without offsets."""
+        return str(replace(self, offsets=[], response_code="y").formula(np.arange(len(self.names))))[4:]
+
+    def column(self, values: Any, name: str) -> pd.Series:
+        """One value for each row in use, from such values, or from a column of the data."""
+        if isinstance(values, str):
+            if self.source is None or values not in self.source.columns:
+                raise ValueError(f"{name} names the column {values!r}, which the data lacks.")
+            values = self.source[values]
+        return self.rows.align(values, name)
 
     def frame(self) -> pd.DataFrame:
         """The variables that the columns were built from."""

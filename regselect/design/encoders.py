@@ -66,8 +66,6 @@ class ArrayEncoder:
 
     def encode(self, data: Any, names: list[str], terms: list[str]) -> Matrix:
         """The columns called ``names``."""
-        if isinstance(data, pd.Series) and len(self.inputs) > 1:
-            data = data.to_frame().T
         if frames.is_frame(data):
             frame = frames.as_frame(data)
             if self.labelled or set(names) <= set(frame.columns):

@@ -4,7 +4,7 @@ import ast
 import builtins
 import difflib
 import pkgutil
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,6 +82,9 @@ class Expression:
         fills = any(filler in code for filler in _FILLERS)
         return cls(code, code, tuple(binder.variables), False, fills, binder.names)
 
+    def resolved_names(self) -> dict[str, Any]:
+        return {k: v.resolve() if isinstance(v, Imported) else v for k, v in self.names.items()}
+
     def evaluate(self, columns: Mapping[str, pd.Series], learn: bool = False) -> Any:
         """The factor's values. With ``learn``, its transforms first learn from these rows."""
         if self.is_column:
@@ -97,7 +100,7 @@ class Expression:
                 self.learned[key] = transforms.learn(function, *args, **kwargs)
             return transforms.apply(function, self.learned[key], *args, **kwargs)
 
-        names = {k: v.resolve() if isinstance(v, Imported) else v for k, v in self.names.items()}
+        names = self.resolved_names()
         tree = ast.fix_missing_locations(_Binder(self.variables, names).visit(_parse(self.code)))
         scope = {**_BUILTINS, **names, "_column": column, "_transform": transform}
         try:
@@ -105,6 +108,12 @@ class Expression:
                 return eval(compile(tree, "<formula>", "eval"), scope)
         except Exception as error:
             raise ValueError(f"{self.code!r} could not be evaluated: {error}") from error
+
+
+def patsy_environment(expressions: Iterable[Expression]) -> Any:
+    """The names that patsy needs in order to evaluate some expressions itself."""
+    names = {name: value for e in expressions for name, value in e.resolved_names().items()}
+    return patsy.EvalEnvironment([{"np": np, **names}])
 
 
 def _parse(code: str) -> ast.Expression:

@@ -33,6 +33,15 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
+def as_rows(data: Any, columns: int) -> Any:
+    """New data as a frame, unless it is an array. A Series or dict of values is one row."""
+    if isinstance(data, pd.Series) and columns > 1 and data.index.inferred_type == "string":
+        data = data.to_dict()
+    if isinstance(data, Mapping) and not any(np.ndim(value) for value in data.values()):
+        data = {name: [value] for name, value in data.items()}
+    return as_frame(data) if is_frame(data) else data
+
+
 def numeric_columns(frame: pd.DataFrame) -> set[str]:
     """The columns that hold real numbers, in any of pandas' dtypes."""
     dtypes = frame.dtypes.tolist()

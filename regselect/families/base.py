@@ -61,6 +61,8 @@ class Family:
     joint_outputs: ClassVar[bool] = False
     #: The parameters, besides coefficients, that are estimated by ``given`` and count in AIC.
     nuisances: ClassVar[int] = 0
+    #: Whether ``given`` has to learn a rule from the training rows before classes are predicted.
+    learns_rule: ClassVar[bool] = False
     #: Only likelihoods of the same kind can be compared.
     likelihood: ClassVar[str] = "conditional"
     #: The default scores, for tuning and for the assessment of a whole procedure.

@@ -23,6 +23,7 @@ class Discriminant(Gaussian):
     """
 
     joint_outputs: ClassVar[bool] = True
+    learns_rule: ClassVar[bool] = True
     likelihood: ClassVar[str] = "joint"
     tuning_score: ClassVar[str] = "mse"
     assessment_score: ClassVar[str] = "error"

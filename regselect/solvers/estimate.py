@@ -8,9 +8,10 @@ from scipy import linalg, sparse
 from regselect._kernels import newton
 from regselect._typing import Array
 from regselect.families.base import Family, places_of
-from regselect.families.negative_binomial import NegativeBinomial
+from regselect.families.negative_binomial import EstimatedDispersion
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.linalg import invert_upper
+from regselect.solvers.penalized import FINAL_TOLERANCE
 from regselect.solvers.problem import Dataset, Problem, standardized
 
 #: The most columns that an unpenalized fit may have.
@@ -38,17 +39,17 @@ class Estimate:
     spans_constant: bool = False
 
 
-def shrunken(
-    dataset: Dataset, family: Family, coef: Array, df: float, converged: bool, residual: float
-) -> Estimate:
+def shrunken(dataset: Dataset, family: Family, coef: Array, df: float, residual: float) -> Estimate:
     """The estimate at some penalized coefficients."""
     obs, skip = dataset.obs, int(dataset.intercept)
+    if family.free_outputs.start:  # Only differences between the classes' intercepts count.
+        coef[:skip] -= coef[:skip].mean(axis=1, keepdims=True)
     used = np.flatnonzero(coef[skip:].any(axis=1))
     eta = (dataset.block(None, used) @ coef[skip:][used] + coef[:skip].sum(axis=0)).T + obs.offset
     family = family if family.nuisances else family.given(obs, eta)
     loss = family.derivatives(obs, eta)[0]
     llf, scale = family.loglike(obs, eta, loss, df), family.scale(obs, eta, df)
-    estimate = Estimate(family, coef, eta, loss, llf, scale, df, converged, residual)
+    estimate = Estimate(family, coef, eta, loss, llf, scale, df, residual <= FINAL_TOLERANCE, residual)
     return replace(estimate, spans_constant=dataset.intercept)
 
 
@@ -66,6 +67,12 @@ def unpenalized(dataset: Dataset) -> Estimate:
             f"No start was found at which the means of the family {dataset.family.name} are in "
             "range. Add an intercept, or use a link that keeps them there."
         )
+    if problem.width > obs.nobs <= len(best.columns):
+        raise ValueError(
+            f"With {dataset.exog.shape[1]} columns and {obs.nobs:g} rows an unpenalized fit is "
+            "saturated. Use fit_regularized or a selector, with a penalty strong enough to "
+            "leave fewer columns than rows."
+        )
     fit = fitter.finite(best)
     coef = np.zeros((problem.width, fit.family.outputs))
     coef[fit.columns] = fit.coef
@@ -76,10 +83,9 @@ def unpenalized(dataset: Dataset) -> Estimate:
         eta = eta + problem.y_centre[:, None] + obs.offset
     family = fit.family if fit.family.nuisances else fit.family.given(obs, eta)
     scale = family.scale(obs, eta, df)
-    intercepts, slopes = problem.restore(coef, everything)
     return Estimate(
         family=family,
-        coef=np.vstack([intercepts, slopes]) if dataset.intercept else slopes,
+        coef=problem.restored(coef),
         eta=eta,
         loss=fit.loss,
         llf=family.loglike(obs, eta, fit.loss, df),
@@ -128,7 +134,7 @@ def _covariance(fitter: Fitter, fit: Optimum) -> Array:
         return back @ back.T
     basis = fitter.basis(problem.dense(fit.columns), fit.root)
     places, back = places_of(np.arange(rank), family.free_outputs), np.kron(back, np.eye(free))
-    if not isinstance(family, NegativeBinomial):
+    if not isinstance(family, EstimatedDispersion):
         information = family.expected_information(problem.obs, fit.eta, basis, places)
     else:
         information = linalg.block_diag(family.information(problem.obs, fit.eta, basis, places), 1.0)

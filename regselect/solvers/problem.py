@@ -31,6 +31,9 @@ class Dataset:
     def entries(self) -> int:
         return int(self.exog.size)
 
+    def select(self, columns: Array) -> "Dataset":
+        return replace(self, exog=self.exog[:, columns])
+
     def block(self, rows: Array | None, columns: Array) -> Matrix:
         """Some rows and columns of ``exog``, gathered in the order that copies least."""
         if rows is not None and 2 * len(columns) > self.exog.shape[1]:
@@ -111,6 +114,11 @@ class Problem:
         slopes = restored[..., skip:, :] / self.scale[own, None]
         intercepts = self.y_centre + (restored[..., 0, :] - self.centre[own] @ slopes if skip else 0)
         return np.broadcast_to(intercepts, (*coefs.shape[:-2], coefs.shape[-1])), slopes
+
+    def restored(self, coef: Array) -> Array:
+        """One fit's coefficients in the user's units, with the intercept first."""
+        intercepts, slopes = self.restore(coef, np.arange(self.width))
+        return np.vstack([intercepts, slopes]) if self.intercept else slopes
 
     def standardized(self, coef: Array) -> Array:
         """The user's coefficients, with the intercept first, in the units of this problem."""

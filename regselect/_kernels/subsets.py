@@ -1,0 +1,310 @@
+"""Branch and bound over subsets, for least squares.
+
+A *unit* is a term or a column. A node gives each unit a status, and stands for every subset
+with the kept units and without the dropped ones. ``ceilings[size, rank]`` is the residual
+sum of squares that a subset has to beat in order to matter.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from regselect._kernels.compiler import allocating_helper, helper, kernel
+from regselect._kernels.subset_bounds import (
+    ALIASED,
+    apply_gains,
+    eliminate,
+    fit_diagonal,
+    invert,
+    leading_copy,
+    relax,
+    sort_down,
+)
+from regselect._kernels.vectors import assign
+from regselect._typing import Array
+
+FREE, KEPT, DROPPED = range(3)
+
+
+class Node(NamedTuple):
+    """The matrices of the undecided columns. Only their leading rows and columns count."""
+
+    units: Array  # each undecided column's unit
+    gram: Array
+    inverse: Array  # empty where the columns are not known to be independent
+    vectors: Array  # the bound's D and e
+    rank: int  # of the kept columns
+    refreshed: int  # the number of columns when D was last fitted
+
+
+class Search(NamedTuple):
+    needs: Array  # pairs of an interaction and one of its margins
+    ceilings: Array
+    margin: float  # the rounding error of a residual sum of squares
+    max_rank: int
+    seen: Array  # by size and rank: how many subsets have been reported,
+    best: Array  # and the least of their residual sums of squares
+
+
+@helper
+def close(status: Array, needs: Array) -> bool:
+    """Keep the margins of kept units, and drop what needs dropped ones. Says if that can be."""
+    for k in range(needs.shape[0]):
+        child, parent = needs[k, 0], needs[k, 1]
+        if status[child] == KEPT:
+            if status[parent] == DROPPED:
+                return False
+            status[parent] = KEPT
+        elif status[parent] == DROPPED:
+            status[child] = DROPPED
+    return True
+
+
+@kernel
+def explore(
+    gram: Array, units: Array, start: Array, search: Search, budget: float
+) -> tuple[Array, Array, Array]:
+    """Search below one node, depth first, until the budget of arithmetic is spent.
+
+    Returns the statuses of the subsets found, their RSS and ranks, and the nodes left open.
+    """
+    root = Node(units, gram, np.empty((0, 0)), np.zeros((2, units.size)), 0, 0)
+    stack = [(root, start.copy(), 0, units.size)]
+    found = [(start, 0.0, 0) for _ in range(0)]
+    work, slots = np.empty((4, units.size + 2)), search.ceilings.shape[0] - 1
+    while stack and budget > 0:
+        parent, status, low, high = stack.pop()
+        size = _settle(status, search.needs, slots)
+        if size < 0:
+            continue
+        node = _restrict(parent, status)
+        count = node.units.size
+        budget -= 500 + count * count
+        if count == 0 or (slots - size <= 2 and _widest(node.units) == 1):
+            _scan_pairs(node, status, size, search, found)
+            continue
+        column = _first_of_widest(node.units)
+        if count <= search.max_rank - node.rank and count * REFRESH <= (node.refreshed or 9 * count):
+            node, column = _refresh(node)
+            budget -= count**3 / 4
+            if column >= 0 and -node.inverse[0, 0] > _highest(search.ceilings, size, node.rank):
+                continue
+        if node.refreshed:
+            low, high = max(low - node.rank, 0), min(high - node.rank, count)
+            low, high, column = _bound(node, status, size, search.ceilings, low, high, work)
+            if low > high:
+                continue
+            low, high = low + node.rank, high + node.rank
+        if column >= 0:
+            without = status.copy()
+            without[node.units[column]], status[node.units[column]] = DROPPED, KEPT
+            stack.append((node, without, low, high))
+        stack.append((node, status, low, high))
+    subsets, fits = np.empty((len(found), start.size), np.int8), np.empty((len(found), 2))
+    for k in range(len(found)):
+        assign(subsets[k], found[k][0])
+        fits[k, 0], fits[k, 1] = found[k][1], found[k][2]
+    pending = np.empty((len(stack), start.size), np.int8)
+    for k in range(len(stack)):
+        assign(pending[k], stack[k][1])
+    return subsets, fits, pending
+
+
+@helper
+def _settle(status: Array, needs: Array, max_size: int) -> int:
+    """Draw the consequences of a status. Returns the number of kept units, or -1."""
+    size = 0
+    allowed = close(status, needs)
+    for unit in range(status.size):
+        size += status[unit] == KEPT
+    for unit in range(status.size if size == max_size else 0):
+        status[unit] = KEPT if status[unit] == KEPT else DROPPED
+    return size if allowed and size <= max_size else -1
+
+
+@helper
+def _highest(ceilings: Array, size: int, rank: int) -> float:
+    highest = -math.inf
+    for i in range(size, ceilings.shape[0]):
+        for j in range(rank, ceilings.shape[1]):
+            highest = max(highest, ceilings[i, j])
+    return highest
+
+
+@helper
+def _first_of_widest(units: Array) -> int:
+    """The first column of a unit with several, or else the first column."""
+    for j in range(1, units.size):
+        if units[j] == units[j - 1]:
+            return j - 1
+    return 0
+
+
+@helper
+def _widest(units: Array) -> int:
+    widest = run = 1
+    for j in range(1, units.size):
+        run = run + 1 if units[j] == units[j - 1] else 1
+        widest = max(widest, run)
+    return widest
+
+
+@allocating_helper
+def _reduce(matrix: Array, units: Array, status: Array, going: int) -> tuple[Array, int]:
+    """The matrix of the free columns, with those of one status partialled out, and their rank."""
+    order, size, free, rank = np.zeros(units.size + 1, np.uint64), 1, 0, 0
+    for wanted in (FREE, going):
+        free = size
+        for j in range(units.size):
+            if status[units[j]] == wanted:
+                order[size], size = j + 1, size + 1
+    reduced = np.empty((size, size))
+    for i in range(size):
+        source = matrix[order[i]]
+        for j in range(size):
+            reduced[i, j] = source[order[j]]
+    for pivot in range(size - 1, free - 1, -1):
+        rank += eliminate(reduced, pivot)
+    return reduced, rank
+
+
+@allocating_helper
+def _restrict(parent: Node, status: Array) -> Node:
+    """The node with the columns that ``status`` has decided taken out."""
+    gram, rank = _reduce(parent.gram, parent.units, status, KEPT)
+    inverse = parent.inverse
+    if parent.refreshed:
+        inverse = _reduce(inverse, parent.units, status, DROPPED)[0]
+    units, vectors, count = np.empty(parent.units.size, np.int64), np.empty((2, parent.units.size)), 0
+    for j in range(units.size):
+        if status[parent.units[j]] == FREE:
+            units[count] = parent.units[j]
+            vectors[0, count], vectors[1, count] = parent.vectors[0, j], parent.vectors[1, j]
+            count += 1
+    return Node(units[:count], gram, inverse, vectors, parent.rank + rank, parent.refreshed)
+
+
+@allocating_helper
+def _refresh(node: Node) -> tuple[Node, int]:
+    """Invert afresh and fit a tighter D. Also returns an aliased column, or -1."""
+    count = node.units.size
+    inverse = leading_copy(node.gram, count + 1)
+    aliased = invert(inverse)
+    if aliased < 0:
+        fit_diagonal(node.gram, inverse, node.vectors[0, :count])
+        for j in range(0 if node.refreshed else count):
+            node.vectors[1, j] = -inverse[0, j + 1]
+    refreshed = count if aliased < 0 else 0
+    return Node(node.units, node.gram, inverse, node.vectors, node.rank, refreshed), aliased
+
+
+@helper
+def _fill_ceiling(node: Node, size: int, ceilings: Array, low: int, high: int, out: Array) -> None:
+    """The highest ceiling for each count of added columns, over the sizes that it allows."""
+    widest, spare = _widest(node.units), 0
+    for j in range(1, node.units.size):
+        spare += node.units[j] == node.units[j - 1]
+    most = min(node.units.size - spare, ceilings.shape[0] - 1 - size)
+    for count in range(low, high + 1):
+        out[count] = -math.inf
+        fewest = max((count + widest - 1) // widest, count - spare) if spare else count
+        if node.rank + count < ceilings.shape[1]:
+            for added in range(fewest, min(count, most) + 1):
+                out[count] = max(out[count], ceilings[size + added, node.rank + count])
+
+
+@helper
+def _bound(
+    node: Node, status: Array, size: int, ceilings: Array, low: int, high: int, work: Array
+) -> tuple[int, int, int]:
+    """Narrow the range of added columns, and decide the units that the bounds force.
+
+    Returns the range, and the column to branch on, or -1 if some unit was decided.
+    """
+    count, inverse = node.units.size, node.inverse
+    ceiling, costs, gains, ordered = work[0], work[1, :count], work[2, :count], work[3]
+    diagonal, rss = node.vectors[0, :count], -inverse[0, 0]
+    _fill_ceiling(node, size, ceilings, low, high, ceiling)
+    base, branch = rss, 0
+    for j in range(count):
+        costs[j] = inverse[0, j + 1] ** 2 / inverse[j + 1, j + 1]
+        gains[j] = inverse[0, j + 1] ** 2 * diagonal[j]
+        base += gains[j]
+        branch = j if costs[j] > costs[branch] else branch
+    # Dropping several columns costs at least as much as dropping any one of them.
+    sort_down(costs, ordered)
+    for added in range(low, min(high + 1, count)):
+        ceiling[added] = ceiling[added] if rss + ordered[added] <= ceiling[added] else -math.inf
+    decided = False
+    for attempt in range(2):
+        low, high, keep, drop = apply_gains(base, gains, ordered, ceiling, low, high)
+        if low > high:
+            break
+        highest = -math.inf
+        for added in range(low, high + 1):
+            highest = max(highest, ceiling[added])
+        for j in range(count):
+            needed, useless = gains[j] > keep or rss + costs[j] > highest, gains[j] < drop
+            unit = node.units[j]
+            if (needed and (useless or status[unit] == DROPPED)) or (useless and status[unit] == KEPT):
+                return 1, 0, -1
+            if needed or useless:
+                status[unit], decided = KEPT if needed else DROPPED, True
+        if attempt or decided:
+            break
+        price = (ceiling[low] - ceiling[high]) / (high - low) if high > low else math.nan
+        if not 0 < price < math.inf:
+            price = costs[0]
+            sort_down(costs, ordered)
+            price = ordered[min((low + high) // 2, count - 1)]
+        base = relax(node.gram, diagonal, price, node.vectors[1, :count], gains)
+    return low, high, -1 if decided else branch
+
+
+@allocating_helper
+def _scan_pairs(node: Node, status: Array, size: int, search: Search, found: list) -> None:
+    """Report the kept units alone, with each free column, and with each pair of them."""
+    gram, count, ceilings = node.gram, node.units.size, search.ceilings
+    slots = ceilings.shape[0] - 1 - size
+    _report(status, -1, -1, gram[0, 0], size, node.rank, search, found)
+    for i in range(1, count + 1):
+        alive = gram[i, i] > ALIASED
+        inverse = 1 / gram[i, i] if alive else 0.0
+        rss, rank = gram[0, 0] - gram[0, i] ** 2 * inverse, node.rank + alive
+        _report(status, node.units[i - 1], -1, rss, size + 1, rank, search, found)
+        highest = _highest(ceilings, size + 2, node.rank) if slots > 1 else 0.0
+        for j in range(i + 1, count + 1 if slots > 1 else 0):
+            left = gram[j, j] - gram[i, j] ** 2 * inverse
+            product = gram[0, j] - gram[i, j] * gram[0, i] * inverse
+            both = rss - product * product / left if left > ALIASED else rss
+            if both <= highest:
+                first, second = node.units[i - 1], node.units[j - 1]
+                _report(status, first, second, both, size + 2, rank + (left > ALIASED), search, found)
+
+
+@allocating_helper
+def _report(
+    status: Array, first: int, second: int, rss: float, size: int, rank: int, search: Search, found: list
+) -> None:
+    """Note a subset, if it matters. Enough of one size and rank lower the ceiling there."""
+    if rank >= search.ceilings.shape[1] or rss > search.ceilings[size, rank]:
+        return
+    subset = status.copy()
+    for unit in range(subset.size):
+        subset[unit] = KEPT if status[unit] == KEPT or unit in (first, second) else DROPPED
+    if not close(subset, search.needs):
+        return
+    found.append((subset, rss, rank))
+    best, place = search.best[size, rank], min(search.seen[size, rank], search.best.shape[2] - 1)
+    if search.seen[size, rank] < best.size or rss < best[place]:
+        while place and best[place - 1] > rss:
+            best[place], place = best[place - 1], place - 1
+        best[place] = rss
+    search.seen[size, rank] += 1
+    if search.seen[size, rank] >= best.size:
+        search.ceilings[size, rank] = min(search.ceilings[size, rank], best[-1] + search.margin)
+
+
+import os
+REFRESH = float(os.environ.get("RF", 1.25))

@@ -1,0 +1,19 @@
+"""The classes that a saved file may name."""
+
+from regselect.design import coding, design, encoders, expressions, rows
+from regselect.families import base, cox, discriminant, gaussian, glm, multinomial, negative_binomial
+from regselect.models import classes
+from regselect.results import path, report, results, storage
+from regselect.solvers import estimate
+
+
+def register() -> None:
+    storage.register(
+        *(coding.Term, design.Design, design.Intercept, expressions.Expression, rows.Rows),
+        *(encoders.ArrayEncoder, encoders.FormulaEncoder, base.Observations),
+        *(cox.Cox, discriminant.Discriminant, gaussian.Gaussian, glm.Exponential),
+        *(multinomial.Multinomial, negative_binomial.EstimatedDispersion),
+        *(estimate.Estimate, path.PathResults, report.Report, results.Context),
+        *(classes.OLS, classes.GLM, classes.Logit, classes.Poisson),
+        *(classes.NegativeBinomial, classes.MNLogit, classes.PHReg),
+    )

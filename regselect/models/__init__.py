@@ -1,0 +1,1 @@
+"""Models: data with a likelihood."""

@@ -1,0 +1,1 @@
+"""Results, their summaries, their files, and the bridge to statsmodels."""

@@ -1,0 +1,67 @@
+"""Fitted models side by side."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from regselect._checks import check_choice
+from regselect.results.results import Results
+
+
+def by_name(items: Mapping[Any, Any] | Iterable[Any], describe: Any) -> dict[Any, Any]:
+    """A mapping as it is, or a list under its items' descriptions, made distinct."""
+    if isinstance(items, Mapping):
+        return dict(items)
+    named: dict[Any, Any] = {}
+    for item in items:
+        name = describe(item)
+        named[f"{name} ({len(named) + 1})" if name in named else name] = item
+    return named
+
+
+def compare(results: Mapping[Any, Results] | Iterable[Results], criterion: str = "aic") -> pd.DataFrame:
+    """Rank fitted models by information criteria.
+
+    Parameters
+    ----------
+    results : dict or list of Results
+        Fits of the same response on the same rows.
+    criterion : {"aic", "aicc", "bic"}
+        What to sort by.
+
+    Returns
+    -------
+    DataFrame
+        For each model its size in columns, ``df_model``, ``llf``, the three criteria, their
+        differences from the best, and its Akaike weight.
+    """
+    check_choice("criterion", criterion, ("aic", "aicc", "bic"))
+    named = by_name(results, lambda fit: getattr(fit, "title", ""))
+    if not named or not all(isinstance(fit, Results) for fit in named.values()):
+        raise TypeError("compare takes a dict or a list of regselect results.")
+    (first_name, first), *others = named.items()
+    for name, fit in others:
+        _check_comparable(first, fit, f"{first_name!r} and {name!r}")
+    figures = ("df_model", "llf", "aic", "aicc", "bic")
+    rows = [[len(fit.selected), *(getattr(fit, k) for k in figures)] for fit in named.values()]
+    table = pd.DataFrame(rows, index=pd.Index(named, name="model", tupleize_cols=False), columns=["size", *figures])
+    for name in figures[2:]:
+        table[f"delta_{name}"] = table[name] - table[name].min()
+    table["weight"] = special.softmax(-np.asarray(table["delta_aic"]) / 2)
+    return table.sort_values([criterion, "size"], kind="stable")
+
+
+def _check_comparable(first: Results, second: Results, both: str) -> None:
+    one, other = first.context, second.context
+    if one.nobs != other.nobs or (one.rows_given == other.rows_given and one.rows_digest != other.rows_digest):
+        raise ValueError(
+            f"{both} were fitted to different rows ({one.nobs:g} and {other.nobs:g} observations). "
+            "Drop the incomplete rows first, so that all models use the same ones."
+        )
+    if one.response_digest != other.response_digest:
+        raise ValueError(f"{both} were fitted to different responses, or to different rows of one.")
+    if first.family.likelihood != second.family.likelihood:
+        raise ValueError(f"{both} have different kinds of likelihood. Use cross_validate.")

@@ -1,0 +1,93 @@
+"""The coefficients along a path of alphas."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect import plots
+from regselect._checks import listing
+from regselect._typing import Array
+from regselect.design.design import Design, Intercept
+from regselect.results.tables import Displayed, Summary, frame_table
+from regselect.solvers.penalized import PATH_TOLERANCE, Path, PenalizedSolver
+
+
+@dataclass(repr=False, eq=False)
+class PathResults(Displayed):
+    """Penalized fits at decreasing alphas.
+
+    Attributes
+    ----------
+    alphas : ndarray
+    L1_wt : float
+    kkt_residual : ndarray
+        By alpha, the violation of the optimality conditions, as a share of the null model's
+        largest gradient.
+    """
+
+    title: str
+    alphas: Array
+    L1_wt: float
+    kkt_residual: Array
+    names: list[str]
+    intercept: Intercept | None
+    classes: tuple[Any, ...]
+    columns: Array  # those that are ever non-zero
+    slopes: Array  # by alpha, by each of those columns, and by output
+    intercepts: Array
+    scale: Array  # what each of those columns was divided by
+
+    @classmethod
+    def of(cls, design: Design, solver: PenalizedSolver, path: Path) -> "PathResults":
+        problem, penalty, family = solver.problem, solver.penalty, solver.family
+        intercepts, slopes = problem.restore(path.coefs, path.columns)
+        if family.free_outputs.start:
+            intercepts = intercepts - intercepts.mean(axis=1, keepdims=True)
+        columns = path.columns[int(problem.intercept) :] - problem.intercept
+        classes = family.classes if len(family.classes) == family.outputs else tuple(range(family.outputs))
+        labels = (design.names, design.intercept, classes, columns)
+        return cls(penalty.title, path.alphas, penalty.L1_wt, path.residuals, *labels, slopes, intercepts, problem.scale[columns])
+
+    @property
+    def converged(self) -> bool:
+        """Whether every fit meets its optimality conditions."""
+        return bool((self.kkt_residual <= PATH_TOLERANCE).all())
+
+    @property
+    def sizes(self) -> Array:
+        """The number of non-zero columns at each alpha."""
+        return self.slopes.any(axis=2).sum(axis=1)
+
+    @cached_property
+    def params(self) -> pd.DataFrame:
+        """A row for each alpha. With several classes, the columns are by class and then name."""
+        labels, places = list(self.names), self.columns
+        values = np.zeros((len(self.alphas), len(self.classes), len(labels) + (self.intercept is not None)))
+        if self.intercept:
+            labels.insert(self.intercept.position, self.intercept.name)
+            places = places + (places >= self.intercept.position)
+            values[:, :, self.intercept.position] = self.intercepts / self.intercept.value
+        values[:, :, places] = self.slopes.transpose(0, 2, 1)
+        columns = labels if len(self.classes) == 1 else pd.MultiIndex.from_product([self.classes, labels])
+        index = pd.Index(self.alphas, name="alpha")
+        return pd.DataFrame(values.reshape(len(index), -1), index=index, columns=columns, copy=False)
+
+    def summary(self) -> Summary:
+        """The alphas at which columns enter and leave."""
+        active, names = self.slopes.any(axis=2), np.array(self.names, dtype=object)[self.columns]
+        changes = np.diff(active.astype(int), axis=0, prepend=0)
+        events = [listing((("+" if c > 0 else "-") + name for c, name in zip(row, names) if c), 6) for row in changes]
+        table = pd.DataFrame({"alpha": self.alphas, "size": self.sizes, "change": events})
+        notes = [] if self.converged else ["Some of the fits did not converge."]
+        return Summary([frame_table(table[changes.any(axis=1)], f"{self.title} path", 40)], notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the coefficient paths, and return the Figure."""
+        return plots.draw(self, "path", ax)
+
+    def __repr__(self) -> str:
+        span = f"{len(self.alphas)} alphas from {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}"
+        return f"<{self.title} path: {span}, up to {self.sizes.max()} of {len(self.names)} columns>"

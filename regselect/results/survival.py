@@ -1,0 +1,57 @@
+"""The results of a Cox model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect.design import frames
+from regselect.families.cox import Cox
+from regselect.results.results import Results
+
+
+class SurvivalResults(Results):
+    """`Results` with hazard ratios and survival curves."""
+
+    family: Cox
+
+    @property
+    def hazard_ratios(self) -> pd.Series:
+        return np.exp(self.params)
+
+    def _fit_facts(self) -> dict[str, Any]:
+        return {"No. Events": f"{self.context.sample_size:g}", **super()._fit_facts()}
+
+    def predict_survival(self, exog: Any = None, times: Any = None, *, strata: Any = None, offset: Any = None) -> pd.DataFrame:
+        """The probability of surviving past each time.
+
+        Parameters
+        ----------
+        exog, offset
+            As in `predict`.
+        times : array_like, optional
+            By default, every event time of the training rows.
+        strata : array_like or str, optional
+            For the new rows. By default they are read from the column that training used.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of ``exog``, and a column for each time.
+        """
+        matrix, total, index = self._new_rows(exog, offset, None)
+        eta = (self._linear(matrix) + total)[0]
+        if exog is None:
+            codes = self.model.dataset.obs.extra["stratum"]
+        elif (labels := self.design.argument_for("strata", exog, strata, len(eta))) is None:
+            codes = np.zeros(len(eta), dtype=int)
+        else:
+            found, levels = pd.factorize(frames.tidy(labels))
+            codes = frames.recode(found, levels.tolist(), list(self.family.strata), "strata")
+        curves = self.report.attributes["baseline"]
+        times = np.unique(np.concatenate([c[0] for c in curves])) if times is None else np.atleast_1d(times)
+        hazards = [np.append(-np.inf, logs)[np.searchsorted(at, times, side="right")] for at, logs in curves]
+        hazards.append(np.full(len(times), np.nan))  # for a missing stratum
+        with np.errstate(over="ignore"):
+            survival = np.exp(-np.exp(np.array(hazards)[codes] + eta[:, None]))
+        return pd.DataFrame(survival, index=index, columns=pd.Index(times, name="time"))

@@ -1,0 +1,169 @@
+"""Summaries as text, HTML and LaTeX, in which the user's names stay text."""
+
+import html
+import textwrap
+from collections.abc import Iterable, Mapping
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.iolib import summary
+from statsmodels.iolib.table import SimpleTable
+
+WIDTH = 78
+#: A longer table is cut short.
+MAX_ROWS = 100
+
+_LATEX = str.maketrans(
+    {
+        **{char: "\\" + char for char in "&%$#_{}"},
+        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
+    }
+)
+
+
+def escape_latex(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """A figure in fixed notation, or in scientific notation where that would hide its digits."""
+    if isinstance(value, tuple):
+        return textwrap.shorten(", ".join(value), 200, placeholder=" ...") or "(none)"
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if np.isnan(value):
+        return ""
+    plain = value == 0 or 10.0 ** (1 - digits) <= abs(value) < 1e7
+    return f"{value:.{digits}f}" if plain else f"{value:.3e}"
+
+
+class Table(SimpleTable):
+    """A table of text, which each format escapes in its own way."""
+
+    def __init__(self, rows: list[list[str]], header: list[str], aligns: str, title: str = "") -> None:
+        self.rows, self.header, self.aligns = rows, header, aligns
+        super().__init__(rows, header or None, title=title)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.rows, self.header, self.aligns, self.title)
+
+    def as_text(self, **formats: Any) -> str:
+        if formats:
+            return str(super().as_text(**formats))
+        rows = [self.header, *self.rows] if self.header else self.rows
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        spare = WIDTH - sum(widths) - 2 * (len(widths) - 1)
+        if spare < 0 and self.aligns[-1] == "l":
+            widths[-1] = max(widths[-1] + spare, 20)
+            rows = [wrapped for row in rows for wrapped in _wrap_last(row, widths[-1])]
+        roomy = [j for j, align in enumerate(self.aligns) if align == "r" and self.aligns[-1] == "r"]
+        for k in range(max(spare, 0) if roomy else 0):
+            widths[roomy[k % len(roomy)]] += 1
+        pads = [str.ljust if align == "l" else str.rjust for align in self.aligns]
+        lines = ["  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths)).rstrip() for row in rows]
+        width = max(WIDTH, *map(len, lines))
+        lines[1:1] = ["-" * width] if self.header else []
+        title = [self.title.center(width).rstrip()] if self.title else []
+        return "\n".join([*title, "=" * width, *lines, "=" * width])
+
+    def as_html(self, **formats: Any) -> str:
+        def line(row: list[str], tag: str) -> str:
+            sides = ("left" if align == "l" else "right" for align in self.aligns)
+            cells = (f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>' for c, s in zip(row, sides))
+            return f"<tr>{''.join(cells)}</tr>"
+
+        parts = ['<table class="simpletable tex2jax_ignore mathjax_ignore">']
+        parts += [f"<caption>{html.escape(self.title)}</caption>"] if self.title else []
+        parts += [f"<thead>{line(self.header, 'th')}</thead>"] if self.header else []
+        return "\n".join([*parts, "<tbody>", *(line(row, "td") for row in self.rows), "</tbody></table>"])
+
+    def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
+        def line(row: list[str]) -> str:
+            return "{}" + " & ".join(map(escape_latex, row)) + r" \\"
+
+        parts = [rf"\textbf{{{escape_latex(self.title)}}}\par"] if self.title else []
+        parts += [rf"\begin{{tabular}}{{{self.aligns}}}", r"\toprule"]
+        parts += [line(self.header), r"\midrule"] if self.header else []
+        parts += [*map(line, self.rows), r"\bottomrule", r"\end{tabular}"]
+        return "\n".join([r"\begin{center}", *parts, r"\end{center}"] if center else parts)
+
+
+def _wrap_last(row: list[str], width: int) -> list[list[str]]:
+    first, *rest = textwrap.wrap(row[-1], width, break_long_words=False, break_on_hyphens=False) or [""]
+    return [[*row[:-1], first], *([""] * (len(row) - 1) + [line] for line in rest)]
+
+
+def facts_table(title: str, left: Mapping[str, Any], right: Mapping[str, Any]) -> Table:
+    """Two columns of labelled figures."""
+    sides = [[[f"{key}:", number(value, 3)] for key, value in side.items()] for side in (left, right)]
+    return Table([a + b for a, b in zip_longest(*sides, fillvalue=["", ""])], [], "lrlr", title)
+
+
+def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> Table:
+    """A frame as a table. Numbers are set right, and text left."""
+    columns = [[": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in frame.index[:most]]]
+    for name, column in frame.items():
+        values = column.to_numpy()[:most].tolist()
+        is_p = str(name).startswith("P>")
+        columns.append([f"{v:.3f}" if is_p and v == v else number(v) for v in values])
+    rows = [list(row) for row in zip(*columns)]
+    if len(frame) > most:
+        rows.append([f"({len(frame) - most} more)"] + [""] * frame.shape[1])
+    aligns = "l" + "".join("r" if dtype.kind in "fiu" else "l" for dtype in frame.dtypes)
+    return Table(rows or [["(none)"] + [""] * frame.shape[1]], [str(frame.index.name or ""), *map(str, frame.columns)], aligns, title)
+
+
+class Summary(summary.Summary):
+    """statsmodels' summary, with escaping."""
+
+    def __init__(self, tables: Iterable[Table], notes: list[str]) -> None:
+        super().__init__()
+        self.tables = list(tables)
+        numbered = (f"[{k}] {note}" for k, note in enumerate(notes, 1))
+        self.extra_txt = "\n".join(["Notes:", *numbered]) if notes else None
+
+    def _notes(self) -> list[str]:
+        return self.extra_txt.split("\n") if self.extra_txt else []
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def as_text(self) -> str:
+        lines: list[str] = []
+        for table in self.tables:
+            text = table.as_text().split("\n")
+            lines = [*lines, "", *text] if lines and table.title else lines[:-1] + text
+        notes = [textwrap.fill(note, WIDTH, subsequent_indent="    ") for note in self._notes()]
+        return "\n".join(lines + ([""] if notes else []) + notes)
+
+    def as_html(self) -> str:
+        notes = "<br/>".join(map(html.escape, self._notes()))
+        tables = "\n".join(table.as_html() for table in self.tables)
+        return f'{tables}\n<p class="tex2jax_ignore mathjax_ignore">{notes}</p>'
+
+    def as_latex(self) -> str:
+        tables = (table.as_latex_tabular() for table in self.tables)
+        return "\n\n".join([*tables, *map(escape_latex, self._notes())])
+
+
+class Displayed:
+    """Shows its summary when it is the last line of a notebook's cell."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+def coefficient_frame(
+    params: pd.Series, bse: Any, pvalues: Any, intervals: Any, alpha: float, letter: str
+) -> pd.DataFrame:
+    """The usual table of estimates, with statsmodels' headings."""
+    with np.errstate(all="ignore"):
+        figures = np.column_stack([params, bse, np.asarray(params) / np.asarray(bse), pvalues, intervals])
+    names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    return pd.DataFrame(figures, index=params.index, columns=names)

@@ -1,0 +1,1 @@
+"""Selectors: small immutable values whose ``fit`` works on any model."""

@@ -1,0 +1,168 @@
+"""The provably best subset."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from math import comb
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect._checks import as_tuple, check_between, check_choice, check_count
+from regselect._threads import serial_blas
+from regselect.criteria import Criterion, check_criterion
+from regselect.models.base import Model
+from regselect.results.report import Report
+from regselect.results.results import Results
+from regselect.selection.base import Selector
+from regselect.selection.branch_and_bound import search
+from regselect.selection.leaderboard import Entry, Leaderboard, entries_of, ranked
+from regselect.selection.scorers import Scorer, make_scorer
+from regselect.selection.term_space import TermSpace
+
+#: Without a time limit, a search takes this many units, or else this many subsets.
+MAX_UNITS, MAX_SUBSETS = 200, 10**13
+MAX_COLUMNS, MAX_TOP = 10_000, 100_000
+
+
+@dataclass(frozen=True, repr=False)
+class Bruteforce(Selector):
+    """The best of all subsets, proved by branch and bound.
+
+    Parameters
+    ----------
+    criterion : str or callable
+        ``"aic"``, ``"bic"``, ``"aicc"``, ``"ebic"`` or ``"cp"`` (lowest wins), or ``"r2"``,
+        ``"r2_adj"`` or ``"llf"`` (highest wins). A function takes a `Candidate`, and its
+        lowest value wins; at a given ``k_params`` it must not rise with ``llf``.
+    keep : str or list of str
+        Terms that are in every candidate.
+    min_size, max_size : int
+        The limits on the number of terms (or columns), without the intercept.
+    top : int
+        How many of the best models to report.
+    by : {"term", "column"}
+        Whether a factor enters whole, or one column at a time.
+    hierarchy : bool
+        Whether an interaction needs its main effects. It applies to whole terms.
+    time_limit : float, optional
+        The seconds after which to return the best so far, with ``exact=False``.
+
+    Notes
+    -----
+    The results gain ``models``, ``by_size`` and ``exact``. ``by_size`` needs a harder search of
+    its own, which runs when it is first read.
+
+    Examples
+    --------
+    >>> model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    >>> rs.Bruteforce("bic").fit(model).formula
+    'y ~ sex + bmi + map + hdl + ltg'
+    """
+
+    criterion: Any = "aic"
+    _: KW_ONLY
+    keep: Any = ()
+    min_size: int = 0
+    max_size: int | None = None
+    top: int = 10
+    by: str = "term"
+    hierarchy: bool = True
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        check_criterion(self.criterion)
+        check_count("min_size", self.min_size)
+        check_count("top", self.top, 1)
+        check_between("top", self.top, 1, MAX_TOP)
+        check_choice("by", self.by, ("term", "column"))
+        check_choice("hierarchy", self.hierarchy, (True, False))
+        if self.max_size is not None:
+            check_count("max_size", self.max_size, self.min_size)
+        if self.time_limit is not None:
+            check_between("time_limit", self.time_limit, 0, np.inf)
+        object.__setattr__(self, "keep", as_tuple(self.keep))
+
+    def _select(self, model: Model) -> Results:
+        space = TermSpace.of(model.design, self.by, self.hierarchy, self.keep, self.min_size, self.max_size)
+        self._check_size(space, model.nobs)
+        scorer = make_scorer(model.dataset, space)
+        if self.max_size is None and scorer.saturated:
+            raise ValueError(_needs_max_size(space, model.nobs))
+        criterion = scorer.criterion(self.criterion)
+        best, exact = self._search(scorer, criterion, per_size=False)
+        models = _table(best, space, criterion).rename_axis("rank").rename(lambda k: k + 1)
+        columns = [space.columns(entry.subset) for entry in best]
+        report = Report("Best subset", "subsets", {"models": models, "exact": exact})
+        report.attributes |= {"criterion": criterion.name, "top_columns": columns}
+        report.facts = {
+            "Criterion": criterion.title,
+            "Candidates": f"{len(space.names)} {self.by}s",
+            "Search": "exact" if exact else "not proved",
+        }
+        report.deferred = {"by_size": partial(self._by_size, scorer, criterion)}
+        report.show("Best models", models.head(5), [criterion.name, "terms"])
+        if criterion.favours_largest:
+            report.notes.append(
+                f"{criterion.title} always favours the largest size allowed. Compare the best "
+                "model of each size, or choose by a criterion that charges for size."
+            )
+            report.show("Best of each size", report.get("by_size"), [criterion.name, "terms"])
+        if not exact:
+            cause = "Some candidates did not converge" if scorer.failures else "The time ran out"
+            report.notes.append(f"{cause}, so this is the best model found, not a proven best.")
+        return model.refit(columns[0], report)
+
+    def _check_size(self, space: TermSpace, nobs: float) -> None:
+        count = int((~space.forced).sum())
+        if len(space.unit_of) > MAX_COLUMNS:
+            raise ValueError(f"Bruteforce takes at most {MAX_COLUMNS:,} columns. Screen them first.")
+        if count <= MAX_UNITS or self.time_limit is not None:
+            return
+        if self.max_size is None and count >= nobs:
+            raise ValueError(_needs_max_size(space, nobs))
+        if comb(count, min(space.max_size - int(space.forced.sum()), count // 2)) > MAX_SUBSETS:
+            raise ValueError(
+                f"An exact search over {count} {self.by}s would not finish (the limit is "
+                f"{MAX_UNITS}). Give a small max_size or a time_limit, or screen them first."
+            )
+
+    def _search(
+        self, scorer: Scorer, criterion: Criterion, per_size: bool, seconds: float = np.inf
+    ) -> tuple[list[Entry], bool]:
+        """The best subsets, scored again with the accuracy of QR, and whether they are proved."""
+        board = Leaderboard(criterion, scorer.space, 1 if per_size else self.top, per_size)
+        exact = search(scorer, board, seconds if self.time_limit is None else min(seconds, self.time_limit))
+        fits = board.entries()
+        if not fits:
+            raise ValueError(f"No candidate has a finite {criterion.title}: there are too few rows.")
+        fits = [scorer.fit(entry.subset) for entry in fits] if scorer.exact_neighbours else fits
+        llf, ranks = np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
+        order = ranked(entries_of(criterion, [fit.subset for fit in fits], llf, ranks))
+        if per_size:
+            best = {entry.size: entry for entry in reversed(order)}
+            return [best[size] for size in sorted(best)], exact
+        return order[: self.top], exact
+
+    @serial_blas()
+    def _by_size(self, scorer: Scorer, criterion: Criterion, seconds: float) -> pd.DataFrame:
+        best, exact = self._search(scorer, criterion, per_size=True, seconds=seconds)
+        table = _table(best, scorer.space, criterion).assign(exact=exact)
+        return table.set_axis(table["size"].to_numpy())
+
+
+def _needs_max_size(space: TermSpace, nobs: float) -> str:
+    return (
+        f"With {len(space.unit_of)} columns and {nobs:g} rows the full model is saturated, and "
+        "the criteria favour fits that interpolate noise. Give a max_size."
+    )
+
+
+def _table(entries: list[Entry], space: TermSpace, criterion: Criterion) -> pd.DataFrame:
+    llf, ranks = np.array([e.llf for e in entries]), np.array([e.rank for e in entries])
+    columns = {
+        "terms": [space.label(entry.subset) for entry in entries],
+        "size": [entry.size for entry in entries],
+        **criterion.columns(llf, criterion.yardstick.df(ranks)),
+    }
+    return pd.DataFrame(columns)

@@ -1,0 +1,90 @@
+"""A QR factorization that follows a search as columns come and go."""
+
+import numpy as np
+from scipy.linalg import blas
+
+from regselect._typing import Array
+from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
+
+
+class Projection:
+    """Columns and responses, rotated so that the leading rows span the ``members``.
+
+    The rows below hold what the members leave unexplained, of every column at once.
+    """
+
+    def __init__(self, stacked: Array, tolerances: Array) -> None:
+        """``stacked`` has a row for each column, and then for each response."""
+        self.width, self.tolerances = len(tolerances), tolerances
+        self.rotated = np.array(triangle(stacked) if stacked.shape[1] > 2 * len(stacked) else stacked.T, order="C")
+        self.members: list[int] = []
+        self.aliased: list[int] = []
+
+    def move_to(self, columns: Array) -> None:
+        """Make some columns the current ones."""
+        wanted = set(columns.tolist())
+        if leaving := [k for k, column in enumerate(self.members) if column not in wanted]:
+            first, end = leaving[0], len(self.members)
+            self.members = [column for column in self.members if column in wanted]
+            block = self.rotated[first:end]
+            block[:] = np.linalg.qr(block[:, self.members[first:]], mode="complete")[0].T @ block
+        self.aliased = [j for j in sorted(wanted.difference(self.members)) if not self._add(j)]
+
+    def _add(self, column: int) -> bool:
+        """Reflect a column onto the next row, unless it is aliased."""
+        rest = self.rotated[len(self.members) :]
+        mirror = rest[:, column].copy()
+        length = np.sqrt(mirror @ mirror)
+        if length <= self.tolerances[column]:
+            return False
+        mirror[0] += np.copysign(length, mirror[0])
+        blas.dger(-1 / (length * abs(mirror[0])), mirror @ rest, mirror, a=rest.T, overwrite_a=True)
+        rest[1:, column] = 0.0
+        self.members.append(column)
+        return True
+
+    def fit(self, columns: Array) -> tuple[Array, int]:
+        """The residual cross-products and the rank of any columns, from a QR of their own."""
+        chosen = np.concatenate([columns, np.arange(self.width, self.rotated.shape[1])])
+        root, kept = drop_aliased(triangle(self.rotated.T[chosen]), self.tolerances[columns])
+        rest = root[len(kept) :, len(kept) :]
+        return rest.T @ rest, len(kept)
+
+    def after_adding(self, blocks: Array) -> tuple[Array, Array]:
+        """The residual cross-products and the rank after adding each row of ``blocks``."""
+        rest = self.rotated[len(self.members) :]
+        y, basis, ranks = rest[:, self.width :], [], np.full(len(blocks), len(self.members))
+        explained = np.zeros((len(blocks), y.shape[1], y.shape[1]))
+        for columns in blocks.T:
+            vectors = rest[:, columns]
+            for earlier in 2 * basis:
+                vectors = vectors - earlier * np.einsum("ij,ij->j", earlier, vectors)
+            lengths = np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
+            alive = lengths > self.tolerances[columns]
+            basis.append(vectors * (alive / np.maximum(lengths, 1e-300)))
+            along = basis[-1].T @ y
+            explained += along[:, :, None] * along[:, None, :]
+            ranks += alive
+        before = y.T @ y
+        after = before - explained
+        # A near-perfect fit has lost its digits in that subtraction.
+        for k in np.flatnonzero(np.trace(after, axis1=1, axis2=2) < 1e-4 * before.trace()):
+            after[k] = self.fit(np.concatenate([self.members, blocks[k]]).astype(int))[0]
+        return after, ranks
+
+    def after_dropping(self, blocks: Array) -> tuple[Array, Array]:
+        """The same after dropping each row of ``blocks``."""
+        if self.aliased:  # An aliased column may take the place of the one that leaves.
+            current = np.array(self.members + self.aliased)
+            products, ranks = zip(*(self.fit(np.setdiff1d(current, block)) for block in blocks))
+            return np.array(products), np.array(ranks)
+        count, places = len(self.members), np.zeros(self.width, dtype=int)
+        places[self.members] = np.arange(count)
+        freed = invert_upper(np.triu(self.rotated[:count, self.members]))[places[blocks]]
+        if blocks.shape[1] == 1:
+            freed /= np.sqrt((freed**2).sum(axis=2, keepdims=True))
+        else:
+            freed = np.linalg.qr(freed.transpose(0, 2, 1))[0].transpose(0, 2, 1)
+        lost, rest = freed @ self.rotated[:count, self.width :], self.rotated[count:, self.width :]
+        ranks = np.full(len(blocks), count - blocks.shape[1])
+        return rest.T @ rest + lost.transpose(0, 2, 1) @ lost, ranks

@@ -1,0 +1,242 @@
+"""The log-likelihoods of subsets. Searches see a model only through a scorer."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from regselect._kernels import newton
+from regselect._typing import Array
+from regselect.criteria import Criterion, Yardstick
+from regselect.families.base import places_of
+from regselect.families.gaussian import Gaussian, log_determinant
+from regselect.selection.projection import Projection
+from regselect.selection.term_space import TermSpace
+from regselect.solvers.compression import Problems
+from regselect.solvers.estimate import null_loglike, unpenalized
+from regselect.solvers.likelihood import Fitter, Optimum
+from regselect.solvers.linalg import drop_aliased, negligible, triangle
+from regselect.solvers.problem import Dataset, Problem
+
+
+@dataclass
+class Fit:
+    """A scored subset. ``rank`` leaves out the intercept."""
+
+    subset: Array
+    llf: float
+    rank: int
+    #: No part of the subset has a higher log-likelihood than this.
+    ceiling: float
+    optimum: Optimum | None = None
+
+
+def yardstick_of(dataset: Dataset, rule: Any) -> Yardstick:
+    """What a criterion needs to know about a dataset."""
+    family, obs, columns = dataset.family, dataset.obs, dataset.exog.shape[1]
+    outputs = len(family.free_outputs)
+    unit_llf = family.saturated(obs) if family.quadratic and outputs == 1 else None
+    llnull = null_loglike(dataset, dataset.intercept)[0]
+    base = dataset.intercept * outputs + family.nuisances
+    stick = Yardstick(obs.nobs, family.sample_size(obs), llnull, base, outputs, columns, unit_llf)
+    if rule != "cp" or unit_llf is None:
+        return stick
+    if columns + dataset.intercept >= obs.nobs:
+        raise ValueError("Cp needs more rows than the full model has columns. Use another criterion.")
+    full = unpenalized(dataset)
+    return replace(stick, full_scale=stick.ssr(full.llf) / (obs.nobs - full.df))
+
+
+def make_scorer(dataset: Dataset, space: TermSpace) -> "Scorer":
+    if sparse.issparse(dataset.exog):
+        raise ValueError(
+            "Subset searches need a dense design. Screen the columns with a penalized fit, and "
+            "search its selection: model.restrict(results.selected)."
+        )
+    kind = LeastSquaresScorer if dataset.family.quadratic else LikelihoodScorer
+    return kind(dataset, space)
+
+
+class Scorer:
+    """What both scorers share: the problem, and the geometry of its columns."""
+
+    #: Whether ``neighbours`` gives the log-likelihoods themselves, and not just bounds.
+    exact_neighbours = False
+
+    def __init__(self, dataset: Dataset, space: TermSpace) -> None:
+        self.dataset, self.space, self.family = dataset, space, dataset.family
+        self.problem: Problem = Problems(dataset).whole()
+        self.skip = int(dataset.intercept)
+        #: The fits that did not converge. A search that met one has not proved its answer.
+        self.failures = 0
+
+    @cached_property
+    def projection(self) -> Projection:
+        obs = self.problem.obs
+        stacked = np.vstack([self.problem.values, obs.y]) * np.sqrt(obs.weights)
+        return Projection(stacked, negligible(self.problem))
+
+    @cached_property
+    def geometry(self) -> tuple[int, float]:
+        """The rank of all the columns, and the least share that an independent one has alone."""
+        columns = self.projection.rotated[:, : self.problem.width]
+        if columns.shape[1] > 2 * len(columns):
+            return len(columns) - self.skip, 1.0
+        root, kept = drop_aliased(triangle(columns.T.copy()), self.projection.tolerances)
+        own = 1 / (np.linalg.inv(root[: len(kept)]) ** 2).sum(axis=1)
+        return len(kept) - self.skip, float((own / (root**2).sum(axis=0)).min(initial=1.0))
+
+    @property
+    def saturated(self) -> bool:
+        """Whether the full model would leave no residual degrees of freedom."""
+        nobs = self.dataset.obs.nobs
+        return self.problem.width >= nobs and self.geometry[0] + self.skip >= nobs
+
+    def columns(self, subset: Array) -> Array:
+        return self.problem.with_intercept(self.space.columns(subset))
+
+    def criterion(self, rule: Any) -> Criterion:
+        return Criterion(rule, yardstick_of(self.dataset, rule))
+
+    def fit(self, subset: Array, near: Fit | None = None) -> Fit:
+        """Score a subset, perhaps starting from a fit that is near it."""
+        raise NotImplementedError
+
+    def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
+        """Upper bounds on the log-likelihood, and the ranks, with each unit added or dropped."""
+        raise NotImplementedError
+
+    def wald(self, fit: Fit, units: Array) -> Array:
+        """Roughly how much each unit is needed, to order those that the bounds do not."""
+        best = fit.optimum
+        if best is None or best.hessian is None or best.status != newton.CONVERGED:
+            return np.zeros(len(units))
+        free = self.family.free_outputs
+        covariance = np.linalg.inv(best.hessian)
+        if best.root is not None:
+            back = np.kron(np.linalg.inv(best.root), np.eye(len(free)))
+            covariance = back @ covariance @ back.T
+        squares = (best.coef[:, free.start :] ** 2 / covariance.diagonal().reshape(-1, len(free))).sum(axis=1)
+        owners = self.space.unit_of[best.columns[self.skip :] - self.skip]
+        return np.bincount(owners, squares[self.skip :], len(self.space.names))[units]
+
+    def _project(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
+        """The residual cross-products and the ranks of the neighbours."""
+        projection, outputs = self.projection, self.family.outputs
+        projection.move_to(self.columns(fit.subset))
+        products, ranks = np.empty((len(units), outputs, outputs)), np.empty(len(units), dtype=int)
+        move = projection.after_adding if adding else projection.after_dropping
+        for places, blocks in self.space.by_width(units):
+            products[places], ranks[places] = move(blocks + self.skip)
+        return products, ranks - self.skip
+
+
+class LeastSquaresScorer(Scorer):
+    """Scores from one factorization, which is updated as the search moves."""
+
+    exact_neighbours = True
+
+    def __init__(self, dataset: Dataset, space: TermSpace) -> None:
+        super().__init__(dataset, space)
+        assert isinstance(self.family, Gaussian)
+        self.unit_llf, self.floor = self.family.saturated(dataset.obs), self.family.rounding(dataset.obs)
+
+    def _loglike(self, products: Array) -> Array:
+        return self.unit_llf - self.problem.nobs / 2 * log_determinant(products, self.floor)
+
+    def fit(self, subset: Array, near: Fit | None = None) -> Fit:
+        products, rank = self.projection.fit(self.columns(subset))
+        llf = float(self._loglike(products))
+        return Fit(subset, llf, rank - self.skip, llf)
+
+    def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
+        products, ranks = self._project(fit, units, adding)
+        return self._loglike(products), ranks
+
+
+class LikelihoodScorer(Scorer):
+    """Scores by Newton's method from warm starts, with bounds that spare most of the fits."""
+
+    def __init__(self, dataset: Dataset, space: TermSpace) -> None:
+        super().__init__(dataset, space)
+        self.fitter = Fitter(self.problem)
+        rank, least_share = self.geometry
+        self.independent = rank + self.skip == self.problem.width and least_share > 1e-5
+        self.fixed_scale = not (self.family.estimates_scale or self.family.nuisances)
+        self.top = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
+
+    def fit(self, subset: Array, near: Fit | None = None) -> Fit:
+        columns, obs = self.columns(subset), self.problem.obs
+        start = self._start(near.optimum, columns) if near and near.optimum else None
+        best = (self.fitter.fit_directly if self.independent else self.fitter.fit)(columns, start)
+        llf = ceiling = self.top - best.loss
+        if not self.fixed_scale:
+            ceiling = best.family.best_loglike(obs, best.loss)
+            llf = best.family.loglike(obs, best.eta, best.loss, len(best.columns))
+        if best.status == newton.FAILED:
+            self.failures += 1
+            llf, ceiling = llf if np.isfinite(llf) else -np.inf, self.top
+        return Fit(subset, llf, len(best.columns) - self.skip, ceiling, best)
+
+    def _start(self, near: Optimum, columns: Array) -> Array | None:
+        """A fit's coefficients on other columns, adjusted for those that leave."""
+        if near.status != newton.CONVERGED:
+            return None
+        full = np.zeros((self.problem.width, near.coef.shape[1]))
+        full[near.columns] = near.coef
+        staying = np.zeros(len(full), dtype=bool)
+        staying[columns] = True
+        stay = staying[near.columns]
+        if near.root is None and near.hessian is not None and full.shape[1] == 1 and not stay.all():
+            rows = near.hessian[stay]
+            full[near.columns[stay]] = np.linalg.solve(rows[:, stay], rows @ near.coef)
+        return full[columns]
+
+    def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
+        if self.independent:
+            ranks = fit.rank + self.space.widths[units] * (1 if adding else -1)
+        else:
+            ranks = self._project(fit, units, adding)[1]
+        bounds, best = np.full(len(units), self.top if adding else fit.ceiling), fit.optimum
+        assert best is not None
+        regular = best.status == newton.CONVERGED and len(best.columns) == len(self.columns(fit.subset))
+        if self.family.self_concordant and self.fixed_scale and regular and len(best.columns):
+            for places, blocks in self.space.by_width(units):
+                change = self._bound_change(best, blocks + self.skip, adding)
+                bounds[places] = np.minimum(bounds[places], fit.llf + change + 1e-7 * (1 + abs(change)))
+        return bounds, ranks
+
+    def _bound_change(self, best: Optimum, blocks: Array, adding: bool) -> Array:
+        """The most by which the log-likelihood can rise when each block comes or goes.
+
+        The quadratic model's step moves each row's predictor by some d, and gives a point of
+        the dual problem. Since curvature changes by at most the factor exp|d|, the dual's value
+        is within a cubic term of the score or Wald statistic.
+        """
+        values, obs = self.problem.dense(best.columns), self.problem.obs
+        at = self.family.derivatives(obs, best.coef.T @ values + obs.offset)[1]
+        weights, score = at.curvature[0], at.score[0]
+        places = places_of(np.arange(len(values)), range(1))
+        hessian = self.family.weighted_products(weights, values, places)
+        if not self.independent and np.linalg.cond(hessian) > 1e9:
+            return np.full(len(blocks), np.inf)
+        inverse = np.linalg.inv(hessian)
+        if adding:
+            own = self.problem.values[blocks.ravel()]
+            own = (own - (own * weights) @ values.T @ inverse @ values).reshape(*blocks.shape, -1)
+            inner = (own * weights) @ own.transpose(0, 2, 1) + 1e-300 * np.eye(blocks.shape[1])
+            steps = np.linalg.pinv(inner, hermitian=True) @ (own @ score)[:, :, None]
+            moves = np.abs((steps * own).sum(axis=1))
+        else:
+            inside = np.searchsorted(best.columns, blocks)
+            inner = inverse[inside[:, :, None], inside[:, None, :]]
+            steps = (np.linalg.solve(inner, best.coef[inside]) * inverse[inside]).sum(axis=1)
+            moves = np.abs(steps @ values)
+        squares = moves * moves
+        statistic, cubic, longest = squares @ weights, (squares * moves) @ weights, moves.max(axis=1)
+        if adding:
+            return np.where(longest < 1, (statistic + cubic) / 2, np.inf)
+        share = 1 / np.maximum(longest, 1 + cubic / np.maximum(statistic, 1e-300))
+        return (share**2 * statistic + share**3 * cubic) / 2 - share * statistic

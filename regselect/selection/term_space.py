@@ -1,0 +1,90 @@
+"""The candidates of a search: which units there are, and which sets of them are allowed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from regselect._checks import as_tuple, listing
+from regselect._typing import Array
+from regselect.design.design import Design
+
+
+@dataclass(frozen=True)
+class TermSpace:
+    """Units are terms, or single columns. A subset is a boolean mask over them."""
+
+    design: Design
+    names: list[str]
+    unit_of: Array  # by column
+    needs: Array  # pairs of an interaction and one of its margins
+    forced: Array
+    min_size: int
+    max_size: int
+
+    @classmethod
+    def of(
+        cls, design: Design, by: str, hierarchy: bool, keep: Any, min_size: int, max_size: int | None
+    ) -> "TermSpace":
+        names = design.term_names if by == "term" else design.names
+        unit_of = design.term_of if by == "term" else np.arange(len(names))
+        margins = design.margins() if by == "term" and hierarchy else {}
+        pairs = [(term, margin) for term, inside in margins.items() for margin in inside]
+        needs, limit = np.array(pairs, dtype=np.int64).reshape(-1, 2), len(names)
+        limit = limit if max_size is None else min(max_size, limit)
+        space = cls(design, names, unit_of, needs, np.zeros(len(names), dtype=bool), min_size, limit)
+        space.forced[:] = space.named(keep, "keep")
+        if space.forced.sum() > limit:
+            raise ValueError(f"max_size is {limit}, but keep needs {listing(space.label(space.forced))}.")
+        if min_size > limit:
+            raise ValueError(f"min_size is {min_size}, but the largest size allowed is {limit}.")
+        return space
+
+    def named(self, names: Any, option: str) -> Array:
+        """The subset of some named units, with their margins."""
+        subset = np.zeros(len(self.names), dtype=bool)
+        subset[self.unit_of[self.design.find(as_tuple(names), option)]] = True
+        subset[self.needs[subset[self.needs[:, 0]], 1]] = True
+        return subset
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.bincount(self.unit_of, minlength=len(self.names))
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.widths) - self.widths
+
+    @property
+    def most_columns(self) -> int:
+        """The most columns that a candidate can have."""
+        return int(np.sort(self.widths)[::-1][: self.max_size].sum())
+
+    def columns(self, subset: Array) -> Array:
+        return np.flatnonzero(subset[self.unit_of])
+
+    def label(self, subset: Array) -> tuple[str, ...]:
+        return tuple(self.names[unit] for unit in np.flatnonzero(subset))
+
+    def addable(self, subset: Array) -> Array:
+        allowed = ~subset & (subset.sum() < self.max_size)
+        allowed[self.needs[~subset[self.needs[:, 1]], 0]] = False
+        return np.flatnonzero(allowed)
+
+    def removable(self, subset: Array) -> Array:
+        allowed = subset & ~self.forced
+        allowed[self.needs[subset[self.needs[:, 0]], 1]] = False
+        return np.flatnonzero(allowed)
+
+    def by_width(self, units: Array) -> list[tuple[Array, Array]]:
+        """Some units in batches of equal width: their places in ``units``, and their columns."""
+        widths = self.widths[units]
+        batches = [(np.flatnonzero(widths == width), width) for width in sorted(set(widths.tolist()))]
+        return [(places, self.starts[units[places], None] + np.arange(width)) for places, width in batches]
+
+
+def toggled(subset: Array, unit: int) -> Array:
+    changed = subset.copy()
+    changed[unit] = not changed[unit]
+    return changed
