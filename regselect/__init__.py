@@ -1,8 +1,10 @@
 """Variable selection for regression and classification, in the style of statsmodels."""
 
-from regselect import _records, datasets
+from regselect import _records, assessment, datasets, discriminant
 from regselect._progress import options
+from regselect.assessment import *  # noqa: F403
 from regselect.criteria import Candidate
+from regselect.discriminant import *  # noqa: F403
 from regselect.models.base import Model
 from regselect.models.classes import GLM, OLS, Logit, MNLogit, NegativeBinomial, PHReg, Poisson
 from regselect.results.compare import compare
@@ -12,10 +14,46 @@ from regselect.results.storage import load
 from regselect.selection.base import Selector
 from regselect.selection.bruteforce import Bruteforce
 from regselect.selection.folds import Folds
-from regselect.selection.penalized_cv import ElasticNetCV, LassoCV, PenalizedCV, PostLassoCV, RidgeCV
+from regselect.selection.penalized_cv import (
+    ElasticNetCV,
+    LassoCV,
+    PenalizedCV,
+    PostLassoCV,
+    RidgeCV,
+)
 from regselect.selection.penalized_ic import PenalizedIC
 from regselect.selection.stepwise import Stepwise
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "GLM",
+    "OLS",
+    "Bruteforce",
+    "Candidate",
+    "ElasticNetCV",
+    "Folds",
+    "LassoCV",
+    "Logit",
+    "MNLogit",
+    "Model",
+    "NegativeBinomial",
+    "PHReg",
+    "PathResults",
+    "PenalizedCV",
+    "PenalizedIC",
+    "Poisson",
+    "PostLassoCV",
+    "Results",
+    "RidgeCV",
+    "Selector",
+    "Stepwise",
+    "compare",
+    "datasets",
+    "load",
+    "options",
+    *discriminant.__all__,
+    *assessment.__all__,
+]
 
 _records.register()

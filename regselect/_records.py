@@ -1,7 +1,15 @@
 """The classes that a saved file may name."""
 
 from regselect.design import coding, design, encoders, expressions, rows
-from regselect.families import base, cox, discriminant, gaussian, glm, multinomial, negative_binomial
+from regselect.families import (
+    base,
+    cox,
+    discriminant,
+    gaussian,
+    glm,
+    multinomial,
+    negative_binomial,
+)
 from regselect.models import classes
 from regselect.results import path, report, results, storage
 from regselect.solvers import estimate

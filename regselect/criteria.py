@@ -117,7 +117,9 @@ class Criterion:
             return 0.5, 0.0
         if self.rule == "aicc":
             spare = stick.sample_size - df - 1
-            return 1.0, np.where(spare > 0, 2 * df + 2 * df * (df + 1) / np.maximum(spare, 1e-9), np.inf)
+            return 1.0, np.where(
+                spare > 0, 2 * df + 2 * df * (df + 1) / np.maximum(spare, 1e-9), np.inf
+            )
         charge = df * (np.log(stick.sample_size) if self.rule in ("bic", "ebic") else 2.0)
         if self.rule == "ebic":
             size = np.clip((df - stick.base) / stick.outputs, 0, stick.columns)
@@ -165,7 +167,9 @@ class Criterion:
         stick = self.yardstick
         aic, bic = (float(replace(self, rule=rule).cost(llf, df)) for rule in ("aic", "bic"))
         ssr = np.nan if stick.unit_llf is None else stick.ssr(llf)
-        value = self.rule(Candidate(llf, stick.nobs, df, df - stick.base, stick.nobs - df, aic, bic, ssr))
+        value = self.rule(
+            Candidate(llf, stick.nobs, df, df - stick.base, stick.nobs - df, aic, bic, ssr)
+        )
         if np.isnan(value):
             raise ValueError(f"The criterion function gave NaN for a model of {df:g} parameters.")
         return value

@@ -200,7 +200,9 @@ def _quasi_newton(factor: Array, moves: Array, changes: Array, taken: int, step:
 
 
 @kernel
-def solve_supports(gram: Array, targets: Array, supports: Array, coefs: Array, weakest: Array) -> None:
+def solve_supports(
+    gram: Array, targets: Array, supports: Array, coefs: Array, weakest: Array
+) -> None:
     """Least squares on each of a series of supports, with one updated Cholesky factor.
 
     ``weakest`` gets each fit's smallest pivot share, which tells how many digits it has lost.
@@ -233,7 +235,9 @@ def solve_supports(gram: Array, targets: Array, supports: Array, coefs: Array, w
 
 
 @kernel
-def loss_hessian(matrix: Dense, loss: Any, at: Derivatives, columns: Array, outputs: Array) -> Array:
+def loss_hessian(
+    matrix: Dense, loss: Any, at: Derivatives, columns: Array, outputs: Array
+) -> Array:
     """The Hessian of a loss with respect to some coefficients."""
     hessian = np.empty((columns.size, columns.size))
     batch = np.zeros((BATCH, at.score.shape[0], at.score.shape[1]))

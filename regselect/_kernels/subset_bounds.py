@@ -22,6 +22,7 @@ from regselect._typing import Array
 
 #: A column with less than this share of its length to itself is aliased.
 ALIASED = 1e-11
+SWEEPS = 2
 
 
 @helper
@@ -81,7 +82,10 @@ def fit_diagonal(gram: Array, inverse: Array, diagonal: Array) -> None:
         ties = 0.0
         for k in range(count):
             ties += inverse[j + 1, k + 1] ** 2 * image[k]
-        scales[j], vector[j] = math.sqrt(image[j] / ties), math.sin(1.0 + j * j) * math.sqrt(image[j])
+        scales[j], vector[j] = (
+            math.sqrt(image[j] / ties),
+            math.sin(1.0 + j * j) * math.sqrt(image[j]),
+        )
     largest = 1.0
     for _ in range(10):
         norm = 0.0
@@ -166,7 +170,3 @@ def apply_gains(
             ceiling[count] = -math.inf
         base -= ordered[count] if count < gains.size else 0.0
     return first, last, keep, drop
-
-
-import os
-SWEEPS = int(os.environ.get("SW", 2))

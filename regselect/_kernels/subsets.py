@@ -25,6 +25,8 @@ from regselect._kernels.vectors import assign
 from regselect._typing import Array
 
 FREE, KEPT, DROPPED = range(3)
+#: The bound is fitted afresh each time the undecided columns shrink by this factor.
+REFRESH = 1.25
 
 
 class Node(NamedTuple):
@@ -85,7 +87,9 @@ def explore(
             _scan_pairs(node, status, size, search, found)
             continue
         column = _first_of_widest(node.units)
-        if count <= search.max_rank - node.rank and count * REFRESH <= (node.refreshed or 9 * count):
+        if count <= search.max_rank - node.rank and count * REFRESH <= (
+            node.refreshed or 9 * count
+        ):
             node, column = _refresh(node)
             budget -= count**3 / 4
             if column >= 0 and -node.inverse[0, 0] > _highest(search.ceilings, size, node.rank):
@@ -176,7 +180,11 @@ def _restrict(parent: Node, status: Array) -> Node:
     inverse = parent.inverse
     if parent.refreshed:
         inverse = _reduce(inverse, parent.units, status, DROPPED)[0]
-    units, vectors, count = np.empty(parent.units.size, np.int64), np.empty((2, parent.units.size)), 0
+    units, vectors, count = (
+        np.empty(parent.units.size, np.int64),
+        np.empty((2, parent.units.size)),
+        0,
+    )
     for j in range(units.size):
         if status[parent.units[j]] == FREE:
             units[count] = parent.units[j]
@@ -247,7 +255,9 @@ def _bound(
         for j in range(count):
             needed, useless = gains[j] > keep or rss + costs[j] > highest, gains[j] < drop
             unit = node.units[j]
-            if (needed and (useless or status[unit] == DROPPED)) or (useless and status[unit] == KEPT):
+            if (needed and (useless or status[unit] == DROPPED)) or (
+                useless and status[unit] == KEPT
+            ):
                 return 1, 0, -1
             if needed or useless:
                 status[unit], decided = KEPT if needed else DROPPED, True
@@ -280,12 +290,21 @@ def _scan_pairs(node: Node, status: Array, size: int, search: Search, found: lis
             both = rss - product * product / left if left > ALIASED else rss
             if both <= highest:
                 first, second = node.units[i - 1], node.units[j - 1]
-                _report(status, first, second, both, size + 2, rank + (left > ALIASED), search, found)
+                _report(
+                    status, first, second, both, size + 2, rank + (left > ALIASED), search, found
+                )
 
 
 @allocating_helper
 def _report(
-    status: Array, first: int, second: int, rss: float, size: int, rank: int, search: Search, found: list
+    status: Array,
+    first: int,
+    second: int,
+    rss: float,
+    size: int,
+    rank: int,
+    search: Search,
+    found: list,
 ) -> None:
     """Note a subset, if it matters. Enough of one size and rank lower the ceiling there."""
     if rank >= search.ceilings.shape[1] or rss > search.ceilings[size, rank]:
@@ -304,7 +323,3 @@ def _report(
     search.seen[size, rank] += 1
     if search.seen[size, rank] >= best.size:
         search.ceilings[size, rank] = min(search.ceilings[size, rank], best[-1] + search.margin)
-
-
-import os
-REFRESH = float(os.environ.get("RF", 1.25))

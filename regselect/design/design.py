@@ -132,7 +132,9 @@ class Design:
         places = {frozenset(labels): term for term, labels in enumerate(factors)}
         margins = {}
         for term, labels in enumerate(factors):
-            parts = (frozenset(c) for size in range(1, len(labels)) for c in combinations(labels, size))
+            parts = (
+                frozenset(c) for size in range(1, len(labels)) for c in combinations(labels, size)
+            )
             if found := [places[part] for part in parts if part in places]:
                 margins[term] = found
         return margins
@@ -173,7 +175,9 @@ class Design:
         if terms is None:
             return None
         terms += [f"offset({offset.code})" for offset in self.offsets]
-        return f"{self.response_code} ~ " + " + ".join(([] if intercept else ["0"]) + terms or ["1"])
+        return f"{self.response_code} ~ " + " + ".join(
+            ([] if intercept else ["0"]) + terms or ["1"]
+        )
 
     @property
     def is_formula(self) -> bool:
@@ -181,7 +185,9 @@ class Design:
 
     def right_side(self) -> str:
         """The right-hand side of the whole design's formula, without offsets."""
-        return str(replace(self, offsets=[], response_code="y").formula(np.arange(len(self.names))))[4:]
+        return str(
+            replace(self, offsets=[], response_code="y").formula(np.arange(len(self.names)))
+        )[4:]
 
     def column(self, values: Any, name: str) -> pd.Series:
         """One value for each row in use, from such values, or from a column of the data."""

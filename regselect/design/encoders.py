@@ -112,7 +112,9 @@ class FormulaEncoder:
             raise TypeError("This model reads its variables by name. Pass a data frame.")
         frame, used = frames.as_frame(data), self.restricted(terms)
         require(frame, (name for e in used.expressions.values() for name in e.variables))
-        plain = [e for code, e in used.expressions.items() if e.is_column and code not in used.levels]
+        plain = [
+            e for code, e in used.expressions.items() if e.is_column and code not in used.levels
+        ]
         block = frames.numeric_block(frame, [expression.label for expression in plain])
         if names == [expression.label for expression in plain]:
             return block
@@ -151,7 +153,10 @@ class FormulaEncoder:
             return None
         chosen = choose_contrasts((term.factors for term in used), self.levels, intercept)
         for term in used:
-            coded = [{c: m.shape[0] == m.shape[1] for c, m in part.items() if m is not None} for part in term.parts]
+            coded = [
+                {c: m.shape[0] == m.shape[1] for c, m in part.items() if m is not None}
+                for part in term.parts
+            ]
             if coded != chosen[term.factors]:
                 return None
         return [":".join(term.factors) for term in used]

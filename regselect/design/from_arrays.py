@@ -56,9 +56,13 @@ def from_arrays(
     if place is not None:
         constant = Intercept(names[place], place, float(matrix[0, place]))
         names = names[:place] + names[place + 1 :]
-        matrix = matrix[:, 1:] if place == 0 else matrix[:, np.delete(np.arange(len(names) + 1), place)]
+        matrix = (
+            matrix[:, 1:] if place == 0 else matrix[:, np.delete(np.arange(len(names) + 1), place)]
+        )
     label, code = " + ".join(response), " + ".join(map(quote, response))
-    design = Design(matrix, names, names, np.arange(len(names)), constant, encoder, rows, label, code)
+    design = Design(
+        matrix, names, names, np.arange(len(names)), constant, encoder, rows, label, code
+    )
     taken = [take(column, rows) for column in response.values()]
     sample = Sample.gather(taken, columns, rows, np.zeros(len(rows.positions)))
     return replace(design, arguments=sources), sample

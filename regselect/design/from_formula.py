@@ -58,7 +58,9 @@ class _Builder:
         """Read code. A vector of the caller's, with a value for each row, becomes a column."""
         expression = Expression.read(code, self.available, self.visible)
         for name, value in expression.names.items():
-            if isinstance(value, np.ndarray | pd.Series | list) and np.shape(value) == (len(self.frame),):
+            if isinstance(value, np.ndarray | pd.Series | list) and np.shape(value) == (
+                len(self.frame),
+            ):
                 self.frame = self.frame.assign(**{name: self.rows.spread(value, name).array})
                 self.available[name] = None
                 return self.read(code)
@@ -125,11 +127,15 @@ class _Builder:
         gaps |= gaps_in(columns, self.rows) | gaps_in(self.arguments, self.rows)
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
         while True:
-            self.variables = {name: take(column, self.rows) for name, column in self.columns.items()}
+            self.variables = {
+                name: take(column, self.rows) for name, column in self.columns.items()
+            }
             self.results = {e.code: e.evaluate(self.variables, learn=True) for e in self.computed()}
             count = len(self.rows.positions)
             factors = [e for e in self.computed() if not e.is_column or e.code in self.expressions]
-            self.values = {e.code: Values.read(self.results[e.code], e.label, count) for e in factors}
+            self.values = {
+                e.code: Values.read(self.results[e.code], e.label, count) for e in factors
+            }
             gaps = {e.label: self.values[e.code].missing for e in factors}
             self.rows = self.rows.complete(gaps, missing)
             if len(self.rows.positions) == count:

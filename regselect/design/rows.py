@@ -33,7 +33,9 @@ class Rows:
             return rows.take(np.flatnonzero(mask.to_numpy(dtype=bool)))
         positions, absent = index.get_indexer_non_unique(pd.Index(subset))
         if len(absent):
-            raise ValueError(f"subset has labels that the data lacks: {listing(pd.Index(subset)[absent])}.")
+            raise ValueError(
+                f"subset has labels that the data lacks: {listing(pd.Index(subset)[absent])}."
+            )
         return rows.take(positions)
 
     @property

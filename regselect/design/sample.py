@@ -25,7 +25,11 @@ class Sample:
 
     @classmethod
     def gather(
-        cls, response: list[pd.Series], arguments: Mapping[str, pd.Series], rows: Rows, offset: Array
+        cls,
+        response: list[pd.Series],
+        arguments: Mapping[str, pd.Series],
+        rows: Rows,
+        offset: Array,
     ) -> "Sample":
         """Check the values, and add up the offsets."""
         arguments = {name: take(column, rows) for name, column in arguments.items()}
@@ -62,7 +66,9 @@ class Sample:
 
 def take(column: pd.Series, rows: Rows) -> pd.Series:
     """A plain copy of a tidy column, on the rows in use."""
-    kept = frames.plain(pd.Series(column.array.take(rows.positions), name=column.name, dtype=column.dtype))
+    kept = frames.plain(
+        pd.Series(column.array.take(rows.positions), name=column.name, dtype=column.dtype)
+    )
     return kept.cat.remove_unused_categories() if kept.dtype == "category" else kept
 
 
@@ -78,12 +84,18 @@ def read_arguments(
             if frame is None or value not in frame.columns:
                 raise ValueError(f"{name} names the column {value!r}, which the data lacks.")
             value = frame[value]
-        column = rows.spread(np.full(len(rows.given), value) if np.ndim(value) == 0 else value, name)
+        column = rows.spread(
+            np.full(len(rows.given), value) if np.ndim(value) == 0 else value, name
+        )
         source = None if column.name is None else str(column.name)
         same = frame is not None and source in frame.columns
-        sources[name] = source if same and column.equals(frame[source].reset_index(drop=True)) else None
+        sources[name] = (
+            source if same and column.equals(frame[source].reset_index(drop=True)) else None
+        )
         numeric = name in _NUMERIC
-        columns[name] = pd.Series(frames.as_numbers(column, name)) if numeric else frames.tidy(column)
+        columns[name] = (
+            pd.Series(frames.as_numbers(column, name)) if numeric else frames.tidy(column)
+        )
     return columns, sources
 
 

@@ -77,7 +77,9 @@ class Discriminant(Gaussian):
     def given(self, obs: Observations, eta: Array) -> Self:
         """The family with the LDA rule of these fitted scores."""
         counts, labels = self.counts(obs), self.labels(obs)
-        priors = counts / counts.sum() if self.priors is None else np.array(self.priors) * (counts > 0)
+        priors = (
+            counts / counts.sum() if self.priors is None else np.array(self.priors) * (counts > 0)
+        )
         centred = eta - (eta @ obs.weights / obs.nobs)[:, None]
         means = self.outcome(obs) * obs.weights @ eta.T / np.maximum(counts, 1e-300)[:, None]
         spread = (obs.y if self.regularized else eta) - means[labels].T
@@ -96,7 +98,9 @@ class Discriminant(Gaussian):
         with np.errstate(divide="ignore"):
             log_priors = np.log(priors)
         centroids = (means - origin) @ rotation
-        return replace(self, rotation=rotation, origin=origin, centroids=centroids, log_priors=log_priors)
+        return replace(
+            self, rotation=rotation, origin=origin, centroids=centroids, log_priors=log_priors
+        )
 
     def variates(self, eta: Array) -> Array:
         """The discriminant scores, which have unit variance within classes."""

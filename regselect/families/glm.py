@@ -43,11 +43,17 @@ def from_statsmodels(family: Any) -> Family:
         raise ValueError(f"family must be one of statsmodels' {', '.join(_KINDS)}, not {family!r}.")
     link = next((name for name in _LINKS if isinstance(family.link, getattr(sm_links, name))), None)
     power = float(getattr(family.link, "power", 1.0))
-    if link is None or power == 0 or (link == "Logit" and isinstance(family.link, sm_links.CDFLink)):
+    if (
+        link is None
+        or power == 0
+        or (link == "Logit" and isinstance(family.link, sm_links.CDFLink))
+    ):
         raise ValueError(f"The link must be one of {', '.join(_LINKS)}, not {family.link!r}.")
     if (kind, link, power) == ("Gaussian", "Power", 1.0):
         return Gaussian()
-    return Exponential(kind=kind, link=link, power=power, dispersion=float(getattr(family, "alpha", 0)))
+    return Exponential(
+        kind=kind, link=link, power=power, dispersion=float(getattr(family, "alpha", 0))
+    )
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,9 @@ class Exponential(Family):
     @property
     def self_concordant(self) -> bool:
         counts_or_gamma = self.kind in ("Poisson", "NegativeBinomial", "Gamma")
-        return (self.kind, self.link) == ("Binomial", "Logit") or (counts_or_gamma and self.link == "Log")
+        return (self.kind, self.link) == ("Binomial", "Logit") or (
+            counts_or_gamma and self.link == "Log"
+        )
 
     @property
     def has_firth(self) -> bool:
@@ -79,7 +87,9 @@ class Exponential(Family):
 
     def statsmodels(self) -> Any:
         """A new statsmodels family like this one."""
-        link = sm_links.Power(self.power) if self.link == "Power" else getattr(sm_links, self.link)()
+        powers = {1.0: "Identity", -1.0: "InversePower", -2.0: "InverseSquared", 0.5: "Sqrt"}
+        name = powers.get(self.power) if self.link == "Power" else self.link
+        link = getattr(sm_links, name)() if name else sm_links.Power(self.power)
         extra = {"alpha": self.dispersion} if self.kind == "NegativeBinomial" else {}
         return getattr(sm_families, self.kind)(link, check_link=False, **extra)
 
@@ -123,7 +133,9 @@ class Exponential(Family):
     def check(self, obs: Observations) -> None:
         if self.kind == "Binomial" and (obs.y.max() == 0 or obs.y.min() == 1):
             only = self.classes[int(obs.y.max())]
-            raise ValueError(f"The response has only one class, {only!r}, in the rows to be fitted.")
+            raise ValueError(
+                f"The response has only one class, {only!r}, in the rows to be fitted."
+            )
         if obs.y[0] @ obs.weights <= 0:
             raise ValueError(f"The response's mean must be positive for the family {self.name}.")
         if self.estimates_scale and np.ptp(obs.y) == 0:
@@ -132,7 +144,9 @@ class Exponential(Family):
     def loss(self, obs: Observations, scale: float = 1.0) -> Any:
         kind, link = _KINDS[self.kind], _LINKS[self.link]
         weights = obs.weights * scale
-        return losses.GlmLoss(obs.y, weights, kind, link, self.power, self.dispersion, losses.POSITIVE)
+        return losses.GlmLoss(
+            obs.y, weights, kind, link, self.power, self.dispersion, losses.POSITIVE
+        )
 
     def start(self, obs: Observations) -> Array:
         mean = obs.y @ obs.weights / obs.weights.sum()
@@ -142,7 +156,11 @@ class Exponential(Family):
         return self.statsmodels().link(mean) - shift
 
     def step_unit(self, obs: Observations) -> float:
-        return float(np.average(obs.y[0], weights=obs.weights) ** self.power) if self.link == "Power" else 1.0
+        return (
+            float(np.average(obs.y[0], weights=obs.weights) ** self.power)
+            if self.link == "Power"
+            else 1.0
+        )
 
     def separated_below(self, obs: Observations) -> float:
         # Below this every row is on its own side of one half, which symmetric links put at 0.
@@ -196,7 +214,9 @@ class Exponential(Family):
             stirling = np.log(shapes / (2 * np.pi)) / 2 - 1 / (12 * shapes)
             terms = np.where(shapes < 1e4, exact, stirling)[which] - np.log(y)
         else:
-            terms = np.log(shape / (2 * np.pi * (y**3 if self.kind == "InverseGaussian" else 1))) / 2
+            terms = (
+                np.log(shape / (2 * np.pi * (y**3 if self.kind == "InverseGaussian" else 1))) / 2
+            )
         return float(terms @ obs.frequency) - loss / scale
 
     def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:

@@ -18,7 +18,11 @@ MAX_CLASSES = 200
 def read_classes(sample: Sample) -> tuple[Array, tuple[Any, ...]]:
     codes, classes = sample.classes()
     fractional = any(isinstance(label, float) and not label.is_integer() for label in classes)
-    if len(classes) > MAX_CLASSES or len(classes) == len(codes) or (fractional and len(classes) > 20):
+    if (
+        len(classes) > MAX_CLASSES
+        or len(classes) == len(codes)
+        or (fractional and len(classes) > 20)
+    ):
         raise ValueError(
             f"{sample.response[0].name!r} has {len(classes)} different values in {len(codes)} "
             f"rows, and does not look like classes (the limit is {MAX_CLASSES})."

@@ -49,7 +49,9 @@ class EstimatedDispersion(Exponential):
         mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
         terms = special.polygamma(1, size) - special.polygamma(1, size + y)
         terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
-        return mixed, float(size**4 * (terms @ obs.weights)) + 2 * size * self.dispersion_score(obs, eta)
+        return mixed, float(size**4 * (terms @ obs.weights)) + 2 * size * self.dispersion_score(
+            obs, eta
+        )
 
 
 def _size_score(obs: Observations, mean: Array) -> Callable[[float], float]:

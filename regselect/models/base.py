@@ -60,7 +60,13 @@ class Model(LikelihoodModel):
     dataset: Dataset
 
     def __init__(
-        self, endog: Any, exog: Any = None, *, intercept: bool = True, missing: str = "drop", **options: Any
+        self,
+        endog: Any,
+        exog: Any = None,
+        *,
+        intercept: bool = True,
+        missing: str = "drop",
+        **options: Any,
     ) -> None:
         # statsmodels' constructor would copy the data, and decompose it twice.
         family, given = self._read_options(options)
@@ -69,7 +75,14 @@ class Model(LikelihoodModel):
 
     @classmethod
     def from_formula(
-        cls, formula: str, data: Any, subset: Any = None, *, missing: str = "drop", eval_env: Any = 0, **options: Any
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        *,
+        missing: str = "drop",
+        eval_env: Any = 0,
+        **options: Any,
     ) -> Self:
         """Build a model from a formula.
 
@@ -104,7 +117,10 @@ class Model(LikelihoodModel):
     def assemble(cls, design: Design, family: Family, obs: Observations) -> Self:
         """A model from parts that have been checked already."""
         model = cls.__new__(cls)
-        model.design, model.dataset = design, Dataset(family, design.exog, obs, bool(design.intercept))
+        model.design, model.dataset = (
+            design,
+            Dataset(family, design.exog, obs, bool(design.intercept)),
+        )
         return model
 
     def _family(self) -> Family:
@@ -117,7 +133,9 @@ class Model(LikelihoodModel):
         own = code.co_varnames[1 : code.co_argcount]
         if unknown := [name for name in options if name not in own]:
             known = ", ".join([*own, *self.arguments, "missing"])
-            raise TypeError(f"{type(self).__name__} has no option {unknown[0]!r}. It takes {known}.")
+            raise TypeError(
+                f"{type(self).__name__} has no option {unknown[0]!r}. It takes {known}."
+            )
         family = self._family(**options)
         if given.get("exposure") is not None and getattr(family, "link", None) != "Log":
             raise ValueError("exposure needs a log link. Pass an offset instead.")
@@ -209,13 +227,19 @@ class Model(LikelihoodModel):
         return self.assemble(self.design.take(rows), self.family, obs)
 
     def without_rows(self) -> Self:
-        return self.assemble(self.design.without_rows(), self.family, self.dataset.obs.take(np.arange(0)))
+        return self.assemble(
+            self.design.without_rows(), self.family, self.dataset.obs.take(np.arange(0))
+        )
 
     # The likelihood
 
     def _at(self, params: Any) -> tuple[Family, Array]:
         """The family and the linear predictor at some parameters, in the order of ``params``."""
-        family, rows, flat = self.family, len(self.exog_names), np.asarray(params, dtype=float).ravel(order="F")
+        family, rows, flat = (
+            self.family,
+            len(self.exog_names),
+            np.asarray(params, dtype=float).ravel(order="F"),
+        )
         if family.nuisances:
             family, flat = replace(family, dispersion=float(flat[-1])), flat[:-1]  # type: ignore[call-arg]
         if flat.size not in (rows * len(family.free_outputs), rows * family.outputs):
@@ -259,7 +283,9 @@ class Model(LikelihoodModel):
         -------
         Results
         """
-        return self.refit(np.arange(len(self.design.names)), Report()).with_covariance(cov_type, cov_kwds)
+        return self.refit(np.arange(len(self.design.names)), Report()).with_covariance(
+            cov_type, cov_kwds
+        )
 
     @serial_blas()
     def fit_regularized(
@@ -311,7 +337,9 @@ class Model(LikelihoodModel):
         Results
         """
         if profile_scale:
-            raise ValueError("profile_scale can only be False: the objective does not involve the scale.")
+            raise ValueError(
+                "profile_scale can only be False: the objective does not involve the scale."
+            )
         options = PenaltyOptions(method=method, L1_wt=L1_wt, **penalty)
         options.check_refit(refit)
         if not np.isscalar(alpha):
@@ -331,12 +359,19 @@ class Model(LikelihoodModel):
         if isinstance(params, pd.Series | pd.DataFrame) and params.index.inferred_type == "string":
             params = params.reindex(self.exog_names, fill_value=0.0)
         values = np.asarray(params, dtype=float)
-        if values.size != len(self.exog_names) * self.family.outputs or not np.isfinite(values).all():
-            raise ValueError(f"start_params needs a finite value for each of the {len(self.exog_names)} columns.")
+        if (
+            values.size != len(self.exog_names) * self.family.outputs
+            or not np.isfinite(values).all()
+        ):
+            raise ValueError(
+                f"start_params needs a finite value for each of the {len(self.exog_names)} columns."
+            )
         return self.design.unarrange(values.reshape(len(self.exog_names), -1))
 
     @serial_blas()
-    def fit_path(self, method: str = "elastic_net", L1_wt: float = 1.0, alphas: Any = None, **penalty: Any) -> PathResults:
+    def fit_path(
+        self, method: str = "elastic_net", L1_wt: float = 1.0, alphas: Any = None, **penalty: Any
+    ) -> PathResults:
         """Fit a penalty at many alphas.
 
         Parameters
@@ -354,7 +389,9 @@ class Model(LikelihoodModel):
         path = solver.path(solver.grid() if alphas is None else read_alphas(alphas))
         results = PathResults.of(self.design, solver, path)
         if not results.converged:
-            Report().warn(f"The path did not converge: its residual reaches {path.residuals.max():.1e}.")
+            Report().warn(
+                f"The path did not converge: its residual reaches {path.residuals.max():.1e}."
+            )
         return results
 
     def _solver(self, options: PenaltyOptions) -> PenalizedSolver:
@@ -370,11 +407,24 @@ class Model(LikelihoodModel):
         smaller = self.select(columns)
         return self.results(smaller, estimates.unpenalized(smaller.dataset), report)
 
-    def penalized(self, solver: PenalizedSolver, alpha: float, start: Array | None, refit: bool, report: Report) -> Results:
+    def penalized(
+        self,
+        solver: PenalizedSolver,
+        alpha: float,
+        start: Array | None,
+        refit: bool,
+        report: Report,
+    ) -> Results:
         """The results of a penalized fit at one alpha, or of the refit of its support."""
         penalty, problem, path = solver.penalty, solver.problem, solver.solve(alpha, start)
-        report.title = ", ".join(filter(None, [penalty.title, report.title.lower(), "refitted" * refit]))
-        report.attributes |= {"alpha": float(alpha), "L1_wt": penalty.L1_wt, "method": penalty.method}
+        report.title = ", ".join(
+            filter(None, [penalty.title, report.title.lower(), "refitted" * refit])
+        )
+        report.attributes |= {
+            "alpha": float(alpha),
+            "L1_wt": penalty.L1_wt,
+            "method": penalty.method,
+        }
         report.facts["alpha"] = f"{alpha:.5g}"
         if 0 < penalty.L1_wt < 1:
             report.facts["L1_wt"] = f"{penalty.L1_wt:g}"
@@ -383,7 +433,9 @@ class Model(LikelihoodModel):
             return self.refit(path.columns[supports_of(solver, path)[0]][skip:] - skip, report)
         coef, family = path.full(0, problem.width), path.families[0]
         df = effective_df(solver, alpha, coef, family)
-        estimate = estimates.shrunken(self.dataset, family, problem.restored(coef), df, path.residuals[0])
+        estimate = estimates.shrunken(
+            self.dataset, family, problem.restored(coef), df, path.residuals[0]
+        )
         return self.results(self, estimate, report)
 
     def results(self, fitted: "Model", estimate: Estimate, report: Report) -> Results:
@@ -392,9 +444,18 @@ class Model(LikelihoodModel):
         llnull, null_loss = estimates.null_loglike(self.dataset, estimate.spans_constant)
         response = _digest(self.endog.astype(float), obs.frequency)
         sizes = (obs.nobs, self.family.sample_size(obs), llnull, 2 * null_loss)
-        context = Context(self.design.labels, self.design.term_names, *sizes, response, len(rows.given), _digest(rows.positions))
+        context = Context(
+            self.design.labels,
+            self.design.term_names,
+            *sizes,
+            response,
+            len(rows.given),
+            _digest(rows.positions),
+        )
         if not estimate.converged:
-            report.warn(f"The fit did not converge: its optimality residual is {estimate.residual:.1e}.")
+            report.warn(
+                f"The fit did not converge: its optimality residual is {estimate.residual:.1e}."
+            )
         self._add_to_report(fitted, estimate, report)
         return self.results_class(fitted, estimate, context, report)
 
@@ -403,14 +464,18 @@ class Model(LikelihoodModel):
 
     # The twin in statsmodels
 
-    def twin(self, results: Results, rows: Array) -> tuple[Any, Array, dict[str, Any], dict[str, Any]]:
+    def twin(
+        self, results: Results, rows: Array
+    ) -> tuple[Any, Array, dict[str, Any], dict[str, Any]]:
         """statsmodels' class, its response, its other arguments and the options of its fit."""
         raise ValueError(f"statsmodels has no twin of {type(self).__name__}.")
 
     def twin_rows(self) -> Array:
         """The twin's rows. Whole frequencies become repeated rows."""
         frequency = self.dataset.obs.frequency
-        whole = (frequency == np.round(frequency)).all() and frequency.sum() <= max(10**7, len(frequency))
+        whole = (frequency == np.round(frequency)).all() and frequency.sum() <= max(
+            10**7, len(frequency)
+        )
         return np.repeat(np.arange(len(frequency)), frequency.astype(int) if whole else 1)
 
     def robust_options(self, cov_type: str, cov_kwds: dict[str, Any], rows: int) -> dict[str, Any]:

@@ -32,7 +32,9 @@ class _Regression(Model):
 
     def _need_unweighted(self, rows: Array) -> None:
         if not self._unweighted(rows):
-            raise ValueError(f"statsmodels' {type(self).__name__} takes no such weights, so there is no twin.")
+            raise ValueError(
+                f"statsmodels' {type(self).__name__} takes no such weights, so there is no twin."
+            )
 
     def _offset(self, rows: Array) -> dict[str, Any]:
         offset = self.dataset.obs.offset
@@ -44,7 +46,11 @@ class _Regression(Model):
 
     def twin(self, results: Results, rows: Array) -> _Twin:
         sm, obs = _statsmodels(), self.dataset.obs
-        family = results.family.statsmodels() if isinstance(results.family, glm.Exponential) else sm.families.Gaussian()
+        family = (
+            results.family.statsmodels()
+            if isinstance(results.family, glm.Exponential)
+            else sm.families.Gaussian()
+        )
         arguments = {"family": family, **self._offset(rows)}
         endog, trials = obs.y[0, rows], obs.extra.get("trials", np.ones(len(obs.offset)))[rows]
         if "trials" in obs.extra:
@@ -77,7 +83,11 @@ class OLS(_Regression):
         if len(rows) != obs.nobs:
             return super().twin(results, rows)
         endog = (obs.y[0] - obs.offset)[rows]
-        return (sm.OLS, endog, {}, {}) if self._unweighted(rows) else (sm.WLS, endog, {"weights": obs.precision[rows]}, {})
+        return (
+            (sm.OLS, endog, {}, {})
+            if self._unweighted(rows)
+            else (sm.WLS, endog, {"weights": obs.precision[rows]}, {})
+        )
 
 
 class GLM(_Regression):
@@ -109,7 +119,12 @@ class Logit(_Regression):
     def twin(self, results: Results, rows: Array) -> _Twin:
         if not self._unweighted(rows) or self.family.labels(self.dataset.obs) is None:
             return super().twin(results, rows)
-        return _statsmodels().Logit, self.endog[rows], self._offset(rows), {**self._start(results), "disp": 0}
+        return (
+            _statsmodels().Logit,
+            self.endog[rows],
+            self._offset(rows),
+            {**self._start(results), "disp": 0},
+        )
 
 
 class Poisson(_Regression):
@@ -123,7 +138,12 @@ class Poisson(_Regression):
     def twin(self, results: Results, rows: Array) -> _Twin:
         if not self._unweighted(rows):
             return super().twin(results, rows)
-        return _statsmodels().Poisson, self.endog[rows], self._offset(rows), {**self._start(results), "disp": 0}
+        return (
+            _statsmodels().Poisson,
+            self.endog[rows],
+            self._offset(rows),
+            {**self._start(results), "disp": 0},
+        )
 
 
 class NegativeBinomial(Poisson):
@@ -139,7 +159,12 @@ class NegativeBinomial(Poisson):
     def twin(self, results: Results, rows: Array) -> _Twin:
         self._need_unweighted(rows)
         kind, endog, arguments, options = super().twin(results, rows)
-        return _statsmodels().NegativeBinomial if results.dispersion else kind, endog, arguments, options
+        return (
+            _statsmodels().NegativeBinomial if results.dispersion else kind,
+            endog,
+            arguments,
+            options,
+        )
 
 
 class MNLogit(_Regression):
@@ -193,7 +218,12 @@ class PHReg(_Regression):
         if np.isfinite(obs.extra["entry"]).all():
             # statsmodels counts a row as at risk at its entry time; R and this package do not.
             arguments["entry"] = np.nextafter(obs.extra["entry"], np.inf)
-        return _statsmodels().PHReg, obs.extra["time"], arguments | self._offset(rows), self._start(results)
+        return (
+            _statsmodels().PHReg,
+            obs.extra["time"],
+            arguments | self._offset(rows),
+            self._start(results),
+        )
 
     def robust_options(self, cov_type: str, cov_kwds: dict[str, Any], rows: int) -> dict[str, Any]:
         check_choice("A Cox model's cov_type", cov_type, ("HC0", "cluster"))

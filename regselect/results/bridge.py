@@ -14,13 +14,19 @@ def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
     """Refit in statsmodels, from the formula where there is one."""
     results._need_data()
     if results.shrunken or results.separated:
-        reason = "is shrunken; pass refit=True" if results.shrunken else "is separated, and has no maximum"
+        reason = (
+            "is shrunken; pass refit=True"
+            if results.shrunken
+            else "is separated, and has no maximum"
+        )
         raise ValueError(f"There is no statsmodels twin: this fit {reason}.")
     model, design = results.model, results.design
     rows = model.twin_rows()
     kind, endog, arguments, options = model.twin(results, rows)
     if "groups" in cov_kwds:
-        cov_kwds = cov_kwds | {"groups": pd.factorize(model.column(cov_kwds["groups"], "groups"))[0][rows]}
+        cov_kwds = cov_kwds | {
+            "groups": pd.factorize(model.column(cov_kwds["groups"], "groups"))[0][rows]
+        }
     if cov_type != "nonrobust":
         options |= model.robust_options(cov_type, cov_kwds, len(rows))
     index, name = design.rows.index[rows], design.response
@@ -30,21 +36,37 @@ def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
         frame = design.frame().iloc[rows].assign(**{name: endog})
         formula = f"{name} ~ {design.right_side()}"
         environment = patsy_environment(design.encoder.expressions.values())
-        return kind.from_formula(formula, frame, eval_env=environment, **arguments).fit(**options)
+        with warnings.catch_warnings():  # statsmodels 0.14 takes no other form of environment.
+            warnings.filterwarnings("ignore", "EvalEnvironment is deprecated")
+            return kind.from_formula(formula, frame, eval_env=environment, **arguments).fit(
+                **options
+            )
     exog = pd.DataFrame(design.with_constant(design.exog)[rows], index=index, columns=design.labels)
-    exog = exog.drop(columns=[design.names[j - bool(design.intercept)] for j in results.estimate.aliased])
-    endog = pd.Series(endog, index=index, name=name) if endog.ndim == 1 else pd.DataFrame(endog, index=index)
+    exog = exog.drop(
+        columns=[design.names[j - bool(design.intercept)] for j in results.estimate.aliased]
+    )
+    endog = (
+        pd.Series(endog, index=index, name=name)
+        if endog.ndim == 1
+        else pd.DataFrame(endog, index=index)
+    )
     return kind(endog, exog, **arguments).fit(**options)
 
 
-def robust_covariance(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+def robust_covariance(
+    results: Any, cov_type: str, cov_kwds: dict[str, Any]
+) -> tuple[Array, dict[str, Any]]:
     """statsmodels' covariance in the order of ``Estimate.cov``, and attributes that go with it."""
     if "groups" in cov_kwds:
-        cov_kwds = cov_kwds | {"groups": results.model.column(cov_kwds["groups"], "groups").to_numpy()}
+        cov_kwds = cov_kwds | {
+            "groups": results.model.column(cov_kwds["groups"], "groups").to_numpy()
+        }
     fitted = twin(results, cov_type, cov_kwds)
     estimate, intercept = results.estimate, results.design.intercept
     free = len(results.family.free_outputs)
-    order = results.design.arrange(np.arange(len(estimate.coef) * free, dtype=float).reshape(-1, free), 0)
+    order = results.design.arrange(
+        np.arange(len(estimate.coef) * free, dtype=float).reshape(-1, free), 0
+    )
     order = np.concatenate([order.T.ravel(), np.arange(order.size, len(estimate.cov))]).astype(int)
     order = order[~np.isnan(estimate.cov.diagonal()[order])]
     units = np.where((order < free) & bool(intercept), intercept.value if intercept else 1.0, 1.0)
@@ -53,5 +75,7 @@ def robust_covariance(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> 
     attributes = {"cov_type": cov_type, "cov_kwds": cov_kwds}
     attributes["df_resid_inference"] = getattr(fitted, "df_resid_inference", results.df_resid)
     with warnings.catch_warnings(action="ignore"):
-        attributes["robust_f"] = tuple(float(getattr(fitted, name, np.nan)) for name in ("fvalue", "f_pvalue"))
+        attributes["robust_f"] = tuple(
+            float(getattr(fitted, name, np.nan)) for name in ("fvalue", "f_pvalue")
+        )
     return cov, attributes

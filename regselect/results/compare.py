@@ -22,7 +22,9 @@ def by_name(items: Mapping[Any, Any] | Iterable[Any], describe: Any) -> dict[Any
     return named
 
 
-def compare(results: Mapping[Any, Results] | Iterable[Results], criterion: str = "aic") -> pd.DataFrame:
+def compare(
+    results: Mapping[Any, Results] | Iterable[Results], criterion: str = "aic"
+) -> pd.DataFrame:
     """Rank fitted models by information criteria.
 
     Parameters
@@ -47,7 +49,9 @@ def compare(results: Mapping[Any, Results] | Iterable[Results], criterion: str =
         _check_comparable(first, fit, f"{first_name!r} and {name!r}")
     figures = ("df_model", "llf", "aic", "aicc", "bic")
     rows = [[len(fit.selected), *(getattr(fit, k) for k in figures)] for fit in named.values()]
-    table = pd.DataFrame(rows, index=pd.Index(named, name="model", tupleize_cols=False), columns=["size", *figures])
+    table = pd.DataFrame(
+        rows, index=pd.Index(named, name="model", tupleize_cols=False), columns=["size", *figures]
+    )
     for name in figures[2:]:
         table[f"delta_{name}"] = table[name] - table[name].min()
     table["weight"] = special.softmax(-np.asarray(table["delta_aic"]) / 2)
@@ -56,7 +60,9 @@ def compare(results: Mapping[Any, Results] | Iterable[Results], criterion: str =
 
 def _check_comparable(first: Results, second: Results, both: str) -> None:
     one, other = first.context, second.context
-    if one.nobs != other.nobs or (one.rows_given == other.rows_given and one.rows_digest != other.rows_digest):
+    if one.nobs != other.nobs or (
+        one.rows_given == other.rows_given and one.rows_digest != other.rows_digest
+    ):
         raise ValueError(
             f"{both} were fitted to different rows ({one.nobs:g} and {other.nobs:g} observations). "
             "Drop the incomplete rows first, so that all models use the same ones."

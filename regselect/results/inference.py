@@ -24,12 +24,12 @@ def critical_value(alpha: float, df: float | None) -> float:
 
 
 def two_sided(statistic: Any, df: float | None) -> Array:
-    return 2 * (stats.norm.sf(np.abs(statistic)) if df is None else stats.t.sf(np.abs(statistic), df))
+    return 2 * (
+        stats.norm.sf(np.abs(statistic)) if df is None else stats.t.sf(np.abs(statistic), df)
+    )
 
 
-def contrast(
-    hypothesis: Any, params: pd.Series, cov: Array
-) -> tuple[Array, Array, Array]:
+def contrast(hypothesis: Any, params: pd.Series, cov: Array) -> tuple[Array, Array, Array]:
     """The estimates of some linear combinations, their values under the hypothesis, and their covariance."""
     names = ["_".join(map(str, key)) if isinstance(key, tuple) else key for key in params.index]
     matrix, values = linear_constraint(hypothesis, names)
@@ -43,7 +43,13 @@ def t_test(hypothesis: Any, params: pd.Series, cov: Array, df: float | None) -> 
     effect, values, covariance = contrast(hypothesis, params, cov)
     sd = np.sqrt(covariance.diagonal())
     if df is None:
-        return ContrastResults(effect=effect, statistic=(effect - values) / sd, sd=sd, df_denom=np.inf, distribution="norm")
+        return ContrastResults(
+            effect=effect,
+            statistic=(effect - values) / sd,
+            sd=sd,
+            df_denom=np.inf,
+            distribution="norm",
+        )
     return ContrastResults(effect=effect, t=(effect - values) / sd, sd=sd, df_denom=df)
 
 
@@ -51,9 +57,18 @@ def wald_test(hypothesis: Any, params: pd.Series, cov: Array, df: float | None) 
     effect, values, covariance = contrast(hypothesis, params, cov)
     sd = np.sqrt(covariance.diagonal())
     correlation, scores = covariance / np.outer(sd, sd), (effect - values) / sd
-    statistic, rank = float(scores @ np.linalg.pinv(correlation) @ scores), np.linalg.matrix_rank(correlation)
+    statistic, rank = (
+        float(scores @ np.linalg.pinv(correlation) @ scores),
+        np.linalg.matrix_rank(correlation),
+    )
     if df is None:
-        return ContrastResults(chi2=statistic, statistic=statistic, df_denom=rank, distribution="chi2", distargs=(rank,))
+        return ContrastResults(
+            chi2=statistic,
+            statistic=statistic,
+            df_denom=rank,
+            distribution="chi2",
+            distargs=(rank,),
+        )
     return ContrastResults(F=statistic / rank, df_num=rank, df_denom=df)
 
 
@@ -87,9 +102,15 @@ class Prediction:
         """Intervals for the mean or, with ``obs``, for a new observation."""
         if obs and self.scale is None:
             raise ValueError("Intervals for a new observation exist for least squares only.")
-        se = np.sqrt(self.se_linear**2 + self.scale) if obs and self.scale is not None else self.se_linear
+        se = (
+            np.sqrt(self.se_linear**2 + self.scale)
+            if obs and self.scale is not None
+            else self.se_linear
+        )
         reach = critical_value(alpha, self.df) * se
-        return np.sort(self.to_mean(np.stack([self.linear - reach, self.linear + reach], axis=-1)), axis=-1)
+        return np.sort(
+            self.to_mean(np.stack([self.linear - reach, self.linear + reach], axis=-1)), axis=-1
+        )
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The means, their standard errors and the intervals."""
@@ -112,10 +133,16 @@ def predict(
     if free == family.outputs:
         se = np.sqrt(np.maximum(((rows @ cov) * rows).sum(axis=1), 0))
         step = 1e-5 * np.maximum(se, 1e-3 * np.abs(eta) + 1e-300)
-        slope = 1.0 if family.quadratic else (family.mean(eta + step) - family.mean(eta - step))[0] / (2 * step[0])
+        slope = (
+            1.0
+            if family.quadratic
+            else (family.mean(eta + step) - family.mean(eta - step))[0] / (2 * step[0])
+        )
         noise = scale if family.quadratic else None
         return Prediction(mean[0], np.abs(slope) * se, eta[0], se, family.mean, df, noise, index)
-    blocks = np.einsum("ia,akbl,ib->ikl", rows, cov.reshape(-1, free, rows.shape[1], free), rows, optimize=True)
+    blocks = np.einsum(
+        "ia,akbl,ib->ikl", rows, cov.reshape(-1, free, rows.shape[1], free), rows, optimize=True
+    )
     p = mean.T
     slopes = (p[:, :, None] * (np.eye(free + 1) - p[:, None, :]))[:, :, 1:]
     se = np.sqrt(np.einsum("ick,ikl,icl->ic", slopes, blocks, slopes))

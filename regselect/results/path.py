@@ -47,9 +47,22 @@ class PathResults(Displayed):
         if family.free_outputs.start:
             intercepts = intercepts - intercepts.mean(axis=1, keepdims=True)
         columns = path.columns[int(problem.intercept) :] - problem.intercept
-        classes = family.classes if len(family.classes) == family.outputs else tuple(range(family.outputs))
+        classes = (
+            family.classes
+            if len(family.classes) == family.outputs
+            else tuple(range(family.outputs))
+        )
         labels = (design.names, design.intercept, classes, columns)
-        return cls(penalty.title, path.alphas, penalty.L1_wt, path.residuals, *labels, slopes, intercepts, problem.scale[columns])
+        return cls(
+            penalty.title,
+            path.alphas,
+            penalty.L1_wt,
+            path.residuals,
+            *labels,
+            slopes,
+            intercepts,
+            problem.scale[columns],
+        )
 
     @property
     def converged(self) -> bool:
@@ -65,21 +78,30 @@ class PathResults(Displayed):
     def params(self) -> pd.DataFrame:
         """A row for each alpha. With several classes, the columns are by class and then name."""
         labels, places = list(self.names), self.columns
-        values = np.zeros((len(self.alphas), len(self.classes), len(labels) + (self.intercept is not None)))
+        values = np.zeros(
+            (len(self.alphas), len(self.classes), len(labels) + (self.intercept is not None))
+        )
         if self.intercept:
             labels.insert(self.intercept.position, self.intercept.name)
             places = places + (places >= self.intercept.position)
             values[:, :, self.intercept.position] = self.intercepts / self.intercept.value
         values[:, :, places] = self.slopes.transpose(0, 2, 1)
-        columns = labels if len(self.classes) == 1 else pd.MultiIndex.from_product([self.classes, labels])
+        columns = (
+            labels if len(self.classes) == 1 else pd.MultiIndex.from_product([self.classes, labels])
+        )
         index = pd.Index(self.alphas, name="alpha")
-        return pd.DataFrame(values.reshape(len(index), -1), index=index, columns=columns, copy=False)
+        return pd.DataFrame(
+            values.reshape(len(index), -1), index=index, columns=columns, copy=False
+        )
 
     def summary(self) -> Summary:
         """The alphas at which columns enter and leave."""
         active, names = self.slopes.any(axis=2), np.array(self.names, dtype=object)[self.columns]
         changes = np.diff(active.astype(int), axis=0, prepend=0)
-        events = [listing((("+" if c > 0 else "-") + name for c, name in zip(row, names) if c), 6) for row in changes]
+        events = [
+            listing((("+" if c > 0 else "-") + name for c, name in zip(row, names) if c), 6)
+            for row in changes
+        ]
         table = pd.DataFrame({"alpha": self.alphas, "size": self.sizes, "change": events})
         notes = [] if self.converged else ["Some of the fits did not converge."]
         return Summary([frame_table(table[changes.any(axis=1)], f"{self.title} path", 40)], notes)

@@ -21,7 +21,9 @@ class Report:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     #: Attributes that are computed when first read. Each function takes a limit in seconds.
-    deferred: dict[str, Callable[[float], Any]] = field(default_factory=dict, metadata={"saved": False})
+    deferred: dict[str, Callable[[float], Any]] = field(
+        default_factory=dict, metadata={"saved": False}
+    )
 
     def get(self, name: str, seconds: float = np.inf) -> Any:
         if name in self.deferred:

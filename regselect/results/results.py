@@ -59,7 +59,9 @@ class Results(Displayed):
         Whether the maximum-likelihood estimate does not exist.
     """
 
-    def __init__(self, model: "Model", estimate: Estimate, context: Context, report: Report) -> None:
+    def __init__(
+        self, model: "Model", estimate: Estimate, context: Context, report: Report
+    ) -> None:
         self.model, self.estimate, self.context, self.report = model, estimate, context, report
         self.design, self.family = model.design, estimate.family
         self.nobs, self.llf, self.llnull = context.nobs, estimate.llf, context.llnull
@@ -200,7 +202,11 @@ class Results(Displayed):
 
     def _fit_facts(self) -> dict[str, Any]:
         """The figures of the summary's right-hand column."""
-        facts = {"Pseudo R-squ.": self.prsquared, "Log-Likelihood": self.llf, "LL-Null": self.llnull}
+        facts = {
+            "Pseudo R-squ.": self.prsquared,
+            "Log-Likelihood": self.llf,
+            "LL-Null": self.llnull,
+        }
         if self.family.likelihood == "conditional":
             facts["Deviance"] = self.deviance
         if self.family.estimates_scale:
@@ -270,7 +276,9 @@ class Results(Displayed):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald intervals at the level ``1 - alpha``."""
-        reach = np.sqrt(self._covariance().diagonal()) * inference.critical_value(alpha, self._df_tests)
+        reach = np.sqrt(self._covariance().diagonal()) * inference.critical_value(
+            alpha, self._df_tests
+        )
         params = self._flat_params
         return pd.DataFrame({0: params - reach, 1: params + reach})
 
@@ -307,7 +315,9 @@ class Results(Displayed):
         if not self.context.has_data:
             raise ValueError("This needs the training rows, which remove_data() has removed.")
 
-    def _new_rows(self, exog: Any, offset: Any, exposure: Any) -> tuple[Matrix, Array, pd.Index | None]:
+    def _new_rows(
+        self, exog: Any, offset: Any, exposure: Any
+    ) -> tuple[Matrix, Array, pd.Index | None]:
         """The selected columns, the offset and the index of new rows, or of the training rows."""
         if exog is None:
             self._need_data()
@@ -323,14 +333,18 @@ class Results(Displayed):
     def _linear(self, matrix: Matrix) -> Array:
         """The linear predictor of the selected columns, by output and row, without the offset."""
         coef = self.estimate.coef
-        return np.asarray(matrix @ coef[self._skip :][self._columns] + coef[: self._skip].sum(axis=0)).T
+        return np.asarray(
+            matrix @ coef[self._skip :][self._columns] + coef[: self._skip].sum(axis=0)
+        ).T
 
     def _labelled(self, values: Array, index: pd.Index | None) -> Any:
         if len(values) == 1:
             return values[0] if index is None else pd.Series(values[0], index=index)
         return values.T if index is None else pd.DataFrame(values.T, index, self.family.classes)
 
-    def predict(self, exog: Any = None, which: str = "mean", *, offset: Any = None, exposure: Any = None) -> Any:
+    def predict(
+        self, exog: Any = None, which: str = "mean", *, offset: Any = None, exposure: Any = None
+    ) -> Any:
         """Predict new rows, or the training rows.
 
         Parameters
@@ -356,20 +370,28 @@ class Results(Displayed):
             unknown = np.isnan(probabilities).any(axis=0)
             labels = labels.astype(object).mask(unknown) if unknown.any() else labels
             return labels.to_numpy() if index is None else labels.set_axis(index)
-        convert = {"mean": self.family.mean, "prob": self.family.probabilities, "linear": self._scores}
+        convert = {
+            "mean": self.family.mean,
+            "prob": self.family.probabilities,
+            "linear": self._scores,
+        }
         return self._labelled(convert[which](eta), index)
 
     def _scores(self, eta: Array) -> Array:
         return eta
 
-    def get_prediction(self, exog: Any = None, *, offset: Any = None, exposure: Any = None) -> inference.Prediction:
+    def get_prediction(
+        self, exog: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> inference.Prediction:
         """Predicted means with standard errors and intervals. The arguments are `predict`'s."""
         self._covariance()
         matrix, total, index = self._new_rows(exog, offset, exposure)
         eta, family = self._linear(matrix) + total, self.family
         matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
         rows = np.hstack([np.ones((len(matrix), self._skip)), matrix])
-        return inference.predict(family, eta, rows, self.estimate.cov, self._df_tests, self.scale, index)
+        return inference.predict(
+            family, eta, rows, self.estimate.cov, self._df_tests, self.scale, index
+        )
 
     # Output
 
@@ -448,7 +470,9 @@ class LeastSquaresResults(Results):
             return np.nan
         if self.cov_type != "nonrobust":
             return float(self.report.attributes["robust_f"][0])
-        return (self.null_deviance - self.ssr) / self.df_model / self.scale if self.scale else np.inf
+        return (
+            (self.null_deviance - self.ssr) / self.df_model / self.scale if self.scale else np.inf
+        )
 
     @property
     def f_pvalue(self) -> float:
@@ -459,5 +483,8 @@ class LeastSquaresResults(Results):
     def _fit_facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj}
         if not self.shrunken and self.df_model:
-            facts |= {"F-statistic": f"{self.fvalue:.4g}", "Prob (F-statistic)": f"{self.f_pvalue:.3g}"}
+            facts |= {
+                "F-statistic": f"{self.fvalue:.4g}",
+                "Prob (F-statistic)": f"{self.f_pvalue:.3g}",
+            }
         return facts | {"Residual SD": np.sqrt(self.scale), "Log-Likelihood": self.llf}

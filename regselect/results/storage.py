@@ -41,7 +41,9 @@ class _Writer:
         self.arrays: list[Any] = []
 
     def write(self, value: Any) -> Any:
-        value = value.item() if isinstance(value, np.generic) and value.dtype.kind in "fiubU" else value
+        value = (
+            value.item() if isinstance(value, np.generic) and value.dtype.kind in "fiubU" else value
+        )
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, list):
@@ -63,7 +65,11 @@ class _Writer:
             value = sparse.csc_array(value)
             return "sparse", [value.data, value.indices, value.indptr, value.shape]
         if CLASSES.get(type(value).__name__) is type(value):
-            names = [field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True)]
+            names = [
+                field.name
+                for field in dataclasses.fields(value)
+                if field.metadata.get("saved", True)
+            ]
             return "record", [type(value).__name__, {name: getattr(value, name) for name in names}]
         if isinstance(value, types.ModuleType):
             return "import", [value.__name__]
@@ -76,13 +82,18 @@ def _import_path(function: Any) -> str:
     module = getattr(function, "__module__", "numpy")
     path = f"{module}:{getattr(function, '__qualname__', getattr(function, '__name__', '<>'))}"
     if "<" in path or module not in sys.modules:
-        raise ValueError(f"The formula uses {function!r}, which cannot be saved. Define it in a module.")
+        raise ValueError(
+            f"The formula uses {function!r}, which cannot be saved. Define it in a module."
+        )
     return path
 
 
 def _split_pandas(value: Any) -> tuple[str, Any]:
     if isinstance(value, pd.MultiIndex):
-        return "multiindex", [[value.get_level_values(k) for k in range(value.nlevels)], list(value.names)]
+        return "multiindex", [
+            [value.get_level_values(k) for k in range(value.nlevels)],
+            list(value.names),
+        ]
     if isinstance(value, pd.RangeIndex):
         return "range", [value.start, value.stop, value.step, value.name]
     if isinstance(value, pd.Index):
@@ -90,7 +101,11 @@ def _split_pandas(value: Any) -> tuple[str, Any]:
     if isinstance(value, pd.Series):
         return "series", [_values(value), value.index, value.name]
     if isinstance(value, pd.DataFrame):
-        return "frame", [[_values(column) for _, column in value.items()], value.index, value.columns]
+        return "frame", [
+            [_values(column) for _, column in value.items()],
+            value.index,
+            value.columns,
+        ]
     if isinstance(value, pd.Categorical):
         return "categorical", [np.asarray(value.codes), value.categories, bool(value.ordered)]
     if isinstance(value, pd.Interval):
@@ -103,7 +118,9 @@ def _split_pandas(value: Any) -> tuple[str, Any]:
         return "date", [value.isoformat()]
     if value is pd.NA or value is pd.NaT:
         return "missing", []
-    raise ValueError(f"The results hold a {type(value).__name__}, {value!r}, which cannot be saved.")
+    raise ValueError(
+        f"The results hold a {type(value).__name__}, {value!r}, which cannot be saved."
+    )
 
 
 def _values(column: Any) -> Any:
@@ -131,7 +148,9 @@ _READERS: dict[str, Callable[..., Any]] = {
     "categorical": pd.Categorical.from_codes,
     "interval": pd.Interval,
     "period": pd.Period,
-    "timestamp": lambda text, zone: pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text),
+    "timestamp": lambda text, zone: (
+        pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
+    ),
     "date": date.fromisoformat,
     "missing": lambda: None,
 }
@@ -152,7 +171,14 @@ def to_bytes(results: Any) -> bytes:
     results.report.settle()
     model, writer, buffer = results.model, _Writer(), io.BytesIO()
     known = next(kind for kind in type(model).__mro__ if CLASSES.get(kind.__name__) is kind)
-    parts = [model.design, model.family, model.dataset.obs, results.estimate, results.context, results.report]
+    parts = [
+        model.design,
+        model.family,
+        model.dataset.obs,
+        results.estimate,
+        results.context,
+        results.report,
+    ]
     document = {"version": FORMAT_VERSION, "model": known.__name__, "parts": writer.write(parts)}
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("regselect.json", json.dumps(document), zipfile.ZIP_DEFLATED)
@@ -173,8 +199,18 @@ def from_bytes(data: bytes) -> Any:
             design, family, obs, *rest = _read(document["parts"], archive)
             model = CLASSES[document["model"]].assemble(design, family, obs)
             return model.results_class(model, *rest)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"The file is damaged, or is not a saved regselect result ({error}).") from error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ) as error:
+        raise ValueError(
+            f"The file is damaged, or is not a saved regselect result ({error})."
+        ) from error
     raise ValueError(
         f"The file has the newer format {version}, and this release reads up to "
         f"{FORMAT_VERSION}. Upgrade regselect."

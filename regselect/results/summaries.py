@@ -27,7 +27,9 @@ def header(results: Any) -> Table:
     }
     right = results._fit_facts() | {"AIC": results.aic, "BIC": results.bic}
     right["Effective Df" if results.shrunken else "Df Model"] = f"{results.df_model:.5g}"
-    right["Df Residuals"] = f"{results.df_resid:.8g}" if not results.shrunken else f"{results.df_resid:.1f}"
+    right["Df Residuals"] = (
+        f"{results.df_resid:.8g}" if not results.shrunken else f"{results.df_resid:.1f}"
+    )
     if not results.shrunken:
         left["Covariance Type"] = results.cov_type
     if not results.converged:
@@ -38,12 +40,18 @@ def header(results: Any) -> Table:
 def _coefficients(results: Any, alpha: float) -> list[Table]:
     survival = results.family.likelihood == "partial"
     if results.shrunken:
-        frame = pd.DataFrame(results.params).set_axis(["coef"], axis=1) if results.params.ndim == 1 else results.params
+        frame = (
+            pd.DataFrame(results.params).set_axis(["coef"], axis=1)
+            if results.params.ndim == 1
+            else results.params
+        )
         frame = frame[frame.to_numpy().any(axis=1)]
         return [frame_table(frame.assign(HR=np.exp(frame["coef"])) if survival else frame)]
     flat = [np.asarray(figure).ravel(order="F") for figure in (results.bse, results.pvalues)]
     letter = "t" if results.use_t else "z"
-    frame = coefficient_frame(results._flat_params, flat[0], flat[1], results.conf_int(alpha), alpha, letter)
+    frame = coefficient_frame(
+        results._flat_params, flat[0], flat[1], results.conf_int(alpha), alpha, letter
+    )
     if survival:
         with np.errstate(over="ignore"):
             frame.insert(1, "HR", np.exp(frame["coef"]))
@@ -51,7 +59,10 @@ def _coefficients(results: Any, alpha: float) -> list[Table]:
     if frame.index.nlevels == 1:
         return [frame_table(frame, most=len(frame))]
     name = results.design.response
-    return [frame_table(frame.loc[k].rename_axis(f"{name}={k}"), most=len(frame)) for k in results.params]
+    return [
+        frame_table(frame.loc[k].rename_axis(f"{name}={k}"), most=len(frame))
+        for k in results.params
+    ]
 
 
 def notes(results: Any) -> list[str]:
@@ -67,11 +78,17 @@ def notes(results: Any) -> list[str]:
     if dropped := [term for term in results.context.terms if term not in chosen]:
         said.append(f"Not selected: {listing(dropped)}.")
     if results.shrunken and not family.learns_rule:
-        said.append("The coefficients are shrunken, and so have no standard errors. Zeros are not shown.")
+        said.append(
+            "The coefficients are shrunken, and so have no standard errors. Zeros are not shown."
+        )
     elif results.report.title and not family.learns_rule:
-        said.append("The p-values and intervals take the model as given. They do not allow for its selection, and so overstate the evidence.")
+        said.append(
+            "The p-values and intervals take the model as given. They do not allow for its selection, and so overstate the evidence."
+        )
     if estimate.aliased:
-        said.append(f"Aliased with earlier columns, and set to zero: {listing(names[j] for j in estimate.aliased)}.")
+        said.append(
+            f"Aliased with earlier columns, and set to zero: {listing(names[j] for j in estimate.aliased)}."
+        )
     if estimate.separated:
         remedy = "Firth's estimates" if family.has_firth else "from a weak ridge"
         said.append(

@@ -22,7 +22,9 @@ class SurvivalResults(Results):
     def _fit_facts(self) -> dict[str, Any]:
         return {"No. Events": f"{self.context.sample_size:g}", **super()._fit_facts()}
 
-    def predict_survival(self, exog: Any = None, times: Any = None, *, strata: Any = None, offset: Any = None) -> pd.DataFrame:
+    def predict_survival(
+        self, exog: Any = None, times: Any = None, *, strata: Any = None, offset: Any = None
+    ) -> pd.DataFrame:
         """The probability of surviving past each time.
 
         Parameters
@@ -49,8 +51,15 @@ class SurvivalResults(Results):
             found, levels = pd.factorize(frames.tidy(labels))
             codes = frames.recode(found, levels.tolist(), list(self.family.strata), "strata")
         curves = self.report.attributes["baseline"]
-        times = np.unique(np.concatenate([c[0] for c in curves])) if times is None else np.atleast_1d(times)
-        hazards = [np.append(-np.inf, logs)[np.searchsorted(at, times, side="right")] for at, logs in curves]
+        times = (
+            np.unique(np.concatenate([c[0] for c in curves]))
+            if times is None
+            else np.atleast_1d(times)
+        )
+        hazards = [
+            np.append(-np.inf, logs)[np.searchsorted(at, times, side="right")]
+            for at, logs in curves
+        ]
         hazards.append(np.full(len(times), np.nan))  # for a missing stratum
         with np.errstate(over="ignore"):
             survival = np.exp(-np.exp(np.array(hazards)[codes] + eta[:, None]))

@@ -43,7 +43,9 @@ def number(value: Any, digits: int = 4) -> str:
 class Table(SimpleTable):
     """A table of text, which each format escapes in its own way."""
 
-    def __init__(self, rows: list[list[str]], header: list[str], aligns: str, title: str = "") -> None:
+    def __init__(
+        self, rows: list[list[str]], header: list[str], aligns: str, title: str = ""
+    ) -> None:
         self.rows, self.header, self.aligns = rows, header, aligns
         super().__init__(rows, header or None, title=title)
 
@@ -59,11 +61,15 @@ class Table(SimpleTable):
         if spare < 0 and self.aligns[-1] == "l":
             widths[-1] = max(widths[-1] + spare, 20)
             rows = [wrapped for row in rows for wrapped in _wrap_last(row, widths[-1])]
-        roomy = [j for j, align in enumerate(self.aligns) if align == "r" and self.aligns[-1] == "r"]
+        roomy = [
+            j for j, align in enumerate(self.aligns) if align == "r" and self.aligns[-1] == "r"
+        ]
         for k in range(max(spare, 0) if roomy else 0):
             widths[roomy[k % len(roomy)]] += 1
         pads = [str.ljust if align == "l" else str.rjust for align in self.aligns]
-        lines = ["  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths)).rstrip() for row in rows]
+        lines = [
+            "  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths)).rstrip() for row in rows
+        ]
         width = max(WIDTH, *map(len, lines))
         lines[1:1] = ["-" * width] if self.header else []
         title = [self.title.center(width).rstrip()] if self.title else []
@@ -72,13 +78,18 @@ class Table(SimpleTable):
     def as_html(self, **formats: Any) -> str:
         def line(row: list[str], tag: str) -> str:
             sides = ("left" if align == "l" else "right" for align in self.aligns)
-            cells = (f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>' for c, s in zip(row, sides))
+            cells = (
+                f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>'
+                for c, s in zip(row, sides)
+            )
             return f"<tr>{''.join(cells)}</tr>"
 
         parts = ['<table class="simpletable tex2jax_ignore mathjax_ignore">']
         parts += [f"<caption>{html.escape(self.title)}</caption>"] if self.title else []
         parts += [f"<thead>{line(self.header, 'th')}</thead>"] if self.header else []
-        return "\n".join([*parts, "<tbody>", *(line(row, "td") for row in self.rows), "</tbody></table>"])
+        return "\n".join(
+            [*parts, "<tbody>", *(line(row, "td") for row in self.rows), "</tbody></table>"]
+        )
 
     def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
         def line(row: list[str]) -> str:
@@ -92,19 +103,28 @@ class Table(SimpleTable):
 
 
 def _wrap_last(row: list[str], width: int) -> list[list[str]]:
-    first, *rest = textwrap.wrap(row[-1], width, break_long_words=False, break_on_hyphens=False) or [""]
+    first, *rest = textwrap.wrap(
+        row[-1], width, break_long_words=False, break_on_hyphens=False
+    ) or [""]
     return [[*row[:-1], first], *([""] * (len(row) - 1) + [line] for line in rest)]
 
 
 def facts_table(title: str, left: Mapping[str, Any], right: Mapping[str, Any]) -> Table:
     """Two columns of labelled figures."""
-    sides = [[[f"{key}:", number(value, 3)] for key, value in side.items()] for side in (left, right)]
+    sides = [
+        [[f"{key}:", number(value, 3)] for key, value in side.items()] for side in (left, right)
+    ]
     return Table([a + b for a, b in zip_longest(*sides, fillvalue=["", ""])], [], "lrlr", title)
 
 
 def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> Table:
     """A frame as a table. Numbers are set right, and text left."""
-    columns = [[": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in frame.index[:most]]]
+    columns = [
+        [
+            ": ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+            for key in frame.index[:most]
+        ]
+    ]
     for name, column in frame.items():
         values = column.to_numpy()[:most].tolist()
         is_p = str(name).startswith("P>")
@@ -113,7 +133,12 @@ def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> T
     if len(frame) > most:
         rows.append([f"({len(frame) - most} more)"] + [""] * frame.shape[1])
     aligns = "l" + "".join("r" if dtype.kind in "fiu" else "l" for dtype in frame.dtypes)
-    return Table(rows or [["(none)"] + [""] * frame.shape[1]], [str(frame.index.name or ""), *map(str, frame.columns)], aligns, title)
+    return Table(
+        rows or [["(none)"] + [""] * frame.shape[1]],
+        [str(frame.index.name or ""), *map(str, frame.columns)],
+        aligns,
+        title,
+    )
 
 
 class Summary(summary.Summary):
@@ -164,6 +189,8 @@ def coefficient_frame(
 ) -> pd.DataFrame:
     """The usual table of estimates, with statsmodels' headings."""
     with np.errstate(all="ignore"):
-        figures = np.column_stack([params, bse, np.asarray(params) / np.asarray(bse), pvalues, intervals])
+        figures = np.column_stack(
+            [params, bse, np.asarray(params) / np.asarray(bse), pvalues, intervals]
+        )
     names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     return pd.DataFrame(figures, index=params.index, columns=names)

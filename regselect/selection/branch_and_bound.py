@@ -34,7 +34,9 @@ def search(scorer: Scorer, board: Leaderboard, seconds: float) -> bool:
     """Fill the board with the best subsets. Says whether they are proved to be the best."""
     deadline = time.monotonic() + seconds
     _seed(scorer, board, deadline)
-    explorer = (CompiledExplorer if _suits_cross_products(scorer, board) else Explorer)(scorer, board)
+    explorer = (CompiledExplorer if _suits_cross_products(scorer, board) else Explorer)(
+        scorer, board
+    )
     stack = [Open(np.where(scorer.space.forced, KEPT, FREE).astype(np.int8))]
     changed, busy, whole = threading.Condition(), [0], stack[0].share
     style = "{desc}: {percentage:3.0f}% of subsets ruled out|{bar}| {elapsed}"
@@ -70,7 +72,9 @@ def _seed(scorer: Scorer, board: Leaderboard, deadline: float) -> None:
     thorough = scorer.exact_neighbours
     while (units := space.addable(fit.subset)).size and fit.rank < board.ranks[-1]:
         enough = np.count_nonzero(fit.subset) >= space.min_size
-        if enough and (worse > 1 or time.monotonic() > deadline or not thorough and np.isinf(deadline)):
+        if enough and (
+            worse > 1 or time.monotonic() > deadline or (not thorough and np.isinf(deadline))
+        ):
             break
         llf, ranks = scorer.neighbours(fit, units, adding=True)
         order = np.argsort(criterion.cost(llf, criterion.yardstick.df(ranks)), kind="stable")
@@ -86,7 +90,9 @@ def _seed(scorer: Scorer, board: Leaderboard, deadline: float) -> None:
         improved = cost < best or board.per_size or board.per_rank
         best, worse = min(cost, best), 0 if improved else worse + 1
     found, llfs, all_ranks = zip(*offers)
-    board.offer([s for part in found for s in part], np.concatenate(llfs), np.concatenate(all_ranks))
+    board.offer(
+        [s for part in found for s in part], np.concatenate(llfs), np.concatenate(all_ranks)
+    )
 
 
 def _suits_cross_products(scorer: Scorer, board: Leaderboard) -> bool:
@@ -187,13 +193,19 @@ class CompiledExplorer:
             ceilings = stick.ssr(board.needed) / self.total + self.margin
         ceilings[board.needed == np.inf] = -np.inf
         seen, best = np.zeros(ceilings.shape, np.int64), np.empty((*ceilings.shape, board.places))
-        limits = subsets.Search(space.needs, ceilings, self.margin, self.scorer.geometry[0], seen, best)
-        found, fits, pending = subsets.explore(self.gram, space.unit_of, node.status, limits, self.budget)
+        limits = subsets.Search(
+            space.needs, ceilings, self.margin, self.scorer.geometry[0], seen, best
+        )
+        found, fits, pending = subsets.explore(
+            self.gram, space.unit_of, node.status, limits, self.budget
+        )
         self.budget = min(self.budget * 2, 1e8) if len(pending) else self.budget
         chosen, ranks = found == KEPT, fits[:, 1].astype(int)
         still = fits[:, 0] <= ceilings[chosen.sum(axis=1), ranks]
         if still.any():
             rss = np.maximum(fits[still, 0], 1e-16) * self.total
             with self.lock:
-                board.offer(chosen[still], stick.unit_llf - stick.nobs / 2 * np.log(rss), ranks[still])
+                board.offer(
+                    chosen[still], stick.unit_llf - stick.nobs / 2 * np.log(rss), ranks[still]
+                )
         return [Open(status) for status in pending]

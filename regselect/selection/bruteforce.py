@@ -84,7 +84,9 @@ class Bruteforce(Selector):
         object.__setattr__(self, "keep", as_tuple(self.keep))
 
     def _select(self, model: Model) -> Results:
-        space = TermSpace.of(model.design, self.by, self.hierarchy, self.keep, self.min_size, self.max_size)
+        space = TermSpace.of(
+            model.design, self.by, self.hierarchy, self.keep, self.min_size, self.max_size
+        )
         self._check_size(space, model.nobs)
         scorer = make_scorer(model.dataset, space)
         if self.max_size is None and scorer.saturated:
@@ -116,7 +118,9 @@ class Bruteforce(Selector):
     def _check_size(self, space: TermSpace, nobs: float) -> None:
         count = int((~space.forced).sum())
         if len(space.unit_of) > MAX_COLUMNS:
-            raise ValueError(f"Bruteforce takes at most {MAX_COLUMNS:,} columns. Screen them first.")
+            raise ValueError(
+                f"Bruteforce takes at most {MAX_COLUMNS:,} columns. Screen them first."
+            )
         if count <= MAX_UNITS or self.time_limit is not None:
             return
         if self.max_size is None and count >= nobs:
@@ -132,10 +136,14 @@ class Bruteforce(Selector):
     ) -> tuple[list[Entry], bool]:
         """The best subsets, scored again with the accuracy of QR, and whether they are proved."""
         board = Leaderboard(criterion, scorer.space, 1 if per_size else self.top, per_size)
-        exact = search(scorer, board, seconds if self.time_limit is None else min(seconds, self.time_limit))
+        exact = search(
+            scorer, board, seconds if self.time_limit is None else min(seconds, self.time_limit)
+        )
         fits = board.entries()
         if not fits:
-            raise ValueError(f"No candidate has a finite {criterion.title}: there are too few rows.")
+            raise ValueError(
+                f"No candidate has a finite {criterion.title}: there are too few rows."
+            )
         fits = [scorer.fit(entry.subset) for entry in fits] if scorer.exact_neighbours else fits
         llf, ranks = np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
         order = ranked(entries_of(criterion, [fit.subset for fit in fits], llf, ranks))

@@ -77,7 +77,9 @@ class Folds:
                 splits += _by_label(labels[units], self.k)
             else:
                 wanted = np.clip(round(self.test_size * count), 1, count - 1)
-                labels[order] = np.diff((np.arange(count + 1) * wanted + generator.integers(count)) // count)
+                labels[order] = np.diff(
+                    (np.arange(count + 1) * wanted + generator.integers(count)) // count
+                )
                 splits.append(_by_label(labels[units], 2)[1])
         return splits
 

@@ -19,18 +19,24 @@ def first_grid(solver: PenalizedSolver, with_zero: bool) -> Array:
     return np.append(grid, 0.0) if with_zero else grid
 
 
-def more_alphas(solver: PenalizedSolver, alphas: Array, costs: Array, sizes: Array, refit: bool) -> Array:
+def more_alphas(
+    solver: PenalizedSolver, alphas: Array, costs: Array, sizes: Array, refit: bool
+) -> Array:
     """The next stretch of a grid whose best point is at its lower edge, if that could matter."""
     best = lowest(costs)
     positive = alphas[alphas > 0]
     edge, step = len(positive) - 1, positive[-1] / positive[-2]
     if refit:
         # The refit changes only with the support.
-        at_edge = best > edge or sizes[best] == sizes[edge] and costs[edge] <= costs[best]
-        promising = at_edge and sizes[edge] < min(solver.usable.sum() - solver.problem.intercept, solver.problem.nobs / 2)
+        at_edge = best > edge or (sizes[best] == sizes[edge] and costs[edge] <= costs[best])
+        promising = at_edge and sizes[edge] < min(
+            solver.usable.sum() - solver.problem.intercept, solver.problem.nobs / 2
+        )
         promising = promising and (best > edge or sizes[edge] > sizes[max(edge - 40, 0)])
     else:
-        promising = best == edge and costs[edge - 5] - costs[edge] > 1e-7 * abs(costs[0] - costs[edge])
+        promising = best == edge and costs[edge - 5] - costs[edge] > 1e-7 * abs(
+            costs[0] - costs[edge]
+        )
     if not promising or positive[-1] < DEEPEST * positive[0]:
         return np.empty(0)
     count = 8 if min(solver.problem.nobs, solver.problem.width) > LARGE else 25

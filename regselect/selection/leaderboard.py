@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,16 @@ class Entry:
     rounding: float
 
 
-def entries_of(criterion: Criterion, subsets: Iterable[Array], llf: Array, ranks: Array) -> list[Entry]:
+def entries_of(
+    criterion: Criterion, subsets: Iterable[Array], llf: Array, ranks: Array
+) -> list[Entry]:
     df = criterion.yardstick.df(ranks)
-    figures = zip(llf.tolist(), ranks.tolist(), criterion.cost(llf, df).tolist(), criterion.rounding(llf, df).tolist())
+    figures = zip(
+        llf.tolist(),
+        ranks.tolist(),
+        criterion.cost(llf, df).tolist(),
+        criterion.rounding(llf, df).tolist(),
+    )
     return [
         Entry(subset, value, rank, int(np.count_nonzero(subset)), cost, rounding)
         for subset, (value, rank, cost, rounding) in zip(subsets, figures)
@@ -76,7 +82,11 @@ class Leaderboard:
         for key in changed:
             self._trim(key)
         if changed:
-            full = {key: list(c.values())[self.places - 1] for key, c in self.cells.items() if len(c) >= self.places}
+            full = {
+                key: list(c.values())[self.places - 1]
+                for key, c in self.cells.items()
+                if len(c) >= self.places
+            }
             self.needed = self._needed(full)
 
     def _trim(self, key: Hashable) -> None:

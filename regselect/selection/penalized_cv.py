@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regselect._checks import as_tuple, check_choice
+from regselect._checks import check_choice
 from regselect._progress import progress_bar
 from regselect._threads import thread_map
 from regselect._typing import Array
@@ -86,14 +86,18 @@ class PenalizedCV(PenaltyOptions, Selector):
         table = _table(curves, errors)
         report = Report("Cross-validation", "cv", {"cv_table": table, "scoring": run.score.title})
         report.attributes |= {
-            "fold_scores": pd.DataFrame(np.hstack([c.scores for c in curves]).T).rename_axis(columns="fold"),
+            "fold_scores": pd.DataFrame(np.hstack([c.scores for c in curves]).T).rename_axis(
+                columns="fold"
+            ),
             "path": PathResults.of(model.design, curve.solver, curve.path),
             "alpha_min": float(curve.path.alphas[best]),
             "alpha_1se": float(curve.path.alphas[within]),
             "cv_score": float(means[chosen][place]),
         }
         report.facts = {
-            "Tuned by": f"{len(run.splits)}-fold CV, {self.rule}" if run.per_round == len(run.splits) else f"{len(run.splits)} splits, {self.rule}",
+            "Tuned by": f"{len(run.splits)}-fold CV, {self.rule}"
+            if run.per_round == len(run.splits)
+            else f"{len(run.splits)} splits, {self.rule}",
             f"CV {run.score.title}": f"{means[chosen][place]:.5g} (SE {errors[chosen][place]:.3g})",
         }
         if run.unconverged:
@@ -140,19 +144,26 @@ class _Validation:
         solvers = [PenalizedSolver(whole, penalty) for penalty in penalties]
         fewest = min(len(train) for train, _ in self.splits)
         with_zero = options.refit and options.alphas is None and whole.width < fewest
-        grids = [first_grid(s, with_zero) if options.alphas is None else np.array(options.alphas) for s in solvers]
+        grids = [
+            first_grid(s, with_zero) if options.alphas is None else np.array(options.alphas)
+            for s in solvers
+        ]
         curves = self._score(solvers, grids, [None] * len(solvers))
         while options.alphas is None:
             costs = [self.score.sign * curve.mean for curve in curves]
             k = int(np.argmin([np.nan_to_num(cost, nan=np.inf).min() for cost in costs]))
             curve = curves[k]
-            alphas = more_alphas(curve.solver, curve.path.alphas, costs[k], curve.sizes, options.refit)
+            alphas = more_alphas(
+                curve.solver, curve.path.alphas, costs[k], curve.sizes, options.refit
+            )
             if not alphas.size:
                 break
             curves[k] = _joined(curve, self._score([curve.solver], [alphas], [curve])[0])
         return curves
 
-    def _score(self, solvers: list[PenalizedSolver], grids: list[Array], earlier: list[Any]) -> list[_Curve]:
+    def _score(
+        self, solvers: list[PenalizedSolver], grids: list[Array], earlier: list[Any]
+    ) -> list[_Curve]:
         def run(fold: int) -> list[tuple[Path, Array]]:
             if fold < 0:
                 outcome = [self._whole(*job) for job in zip(solvers, grids, earlier)]
@@ -173,11 +184,15 @@ class _Validation:
         for k, (solver, (path, sizes)) in enumerate(zip(solvers, whole)):
             scores = np.array([fold[k][1] for fold in folds])
             if self.options.refit:
-                scores[:, sizes + solver.problem.intercept >= solver.problem.nobs] = self.score.sign * np.inf
+                scores[:, sizes + solver.problem.intercept >= solver.problem.nobs] = (
+                    self.score.sign * np.inf
+                )
             curves.append(_Curve(solver, path, scores, sizes, [fold[k][0] for fold in folds]))
         return curves
 
-    def _whole(self, solver: PenalizedSolver, alphas: Array, curve: _Curve | None) -> tuple[Path, Array]:
+    def _whole(
+        self, solver: PenalizedSolver, alphas: Array, curve: _Curve | None
+    ) -> tuple[Path, Array]:
         start = curve and curve.path.last_penalized().full(0, solver.problem.width)
         path = solver.path(alphas, start)
         return path, supports_of(solver, path).sum(axis=1) - solver.problem.intercept
@@ -191,7 +206,9 @@ class _Validation:
         if self.options.refit:
             fits = refit_path(problem, path, supports_of(solver, path))
         fitted = ~np.isnan(fits.coefs).any(axis=(1, 2))
-        intercepts, slopes = problem.restore(fits.coefs if fitted.all() else fits.coefs[fitted], path.columns)
+        intercepts, slopes = problem.restore(
+            fits.coefs if fitted.all() else fits.coefs[fitted], path.columns
+        )
         columns = path.columns[int(problem.intercept) :] - problem.intercept
         flat = slopes.transpose(0, 2, 1).reshape(intercepts.size, len(columns))
 
@@ -209,7 +226,10 @@ class _Validation:
 
 def _joined(upper: _Curve, lower: _Curve) -> _Curve:
     path, order = upper.path.joined(lower.path)
-    scores, sizes = np.hstack([upper.scores, lower.scores]), np.concatenate([upper.sizes, lower.sizes])
+    scores, sizes = (
+        np.hstack([upper.scores, lower.scores]),
+        np.concatenate([upper.sizes, lower.sizes]),
+    )
     return _Curve(upper.solver, path, scores[:, order], sizes[order], lower.starts)
 
 

@@ -66,12 +66,18 @@ class PenalizedIC(PenaltyOptions, Selector):
         chosen, place, _ = pick(costs, [np.zeros(len(cost)) for cost in costs], sizes)
         solver, path = solvers[chosen], paths[chosen]
         table = pd.concat(tables, ignore_index=True).drop(columns="cost")
-        report = Report("Information criterion", "ic", {"ic_table": table, "criterion": criterion.name})
+        report = Report(
+            "Information criterion", "ic", {"ic_table": table, "criterion": criterion.name}
+        )
         report.attributes["path"] = PathResults.of(model.design, solver, path)
         report.facts = {"Tuned by": criterion.title}
-        return model.penalized(solver, path.alphas[place], path.full(place, problem.width), self.refit, report)
+        return model.penalized(
+            solver, path.alphas[place], path.full(place, problem.width), self.refit, report
+        )
 
-    def _follow(self, model: Model, solver: PenalizedSolver, criterion: Criterion) -> tuple[Path, pd.DataFrame]:
+    def _follow(
+        self, model: Model, solver: PenalizedSolver, criterion: Criterion
+    ) -> tuple[Path, pd.DataFrame]:
         alphas = first_grid(solver, False) if self.alphas is None else np.array(self.alphas)
         path, known = solver.path(alphas), {}
         while True:
@@ -80,19 +86,33 @@ class PenalizedIC(PenaltyOptions, Selector):
             for k, alpha in enumerate(path.alphas):
                 if alpha not in known:
                     same = self.refit and k and (supports[k] == supports[k - 1]).all()
-                    known[alpha] = known[path.alphas[k - 1]] if same else self._fit(model, solver, path, k, supports[k])
+                    known[alpha] = (
+                        known[path.alphas[k - 1]]
+                        if same
+                        else self._fit(model, solver, path, k, supports[k])
+                    )
             llf, df = np.array([known[alpha] for alpha in path.alphas]).T
             fitted, costs = ~np.isnan(llf), np.full(len(llf), np.inf)
             costs[fitted] = criterion.cost(llf[fitted], df[fitted])
-            more = more_alphas(solver, path.alphas, costs, sizes, self.refit) if self.alphas is None else []
+            more = (
+                more_alphas(solver, path.alphas, costs, sizes, self.refit)
+                if self.alphas is None
+                else []
+            )
             if not len(more):
                 break
             path = path.joined(solver.path(more, path.full(-1, solver.problem.width)))[0]
-        figures = pd.DataFrame(criterion.columns(llf[fitted], df[fitted]), index=np.flatnonzero(fitted))
-        table = pd.DataFrame({"alpha": path.alphas, "L1_wt": solver.penalty.L1_wt, "size": sizes, "cost": costs})
+        figures = pd.DataFrame(
+            criterion.columns(llf[fitted], df[fitted]), index=np.flatnonzero(fitted)
+        )
+        table = pd.DataFrame(
+            {"alpha": path.alphas, "L1_wt": solver.penalty.L1_wt, "size": sizes, "cost": costs}
+        )
         return path, table.join(figures)
 
-    def _fit(self, model: Model, solver: PenalizedSolver, path: Path, k: int, support: Array) -> tuple[float, float]:
+    def _fit(
+        self, model: Model, solver: PenalizedSolver, path: Path, k: int, support: Array
+    ) -> tuple[float, float]:
         """The log-likelihood and the degrees of freedom at one alpha, if it is considered."""
         problem, skip = solver.problem, int(solver.problem.intercept)
         most = problem.nobs / 2

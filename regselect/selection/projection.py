@@ -16,7 +16,9 @@ class Projection:
     def __init__(self, stacked: Array, tolerances: Array) -> None:
         """``stacked`` has a row for each column, and then for each response."""
         self.width, self.tolerances = len(tolerances), tolerances
-        self.rotated = np.array(triangle(stacked) if stacked.shape[1] > 2 * len(stacked) else stacked.T, order="C")
+        self.rotated = np.array(
+            triangle(stacked) if stacked.shape[1] > 2 * len(stacked) else stacked.T, order="C"
+        )
         self.members: list[int] = []
         self.aliased: list[int] = []
 

@@ -44,7 +44,9 @@ def yardstick_of(dataset: Dataset, rule: Any) -> Yardstick:
     if rule != "cp" or unit_llf is None:
         return stick
     if columns + dataset.intercept >= obs.nobs:
-        raise ValueError("Cp needs more rows than the full model has columns. Use another criterion.")
+        raise ValueError(
+            "Cp needs more rows than the full model has columns. Use another criterion."
+        )
     full = unpenalized(dataset)
     return replace(stick, full_scale=stick.ssr(full.llf) / (obs.nobs - full.df))
 
@@ -118,7 +120,9 @@ class Scorer:
         if best.root is not None:
             back = np.kron(np.linalg.inv(best.root), np.eye(len(free)))
             covariance = back @ covariance @ back.T
-        squares = (best.coef[:, free.start :] ** 2 / covariance.diagonal().reshape(-1, len(free))).sum(axis=1)
+        squares = (
+            best.coef[:, free.start :] ** 2 / covariance.diagonal().reshape(-1, len(free))
+        ).sum(axis=1)
         owners = self.space.unit_of[best.columns[self.skip :] - self.skip]
         return np.bincount(owners, squares[self.skip :], len(self.space.names))[units]
 
@@ -141,7 +145,10 @@ class LeastSquaresScorer(Scorer):
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         super().__init__(dataset, space)
         assert isinstance(self.family, Gaussian)
-        self.unit_llf, self.floor = self.family.saturated(dataset.obs), self.family.rounding(dataset.obs)
+        self.unit_llf, self.floor = (
+            self.family.saturated(dataset.obs),
+            self.family.rounding(dataset.obs),
+        )
 
     def _loglike(self, products: Array) -> Array:
         return self.unit_llf - self.problem.nobs / 2 * log_determinant(products, self.floor)
@@ -201,11 +208,15 @@ class LikelihoodScorer(Scorer):
             ranks = self._project(fit, units, adding)[1]
         bounds, best = np.full(len(units), self.top if adding else fit.ceiling), fit.optimum
         assert best is not None
-        regular = best.status == newton.CONVERGED and len(best.columns) == len(self.columns(fit.subset))
+        regular = best.status == newton.CONVERGED and len(best.columns) == len(
+            self.columns(fit.subset)
+        )
         if self.family.self_concordant and self.fixed_scale and regular and len(best.columns):
             for places, blocks in self.space.by_width(units):
                 change = self._bound_change(best, blocks + self.skip, adding)
-                bounds[places] = np.minimum(bounds[places], fit.llf + change + 1e-7 * (1 + abs(change)))
+                bounds[places] = np.minimum(
+                    bounds[places], fit.llf + change + 1e-7 * (1 + abs(change))
+                )
         return bounds, ranks
 
     def _bound_change(self, best: Optimum, blocks: Array, adding: bool) -> Array:
@@ -235,7 +246,11 @@ class LikelihoodScorer(Scorer):
             steps = (np.linalg.solve(inner, best.coef[inside]) * inverse[inside]).sum(axis=1)
             moves = np.abs(steps @ values)
         squares = moves * moves
-        statistic, cubic, longest = squares @ weights, (squares * moves) @ weights, moves.max(axis=1)
+        statistic, cubic, longest = (
+            squares @ weights,
+            (squares * moves) @ weights,
+            moves.max(axis=1),
+        )
         if adding:
             return np.where(longest < 1, (statistic + cubic) / 2, np.inf)
         share = 1 / np.maximum(longest, 1 + cubic / np.maximum(statistic, 1e-300))

@@ -43,7 +43,9 @@ class Holdout:
         if not self.dataset.family.learns_rule:
             return self.families
         obs = self.dataset.obs.take(self.train)
-        return [family.given(obs, eta) for family, eta in zip(self.families, self.eta_of(self.train))]
+        return [
+            family.given(obs, eta) for family, eta in zip(self.families, self.eta_of(self.train))
+        ]
 
     def means(self) -> Array:
         return np.array([family.mean(eta) for family, eta in zip(self.rules, self.eta)])
@@ -66,14 +68,20 @@ def deviance(holdout: Holdout) -> Array:
     if family.likelihood == "partial":
         # A small fold has poor risk sets, so take what it adds to the training rows' likelihood.
         both = np.union1d(holdout.train, holdout.test)
-        whole, part = (family.losses(holdout.dataset.obs.take(r), holdout.eta_of(r)) for r in (both, holdout.train))
+        whole, part = (
+            family.losses(holdout.dataset.obs.take(r), holdout.eta_of(r))
+            for r in (both, holdout.train)
+        )
         return 2 * (whole - part) / obs.nobs
     if family.learns_rule:
         own = (holdout.probabilities() * holdout.shares()).sum(axis=1)
         return holdout.average(-2 * np.log(np.maximum(own, 1e-300)))
     if family.nuisances:  # Deviances at different dispersions are not comparable.
         pairs = zip(holdout.families, holdout.eta)
-        return np.array([-2 * f.best_loglike(obs, f.derivatives(obs, eta)[0]) for f, eta in pairs]) / obs.nobs
+        return (
+            np.array([-2 * f.best_loglike(obs, f.derivatives(obs, eta)[0]) for f, eta in pairs])
+            / obs.nobs
+        )
     return 2 * family.losses(obs, holdout.eta) / obs.nobs
 
 
@@ -99,7 +107,9 @@ def area_under_curve(holdout: Holdout) -> Array:
     shares, weights, areas = holdout.shares(), holdout.obs.weights, []
     probabilities = holdout.probabilities()
     # Far from the boundary probabilities round to 1, and the linear predictor still ranks.
-    plain_binary = len(shares) == 2 and holdout.eta.shape[1] == 1 and not holdout.dataset.family.learns_rule
+    plain_binary = (
+        len(shares) == 2 and holdout.eta.shape[1] == 1 and not holdout.dataset.family.learns_rule
+    )
     for k in [1] if len(shares) == 2 else range(len(shares)):
         hits, misses = shares[k] * weights, (1 - shares[k]) * weights
         if hits.any() and misses.any():
@@ -184,4 +194,6 @@ class Score:
         elif observed.shape[1] == 1:
             observed, means = observed[:, 0], means[..., 0]
         weights = {} if (obs.weights == 1).all() else {"sample_weight": obs.weights}
-        return np.array([self.rule(observed.copy(), mean, **weights) for mean in means], dtype=float)
+        return np.array(
+            [self.rule(observed.copy(), mean, **weights) for mean in means], dtype=float
+        )

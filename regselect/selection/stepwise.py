@@ -72,7 +72,9 @@ class Stepwise(Selector):
         check_between("p_enter", self.p_enter, 0, 1)
         check_between("p_remove", self.p_remove, 0, 1)
         if self.direction == "both" and self.p_enter > self.p_remove:
-            raise ValueError("p_enter cannot be above p_remove, or a term would come and go forever.")
+            raise ValueError(
+                "p_enter cannot be above p_remove, or a term would come and go forever."
+            )
         if self.max_size is not None:
             check_count("max_size", self.max_size)
         object.__setattr__(self, "keep", as_tuple(self.keep))
@@ -91,7 +93,9 @@ class Stepwise(Selector):
         name = "pvalue" if tested else criterion.name
         report = Report("Stepwise selection", "steps", {"history": history, "criterion": name})
         report.facts = {
-            "Criterion": f"p in {self.p_enter:g}, out {self.p_remove:g}" if tested else criterion.title,
+            "Criterion": f"p in {self.p_enter:g}, out {self.p_remove:g}"
+            if tested
+            else criterion.title,
             "Candidates": f"{len(space.names)} {self.by}s",
             "Direction": self.direction,
         }
@@ -106,7 +110,9 @@ class Stepwise(Selector):
         space, start = scorer.space, self.start
         if start is None:
             start = "full" if self.direction == "backward" else "null"
-        if scorer.saturated and (start == "full" or (self.max_size is None and self.criterion != "ebic")):
+        if scorer.saturated and (
+            start == "full" or (self.max_size is None and self.criterion != "ebic")
+        ):
             raise ValueError(
                 f"With {len(space.unit_of)} columns and {scorer.problem.nobs:g} rows the full model "
                 "is saturated, and AIC and BIC favour fits that interpolate noise. Start from a "
@@ -117,14 +123,18 @@ class Stepwise(Selector):
         else:
             subset = space.forced | space.named(() if start == "null" else start, "start")
         if self.direction == "forward" and subset.sum() > space.max_size:
-            raise ValueError(f"start has {subset.sum()} {self.by}s, and max_size is {space.max_size}.")
+            raise ValueError(
+                f"start has {subset.sum()} {self.by}s, and max_size is {space.max_size}."
+            )
         return subset
 
 
 class _Walk:
     """A stepwise search in progress."""
 
-    def __init__(self, options: Stepwise, scorer: Scorer, criterion: Criterion, start: Array) -> None:
+    def __init__(
+        self, options: Stepwise, scorer: Scorer, criterion: Criterion, start: Array
+    ) -> None:
         self.options, self.scorer, self.criterion = options, scorer, criterion
         self.space, self.stick = scorer.space, criterion.yardstick
         self.fit = scorer.fit(start)
@@ -138,9 +148,14 @@ class _Walk:
         """Take the best step. Says whether there was one."""
         options, fit = self.options, self.fit
         too_large = np.count_nonzero(fit.subset) > self.space.max_size
-        ways = [way for way in (False, True) if options.direction != ("backward" if way else "forward")]
+        ways = [
+            way for way in (False, True) if options.direction != ("backward" if way else "forward")
+        ]
         if options.criterion == "pvalue":
-            bars = {True: np.log(max(options.p_enter, 1e-320)), False: -np.log(max(options.p_remove, 1e-320))}
+            bars = {
+                True: np.log(max(options.p_enter, 1e-320)),
+                False: -np.log(max(options.p_remove, 1e-320)),
+            }
             moves = (self._best_move(way, np.inf if too_large else bars[way]) for way in ways)
             move = next((found for found in moves if found), None)
         else:
@@ -176,7 +191,9 @@ class _Walk:
             if scorer.exact_neighbours:
                 return costs[k], units[k], Fit(subset, llf[k], ranks[k], llf[k])
             new = scorer.fit(subset, fit)
-            cost, clear = self._cost(np.array([new.llf, new.llf + nudge]), np.full(2, new.rank), adding)
+            cost, clear = self._cost(
+                np.array([new.llf, new.llf + nudge]), np.full(2, new.rank), adding
+            )
             if cost < bar:
                 best, bar = (cost, units[k], new), clear
         return best
@@ -192,7 +209,9 @@ class _Walk:
     def _test(self, llf: Any, rank: Any, new_llf: Array, new_rank: Array) -> tuple[Array, Array]:
         """The statistic and the log of the p-value of the larger model against the smaller."""
         stick, df = self.stick, self.stick.outputs * np.abs(new_rank - rank)
-        ratio = 2 * np.maximum((new_llf - llf) * np.sign(new_rank - rank), 0.0, where=df > 0, out=np.zeros(df.shape))
+        ratio = 2 * np.maximum(
+            (new_llf - llf) * np.sign(new_rank - rank), 0.0, where=df > 0, out=np.zeros(df.shape)
+        )
         with np.errstate(all="ignore"):
             if stick.unit_llf is None:
                 statistic, p = ratio, special.chdtrc(df, ratio)

@@ -25,7 +25,13 @@ class TermSpace:
 
     @classmethod
     def of(
-        cls, design: Design, by: str, hierarchy: bool, keep: Any, min_size: int, max_size: int | None
+        cls,
+        design: Design,
+        by: str,
+        hierarchy: bool,
+        keep: Any,
+        min_size: int,
+        max_size: int | None,
     ) -> "TermSpace":
         names = design.term_names if by == "term" else design.names
         unit_of = design.term_of if by == "term" else np.arange(len(names))
@@ -33,10 +39,14 @@ class TermSpace:
         pairs = [(term, margin) for term, inside in margins.items() for margin in inside]
         needs, limit = np.array(pairs, dtype=np.int64).reshape(-1, 2), len(names)
         limit = limit if max_size is None else min(max_size, limit)
-        space = cls(design, names, unit_of, needs, np.zeros(len(names), dtype=bool), min_size, limit)
+        space = cls(
+            design, names, unit_of, needs, np.zeros(len(names), dtype=bool), min_size, limit
+        )
         space.forced[:] = space.named(keep, "keep")
         if space.forced.sum() > limit:
-            raise ValueError(f"max_size is {limit}, but keep needs {listing(space.label(space.forced))}.")
+            raise ValueError(
+                f"max_size is {limit}, but keep needs {listing(space.label(space.forced))}."
+            )
         if min_size > limit:
             raise ValueError(f"min_size is {min_size}, but the largest size allowed is {limit}.")
         return space
@@ -80,8 +90,13 @@ class TermSpace:
     def by_width(self, units: Array) -> list[tuple[Array, Array]]:
         """Some units in batches of equal width: their places in ``units``, and their columns."""
         widths = self.widths[units]
-        batches = [(np.flatnonzero(widths == width), width) for width in sorted(set(widths.tolist()))]
-        return [(places, self.starts[units[places], None] + np.arange(width)) for places, width in batches]
+        batches = [
+            (np.flatnonzero(widths == width), width) for width in sorted(set(widths.tolist()))
+        ]
+        return [
+            (places, self.starts[units[places], None] + np.arange(width))
+            for places, width in batches
+        ]
 
 
 def toggled(subset: Array, unit: int) -> Array:

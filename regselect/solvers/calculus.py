@@ -11,7 +11,9 @@ from regselect.families.negative_binomial import EstimatedDispersion
 def score(family: Family, eta: Array, obs: Observations, exog: Matrix) -> Array:
     """The gradient, one output after another, and then by any dispersion."""
     loss, at = family.derivatives(obs, eta)
-    gradient = (at.score[family.free_outputs.start :] @ exog).ravel() / _scale(family, eta, obs, exog, loss)
+    gradient = (at.score[family.free_outputs.start :] @ exog).ravel() / _scale(
+        family, eta, obs, exog, loss
+    )
     if isinstance(family, EstimatedDispersion):
         return np.append(gradient, family.dispersion_score(obs, eta))
     return gradient
@@ -22,7 +24,9 @@ def hessian(family: Family, eta: Array, obs: Observations, exog: Matrix) -> Arra
     columns = (exog.toarray() if sparse.issparse(exog) else exog).T
     free, loss = np.array(family.free_outputs), family.derivatives(obs, eta)[0]
     places = np.tile(np.arange(len(columns)), len(free)), np.repeat(free, len(columns))
-    information = family.information(obs, eta, columns, places) / _scale(family, eta, obs, exog, loss)
+    information = family.information(obs, eta, columns, places) / _scale(
+        family, eta, obs, exog, loss
+    )
     if family.quadratic:  # The scale is profiled out.
         gradient = score(family, eta, obs, exog)
         information -= 2 * np.outer(gradient, gradient) / obs.nobs

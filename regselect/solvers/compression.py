@@ -27,7 +27,9 @@ Split = tuple[Array, Array]
 class Problems:
     """The problem on all rows of a dataset, and on the training rows of each split."""
 
-    def __init__(self, dataset: Dataset, unit_scale: bool = True, splits: list[Split] | None = None) -> None:
+    def __init__(
+        self, dataset: Dataset, unit_scale: bool = True, splits: list[Split] | None = None
+    ) -> None:
         self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits or []
         rows, width = dataset.exog.shape
         dense = not sparse.issparse(dataset.exog)
@@ -94,7 +96,9 @@ class Problems:
         variance, mean = covariance.diagonal().copy(), shift + self._origin
         if (variance < LEAST_PIVOT * self.total.diagonal()[1:] / total).any():
             return None
-        problem = finish(dataset, obs, mean[:width], np.sqrt(variance[:width]), self.unit_scale, matrix=None)
+        problem = finish(
+            dataset, obs, mean[:width], np.sqrt(variance[:width]), self.unit_scale, matrix=None
+        )
         if not dataset.centred:
             covariance += np.outer(mean, mean)
         flat = np.flatnonzero(covariance.diagonal() == 0)

@@ -36,7 +36,10 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
     columns = problem.dense(used)
     if not groups.l1.any() and len(used) > problem.rows and len(free) == len(used) * family.outputs:
         columns, ridge = _fewer_columns(columns, ridge[:: family.outputs])
-        places, ridge = places_of(np.arange(len(ridge)), range(family.outputs)), np.repeat(ridge, family.outputs)
+        places, ridge = (
+            places_of(np.arange(len(ridge)), range(family.outputs)),
+            np.repeat(ridge, family.outputs),
+        )
     hessian = family.expected_information(problem.obs, eta, columns, places)
     floor = 1e-11 * hessian.diagonal() + 1e-300
     hessian[np.diag_indices_from(hessian)] += ridge + floor
@@ -45,7 +48,9 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
         span = np.arange(groups.first[group], groups.first[group + 1])
         level, size = alpha * groups.l1[group], sizes[group]
         shrink = thresholds.penalty_at(groups.kind, groups.gamma, level, size)[1] / size
-        bend = problem.nobs * shrink * (np.eye(len(span)) - np.outer(flat[span], flat[span]) / size**2)
+        bend = (
+            problem.nobs * shrink * (np.eye(len(span)) - np.outer(flat[span], flat[span]) / size**2)
+        )
         bends.append((np.searchsorted(free, span), bend))
         hessian[np.ix_(bends[-1][0], bends[-1][0])] += bend
     inverse = interruptible(lambda: _inverse_root(hessian), hessian.size)

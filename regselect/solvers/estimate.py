@@ -49,14 +49,18 @@ def shrunken(dataset: Dataset, family: Family, coef: Array, df: float, residual:
     family = family if family.nuisances else family.given(obs, eta)
     loss = family.derivatives(obs, eta)[0]
     llf, scale = family.loglike(obs, eta, loss, df), family.scale(obs, eta, df)
-    estimate = Estimate(family, coef, eta, loss, llf, scale, df, residual <= FINAL_TOLERANCE, residual)
+    estimate = Estimate(
+        family, coef, eta, loss, llf, scale, df, residual <= FINAL_TOLERANCE, residual
+    )
     return replace(estimate, spans_constant=dataset.intercept)
 
 
 def unpenalized(dataset: Dataset) -> Estimate:
     """The maximum-likelihood fit of all of a dataset's columns."""
     if dataset.exog.shape[1] > MAX_COLUMNS and dataset.exog.shape[0] > MAX_COLUMNS:
-        raise ValueError(f"An unpenalized fit takes at most {MAX_COLUMNS:,} columns. Use a penalty.")
+        raise ValueError(
+            f"An unpenalized fit takes at most {MAX_COLUMNS:,} columns. Use a penalty."
+        )
     if sparse.issparse(dataset.exog):
         dataset = replace(dataset, exog=dataset.exog.toarray())
     problem, obs = standardized(dataset), dataset.obs
@@ -137,7 +141,9 @@ def _covariance(fitter: Fitter, fit: Optimum) -> Array:
     if not isinstance(family, EstimatedDispersion):
         information = family.expected_information(problem.obs, fit.eta, basis, places)
     else:
-        information = linalg.block_diag(family.information(problem.obs, fit.eta, basis, places), 1.0)
+        information = linalg.block_diag(
+            family.information(problem.obs, fit.eta, basis, places), 1.0
+        )
         back = linalg.block_diag(back, 1.0 if family.dispersion else np.nan)
         if family.dispersion:
             mixed, information[-1, -1] = family.dispersion_information(problem.obs, fit.eta)

@@ -64,7 +64,9 @@ class Fitter:
             coef = solve_upper(square, root[:rank, rank:])
             loss = float((root[rank:, rank:] ** 2).sum()) / 2
             eta = coef.T @ values
-            return Optimum(self.family, columns[kept], coef, loss, newton.CONVERGED, eta, root=square)
+            return Optimum(
+                self.family, columns[kept], coef, loss, newton.CONVERGED, eta, root=square
+            )
         square = square / np.sqrt(self.problem.total_weight)
         start = None if start is None or rank < len(columns) else square @ start
         fit = self._maximize(Dense(self.basis(values, square)), np.arange(rank), start)
@@ -123,7 +125,9 @@ class Fitter:
             family = fit.family.given(self.problem.obs, fit.eta)
             if settled(family, fit.family):
                 break
-            start = fit.coef if fit.status == newton.CONVERGED else self._cold_start(matrix, columns)
+            start = (
+                fit.coef if fit.status == newton.CONVERGED else self._cold_start(matrix, columns)
+            )
             fit = self._newton(family, matrix, columns, start)
         return fit
 
@@ -137,7 +141,17 @@ class Fitter:
         limits = (1e-9, self.limits[1], -np.inf) if ridge.size else self.limits
         value, status = interruptible(
             lambda: newton.maximize_likelihood(
-                matrix, loss, obs.offset, *places, ridge, limits, stop_flag(), flat, eta, at, hessian
+                matrix,
+                loss,
+                obs.offset,
+                *places,
+                ridge,
+                limits,
+                stop_flag(),
+                flat,
+                eta,
+                at,
+                hessian,
             ),
             eta.size * flat.size**2 / 100,
         )

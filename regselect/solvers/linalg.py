@@ -14,7 +14,8 @@ def triangle(columns: Array) -> Array:
     if size == 0:
         return np.zeros((0, len(columns)))
     packed = interruptible(
-        lambda: lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0], columns.size * size / 500
+        lambda: lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0],
+        columns.size * size / 500,
     )
     return np.triu(packed[:size])
 
@@ -57,4 +58,8 @@ def drop_aliased(root: Array, tolerances: Array) -> tuple[Array, Array]:
         root[first:, first:] = rest
         kept = np.delete(kept, first)
     surplus = np.arange(len(root), len(kept))
-    return (np.delete(root, surplus, axis=1), np.delete(kept, surplus)) if surplus.size else (root, kept)
+    return (
+        (np.delete(root, surplus, axis=1), np.delete(kept, surplus))
+        if surplus.size
+        else (root, kept)
+    )

@@ -44,17 +44,24 @@ class Path:
     def last_penalized(self) -> "Path":
         """The fit at the least positive alpha, from which the path can go on."""
         k = [max(np.count_nonzero(self.alphas) - 1, 0)]
-        return Path(self.alphas[k], self.columns, self.coefs[k], self.residuals[k], [self.families[k[0]]])
+        return Path(
+            self.alphas[k], self.columns, self.coefs[k], self.residuals[k], [self.families[k[0]]]
+        )
 
     def joined(self, other: "Path") -> tuple["Path", Array]:
         """The fits of both paths by decreasing alpha, and the order that puts them so."""
-        alphas, columns = np.concatenate([self.alphas, other.alphas]), np.union1d(self.columns, other.columns)
+        alphas, columns = (
+            np.concatenate([self.alphas, other.alphas]),
+            np.union1d(self.columns, other.columns),
+        )
         coefs = np.zeros((len(alphas), len(columns), self.coefs.shape[2]))
         coefs[: len(self.alphas), np.searchsorted(columns, self.columns)] = self.coefs
         coefs[len(self.alphas) :, np.searchsorted(columns, other.columns)] = other.coefs
         order, families = np.argsort(-alphas), self.families + other.families
         residuals = np.concatenate([self.residuals, other.residuals])[order]
-        return Path(alphas[order], columns, coefs[order], residuals, [families[k] for k in order]), order
+        return Path(
+            alphas[order], columns, coefs[order], residuals, [families[k] for k in order]
+        ), order
 
 
 class PenalizedSolver:
@@ -105,7 +112,10 @@ class PenalizedSolver:
             l1 = l1 * np.sqrt(np.add.reduceat(self.usable, starts[:-1], dtype=float))
         first = starts * outputs
         if outputs > 1 and not joint:
-            first, (l1, l2, norm) = np.arange(self.null.size + 1), np.repeat([l1, l2, norm], outputs, 1)
+            first, (l1, l2, norm) = (
+                np.arange(self.null.size + 1),
+                np.repeat([l1, l2, norm], outputs, 1),
+            )
         free = np.full(skip, np.inf)
         lower = np.repeat(np.concatenate([-free, penalty.lower * problem.scale]), outputs)
         upper = np.repeat(np.concatenate([free, penalty.upper * problem.scale]), outputs)
@@ -132,7 +142,9 @@ class PenalizedSolver:
         problem = self.problem
         loss, self.at_null = self.family.derivatives(problem.obs, problem.predictor(self.null))
         if not np.isfinite(loss):
-            raise ValueError(f"A penalized fit of the family {self.family.name} needs an intercept.")
+            raise ValueError(
+                f"A penalized fit of the family {self.family.name} needs an intercept."
+            )
         score, slopes = self.at_null.score, slice(int(problem.intercept), None)
         gradient = np.abs(problem.values @ score.T)[slopes][self.usable[slopes]].max(initial=0.0)
         largest_norm = problem.norm[slopes][self.usable[slopes]].max(initial=0.0) or 1.0
@@ -184,11 +196,16 @@ class PenalizedSolver:
             tolerances = np.minimum(tolerances, FINAL_TOLERANCE)  # Exact solves make it free.
         tolerances *= self.gradient_scale
         follow = self._alternate if self.family.nuisances else self._follow
-        coefs, residuals, families = follow(route, tolerances, self.null if start is None else start)
+        coefs, residuals, families = follow(
+            route, tolerances, self.null if start is None else start
+        )
         touched = self.workspace.column[: self.workspace.state["places"]]
         if self.family.nuisances:
             touched = np.flatnonzero(coefs.any(axis=(0, 2)))
-        always = [np.arange(int(self.problem.intercept)), *(basis[0] for basis in self.problem.bases)]
+        always = [
+            np.arange(int(self.problem.intercept)),
+            *(basis[0] for basis in self.problem.bases),
+        ]
         columns = np.unique(np.concatenate([touched, *always]))
         coefs, families = coefs[:, columns][wanted], list(np.array(families, dtype=object)[wanted])
         return Path(alphas, columns, coefs, residuals[wanted] / self.gradient_scale, families)
@@ -204,7 +221,9 @@ class PenalizedSolver:
         """The alphas with stops put in wherever they leap, and their places among those."""
         above = np.concatenate([[self.alpha_max], np.minimum(alphas[:-1], self.alpha_max)])
         below = np.maximum(alphas, np.where(alphas > 0, 1e-8, 1e-4) * self.alpha_max)
-        stride = 0.2 if not self.penalty.L1_wt else 0.7 if self.groups.kind == thresholds.LASSO else 0.9
+        stride = (
+            0.2 if not self.penalty.L1_wt else 0.7 if self.groups.kind == thresholds.LASSO else 0.9
+        )
         stops = np.maximum(np.log(below / np.maximum(above, below)) / np.log(stride), 0).astype(int)
         extra = [above[k] * stride ** np.arange(1, stops[k] + 1) for k in np.flatnonzero(stops)]
         route = np.unique(np.concatenate([alphas, *extra]))[::-1].copy()
@@ -239,7 +258,9 @@ class PenalizedSolver:
         family = self.family.given(self.problem.obs, self.problem.predictor(coef))
         for k in range(len(alphas)):
             for _ in range(100):
-                (coef,), (residual,) = self._run(family, alphas[k : k + 1], tolerances[k : k + 1], coef)
+                (coef,), (residual,) = self._run(
+                    family, alphas[k : k + 1], tolerances[k : k + 1], coef
+                )
                 family, old = family.given(self.problem.obs, self.problem.predictor(coef)), family
                 if settled(family, old):
                     break
@@ -255,7 +276,9 @@ class PenalizedSolver:
         if self.penalty.L1_wt or self.penalty.bounded or problem.is_sparse or not self.l2.any():
             return False
         helps = self.family.quadratic or problem.width > 2 * problem.rows
-        return bool(helps and ((self.l2 > 0) == self.usable)[slopes].all() and not self.family.nuisances)
+        return bool(
+            helps and ((self.l2 > 0) == self.usable)[slopes].all() and not self.family.nuisances
+        )
 
     def _ridge_path(self, alphas: Array) -> Path:
         problem, skip = self.problem, int(self.problem.intercept)
@@ -281,11 +304,23 @@ class PenalizedSolver:
         """Fit wide columns through their principal components, of which there are few."""
         problem, skip = self.problem, int(self.problem.intercept)
         values, vectors = spectrum(columns)
-        size, components = len(values), np.vstack([problem.values[:skip], (vectors * np.sqrt(values)).T])
+        size, components = (
+            len(values),
+            np.vstack([problem.values[:skip], (vectors * np.sqrt(values)).T]),
+        )
         norm = np.sqrt(components**2 @ problem.obs.weights / problem.nobs)
         ones, free = np.ones(size), np.full(size, np.inf)
-        small = replace(problem, matrix=Dense(np.ascontiguousarray(components)), norm=norm, scale=ones, centre=0 * ones, bases=[])
-        plain = Penalty("elastic_net", 0.0, 0.0, False, False, ones, -free, free, np.arange(size + 1))
+        small = replace(
+            problem,
+            matrix=Dense(np.ascontiguousarray(components)),
+            norm=norm,
+            scale=ones,
+            centre=0 * ones,
+            bases=[],
+        )
+        plain = Penalty(
+            "elastic_net", 0.0, 0.0, False, False, ones, -free, free, np.arange(size + 1)
+        )
         solver = PenalizedSolver(small, plain)
         # A gradient in the original columns is no longer than the whole rotated gradient.
         reach = np.sqrt(self.l2.max() * (norm**2).sum()) / self.largest_gradient

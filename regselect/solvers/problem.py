@@ -112,7 +112,9 @@ class Problem:
         skip = int(self.intercept)
         own = columns[skip:] - skip
         slopes = restored[..., skip:, :] / self.scale[own, None]
-        intercepts = self.y_centre + (restored[..., 0, :] - self.centre[own] @ slopes if skip else 0)
+        intercepts = self.y_centre + (
+            restored[..., 0, :] - self.centre[own] @ slopes if skip else 0
+        )
         return np.broadcast_to(intercepts, (*coefs.shape[:-2], coefs.shape[-1])), slopes
 
     def restored(self, coef: Array) -> Array:
@@ -165,12 +167,20 @@ def finish(
     nobs = obs.nobs
     if family.quadratic:
         y_centre = family.start(obs) if dataset.intercept else y_centre
-        obs = replace(obs, y=obs.y - obs.offset - y_centre[:, None], offset=np.zeros(len(obs.offset)))
+        obs = replace(
+            obs, y=obs.y - obs.offset - y_centre[:, None], offset=np.zeros(len(obs.offset))
+        )
         y_scale = float(np.sqrt((obs.y**2 @ obs.weights).mean() / total)) or 1.0
     centre = mean if centred else np.zeros(len(mean))
     fields = {"obs": obs, "y_centre": y_centre, "y_scale": y_scale, "total_weight": total, **parts}
     return Problem(
-        family, nobs=nobs, intercept=dataset.intercept, centre=centre, scale=scale, norm=norm, **fields
+        family,
+        nobs=nobs,
+        intercept=dataset.intercept,
+        centre=centre,
+        scale=scale,
+        norm=norm,
+        **fields,
     )
 
 
@@ -179,7 +189,9 @@ def standardized(dataset: Dataset, rows: Array | None = None, unit_scale: bool =
     obs = dataset.obs if rows is None else dataset.obs.take(rows)
     shares = obs.weights / obs.weights.sum()
     build = _sparse_columns if sparse.issparse(dataset.exog) else _dense_columns
-    matrix, mean, sd = interruptible(lambda: build(dataset, rows, shares, unit_scale), dataset.entries / 50)
+    matrix, mean, sd = interruptible(
+        lambda: build(dataset, rows, shares, unit_scale), dataset.entries / 50
+    )
     return finish(dataset, obs, mean, sd, unit_scale, matrix=matrix)
 
 
@@ -207,7 +219,9 @@ def _sparse_columns(
     owner, weights = np.repeat(np.arange(width), counts), shares[exog.indices]
     mean = np.bincount(owner, weights * exog.data, width)
     absent = np.maximum(1 - np.bincount(owner, weights, width), 0) * (counts < len(shares))
-    sd = np.sqrt(np.bincount(owner, weights * (exog.data - mean[owner]) ** 2, width) + absent * mean**2)
+    sd = np.sqrt(
+        np.bincount(owner, weights * (exog.data - mean[owner]) ** 2, width) + absent * mean**2
+    )
     sd[sd <= 1e-14 * np.abs(mean)] = 0.0
     values = exog.data / np.where(sd > 0, sd, 1.0)[owner] if unit_scale else exog.data
     ones = len(shares) * dataset.intercept

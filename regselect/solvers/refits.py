@@ -31,7 +31,9 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
     """Refit each support. One that leaves no residual degrees of freedom gets NaN."""
     changed = np.concatenate([[True], (supports[1:] != supports[:-1]).any(axis=1)])
     distinct, which = supports[changed], np.cumsum(changed) - 1
-    spare = problem.family.sample_size(problem.obs) if not problem.family.quadratic else problem.nobs
+    spare = (
+        problem.family.sample_size(problem.obs) if not problem.family.quadratic else problem.nobs
+    )
     feasible = np.flatnonzero(distinct.sum(axis=1) < min(spare, problem.rows + 1))
     coefs = np.full((len(distinct), *path.coefs.shape[1:]), np.nan)
     families = [problem.family] * len(distinct)
@@ -57,7 +59,10 @@ def _least_squares(problem: Problem, columns: Array, supports: Array) -> tuple[A
     values = problem.values[columns[used]]
     weighted = values * problem.obs.weights
     gram = weighted @ values.T
-    gram, targets = gram.toarray(order="C") if problem.is_sparse else gram, (weighted @ problem.obs.y.T).T.copy()
+    gram, targets = (
+        gram.toarray(order="C") if problem.is_sparse else gram,
+        (weighted @ problem.obs.y.T).T.copy(),
+    )
     solved, weakest = np.zeros((len(supports), *targets.shape)), np.empty(len(supports))
     newton.solve_supports(gram, targets, np.ascontiguousarray(supports[:, used]), solved, weakest)
     coefs = np.zeros((len(supports), len(columns), len(targets)))

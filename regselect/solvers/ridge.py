@@ -28,7 +28,9 @@ def ridge_path(columns: Array, y: Array, alphas: Array) -> Array:
     if min(width, rows) > LANCZOS_SIZE:
         for k, response in enumerate(y):
             gradient = columns @ response
-            coefs[:, :, k] = interruptible(lambda g=gradient: _lanczos(columns, g, alphas), columns.size)
+            coefs[:, :, k] = interruptible(
+                lambda g=gradient: _lanczos(columns, g, alphas), columns.size
+            )
         return coefs
     values, vectors = spectrum(columns)
     for k, response in enumerate(y):
