@@ -1,6 +1,7 @@
 """The classes that a saved file may name."""
 
 from regselect.design import coding, design, encoders, expressions, rows
+from regselect.discriminant import ENDA, FDA, RDA, RFDA, RRDA, LaDA, kernel
 from regselect.families import (
     base,
     cox,
@@ -24,4 +25,5 @@ def register() -> None:
         *(estimate.Estimate, path.PathResults, report.Report, results.Context),
         *(classes.OLS, classes.GLM, classes.Logit, classes.Poisson),
         *(classes.NegativeBinomial, classes.MNLogit, classes.PHReg),
+        *(FDA, RFDA, RDA, RRDA, LaDA, ENDA, kernel.KernelRFDA, kernel.Kernel),
     )

@@ -95,6 +95,7 @@ class Discriminant(Gaussian):
         placed = (means - origin) @ sphere
         rotation = sphere @ np.linalg.eigh(placed.T * priors @ placed)[1][:, ::-1]
         rotation *= np.where((means[-1] - origin) @ rotation < 0, -1, 1)
+        rotation = np.pad(rotation, [(0, 0), (0, len(rotation) - rotation.shape[1])])
         with np.errstate(divide="ignore"):
             log_priors = np.log(priors)
         centroids = (means - origin) @ rotation

@@ -1,0 +1,78 @@
+"""What the discriminant models share."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from regselect._typing import Array
+from regselect.design.design import Design
+from regselect.design.sample import Sample
+from regselect.discriminant.results import DiscriminantResults, confusion_table
+from regselect.families.base import Family
+from regselect.families.discriminant import Discriminant
+from regselect.models.base import Model
+from regselect.results.report import Report
+from regselect.results.results import Results
+from regselect.selection.penalized_cv import PenalizedCV
+from regselect.solvers.estimate import Estimate
+from regselect.solvers.problem import standardized
+
+
+class DiscriminantModel(Model):
+    """Least squares on coded classes, followed by LDA on the fitted scores."""
+
+    arguments: ClassVar[tuple[str, ...]] = ("freq_weights",)
+    results_class: type[Results] = DiscriminantResults
+
+    def _family(self, priors: Any = None) -> Family:
+        return Discriminant(priors=priors)
+
+    def _observe(self, family: Family, design: Design, sample: Sample) -> None:
+        if not design.intercept:
+            raise ValueError(
+                f"{type(self).__name__} needs an intercept, because it compares class means."
+            )
+        super()._observe(family, design, sample)
+
+    def refit(self, columns: Array, report: Report) -> Results:
+        self._check_within_rank(columns)
+        return super().refit(columns, report)
+
+    def _check_within_rank(self, columns: Array) -> None:
+        """Refuse more independent columns than the rows can vary in within their classes."""
+        rows, classes = self.design.exog.shape[0], len(self.family.classes)
+        if len(columns) <= rows - classes:
+            return
+        problem = standardized(self.dataset.select(columns))
+        if np.linalg.matrix_rank(problem.dense(np.arange(problem.width))) - 1 > rows - classes:
+            raise ValueError(
+                f"With {len(columns)} columns, and {rows} rows in {classes} classes, the "
+                "within-class covariance is singular. Use RFDA, RRDA, LaDA or ENDA, with an "
+                "alpha above zero."
+            )
+
+    def _fit_penalized(self, alpha: Any, cv: Any, scoring: Any, **options: Any) -> Results:
+        """The fit at ``alpha``, or at the one that cross-validation chooses."""
+        if alpha is None:
+            results = PenalizedCV(cv=cv, scoring=scoring, **options).fit(self)
+            results.report.picture = "scores"
+            return results
+        if unused := [name for name in ("alphas", "rule") if name in options]:
+            raise ValueError(f"{unused[0]} is for choosing alpha, so it cannot be given with it.")
+        if np.all(np.asarray(alpha) == 0):
+            self._check_within_rank(np.arange(len(self.design.names)))
+        return self.fit_regularized(alpha=alpha, **options)
+
+    def _add_to_report(self, fitted: Model, estimate: Estimate, report: Report) -> None:
+        family, obs = estimate.family, self.dataset.obs
+        assert isinstance(family, Discriminant)
+        observed, predicted = family.labels(obs), family.probabilities(estimate.eta).argmax(axis=0)
+        counts = confusion_table(family.classes, observed, predicted, obs.weights)
+        report.attributes |= {
+            "training_confusion": counts,
+            "error_rate": float(obs.weights @ (observed != predicted) / obs.nobs),
+            "priors": pd.Series(np.exp(family.log_priors), pd.Index(family.classes), name="prior"),
+        }
+        if report.picture == Report.picture:
+            report.picture = "scores"

@@ -1,0 +1,187 @@
+"""The results of a discriminant."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from regselect._checks import listing
+from regselect._typing import Array
+from regselect.families.discriminant import Discriminant
+from regselect.results import inference, summaries
+from regselect.results.results import Results
+from regselect.results.tables import Summary, frame_table
+
+
+class DiscriminantResults(Results):
+    """`Results` of a classifier. ``predict`` gives labels, and ``fittedvalues`` posteriors.
+
+    ``params`` are the canonical coefficients, which turn a row into its `scores`: a Series for
+    two classes, and otherwise a frame with the columns LD1, LD2 and so on. They have no
+    standard errors.
+
+    Attributes
+    ----------
+    priors : Series
+        The prior probability of each class.
+    error_rate : float
+        The share of the *training* rows that are misclassified.
+    """
+
+    family: Discriminant
+
+    @property
+    def _axes(self) -> list[str]:
+        return [f"LD{k + 1}" for k in range(self.family.outputs)]
+
+    @property
+    def _canonical(self) -> Array:
+        """The coefficients of the discriminant scores, with the intercept first."""
+        coef = self.estimate.coef
+        return np.vstack([coef[0] - self.family.origin, coef[1:]]) @ self.family.rotation
+
+    def _by_axis(self, values: Array, index: Any) -> pd.Series | pd.DataFrame:
+        if values.shape[1] == 1:
+            return pd.Series(values[:, 0], index)
+        return pd.DataFrame(values, index, self._axes)
+
+    @cached_property
+    def _coefficients(self) -> pd.Series | pd.DataFrame:
+        return self._by_axis(self.design.arrange(self._canonical), self.design.labels)
+
+    def _covariance(self) -> Array:
+        raise inference.NoInference(
+            "Discriminant coefficients have no standard errors or p-values. For those, fit "
+            "Logit or MNLogit to the selected columns."
+        )
+
+    @property
+    def df_resid(self) -> float:
+        """The residual degrees of freedom of each coded score."""
+        return self.nobs - self.k_params / self.family.outputs
+
+    @property
+    def wilks_lambda(self) -> float:
+        """The share of the coded classes' generalized variance that is left unexplained."""
+        return float(np.exp(-self.llr / self.nobs))
+
+    @property
+    def llr_pvalue(self) -> float:
+        """Bartlett's test that the classes have equal means. It takes the columns as given."""
+        if self.shrunken:
+            raise inference.NoInference("A shrunken fit has no p-values. Pass refit=True.")
+        size = self.df_model / self.family.outputs + len(self.family.classes)
+        return float(stats.chi2.sf(self.llr * (1 - (1 + size / 2) / self.nobs), self.df_model))
+
+    def predict(
+        self, exog: Any = None, which: str = "class", *, offset: Any = None, exposure: Any = None
+    ) -> Any:
+        """Classify new rows, or the training rows.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            A frame needs only the selected variables. A row that lacks one gives NaN.
+        which : {"class", "prob", "mean", "linear"}
+            Labels, posterior probabilities (``"prob"`` and ``"mean"``), or discriminant scores.
+        offset, exposure : None
+            A discriminant has neither.
+
+        Returns
+        -------
+        Series, DataFrame or ndarray
+            With the index of ``exog``, if it has one.
+        """
+        if offset is not None or exposure is not None:
+            raise ValueError("A discriminant takes no offset or exposure.")
+        if which != "linear":
+            return super().predict(exog, which)
+        values, index = self._variates(exog)
+        scores = self._by_axis(values, index)
+        return scores.to_numpy() if index is None else scores
+
+    def _variates(self, exog: Any) -> tuple[Array, pd.Index | None]:
+        matrix, _, index = self._new_rows(exog, None, None)
+        return self.family.variates(self._linear(matrix)).T, index
+
+    def scores(self, exog: Any = None) -> pd.DataFrame:
+        """The discriminant scores of new rows, or of the training rows.
+
+        They have unit variance within classes (for `RFDA`, with the ridge counted in), and LD1
+        separates the classes most. An axis that too few columns are selected to span is zero.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+
+        Returns
+        -------
+        DataFrame
+            A column for each class but one.
+        """
+        return pd.DataFrame(*self._variates(exog), self._axes)
+
+    def confusion(self, exog: Any = None, endog: Any = None) -> pd.DataFrame:
+        """Count the rows by their observed and their predicted class.
+
+        Parameters
+        ----------
+        exog, endog : array_like, optional
+            New rows, and their classes in the same order. By default, the training rows.
+            Incomplete rows are not counted.
+
+        Returns
+        -------
+        DataFrame
+        """
+        if exog is None and endog is None:
+            return self.report.attributes["training_confusion"].copy()
+        if exog is None or endog is None:
+            raise ValueError("Pass both the new rows and their classes, or neither.")
+        known, labels = pd.Index(self.family.classes), pd.Series(endog)
+        predicted, observed = known.get_indexer(self.predict(exog)), known.get_indexer(labels)
+        if len(observed) != len(predicted):
+            raise ValueError(f"There are {len(predicted)} rows, but {len(observed)} classes.")
+        if len(unseen := labels[(observed < 0) & labels.notna()].unique()):
+            raise ValueError(f"These classes were not in the training rows: {listing(unseen)}.")
+        both = (observed >= 0) & (predicted >= 0)
+        return confusion_table(known, observed[both], predicted[both], np.ones(both.sum()))
+
+    def _fit_facts(self) -> dict[str, Any]:
+        return {
+            "Training error": f"{self.error_rate:.4f}",
+            "Wilks' lambda": f"{self.wilks_lambda:.4g}",
+            "Log-Likelihood": self.llf,
+        }
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """How the model was chosen, its classes, and its coefficients. ``alpha`` is not used."""
+        counts = self.confusion()
+        classes = pd.DataFrame({"prior": self.priors, "count": counts.sum(axis=1)})
+        classes = classes.join(counts.rename(columns="as {}".format)).rename_axis("class")
+        tables = {
+            "Classes, and how the training rows are classified": classes,
+            **self._coefficient_tables(),
+            **self.report.tables,
+        }
+        return Summary(
+            [summaries.header(self), *(frame_table(t, title) for title, t in tables.items())],
+            [*summaries.notes(self), "The training error understates the error on new rows."],
+        )
+
+    def _coefficient_tables(self) -> dict[str, pd.DataFrame]:
+        table = pd.DataFrame(self.params).set_axis(self._axes, axis=1)
+        return {"Canonical coefficients": table[table.any(axis=1)] if self.shrunken else table}
+
+
+def confusion_table(classes: Any, observed: Array, predicted: Array, weights: Array) -> Any:
+    """The weight of each pair of class codes."""
+    size = len(classes)
+    counts = np.bincount(observed * size + predicted, weights, size**2).reshape(size, size)
+    return pd.DataFrame(
+        counts.astype(int) if (counts == counts.round()).all() else counts,
+        pd.Index(classes, name="observed"),
+        pd.Index(classes, name="predicted"),
+    )
