@@ -1,0 +1,219 @@
+"""Double selection: the effect of named variables among many controls."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+
+from regselect import plots
+from regselect._checks import as_tuple, listing
+from regselect._threads import serial_blas
+from regselect._typing import Array
+from regselect.assessment import procedures
+from regselect.models.base import Model
+from regselect.models.classes import OLS
+from regselect.results.report import Report
+from regselect.results.results import Results
+from regselect.results.tables import (
+    Displayed,
+    Summary,
+    coefficient_frame,
+    facts_table,
+    frame_table,
+)
+from regselect.selection.base import Selector
+
+#: The plug-in lasso starts from the residuals of this many columns, and has so many rounds.
+START_COLUMNS, MAX_ROUNDS = 5, 15
+
+
+class DoubleSelectionResults(Displayed):
+    """The effects of the named columns, with inference that allows for the choice of controls.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+        Of the named columns alone.
+    controls : list of str
+        The controls in the final fit.
+    controls_for : dict
+        The controls that were chosen for the response, and for each named column.
+    results : Results
+        The final fit. Its figures for the controls do not allow for their selection.
+    """
+
+    title = "OLS, double selection"
+
+    def __init__(self, results: Results, names: list[str], controls_for: dict[str, Any]) -> None:
+        self.results, self.controls_for = results, controls_for
+        self.params, self.bse = results.params[names], results.bse[names]
+        self.tvalues, self.pvalues = results.tvalues[names], results.pvalues[names]
+        self.controls = [name for name in results.selected if name not in names]
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Wald intervals at the level ``1 - alpha``."""
+        return self.results.conf_int(alpha).loc[self.params.index]
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The effects, and the controls that each regression chose."""
+        fit, letter = self.results, "t" if self.results.use_t else "z"
+        candidates = len(fit.context.labels) - fit.model.k_constant - len(self.params)
+        left = {"Dep. Variable": fit.design.response[:28], "Covariance Type": fit.cov_type}
+        right = {
+            "No. Observations": f"{fit.nobs:.10g}",
+            "Controls used": f"{len(self.controls)} of {candidates}",
+        }
+        intervals = self.conf_int(alpha)
+        frame = coefficient_frame(self.params, self.bse, self.pvalues, intervals, alpha, letter)
+        notes = [
+            f"Controls chosen for {name}: {listing(own) or 'none'}."
+            for name, own in self.controls_for.items()
+        ]
+        notes.append("The figures allow for that choice, provided that few controls matter.")
+        tables = [facts_table(self.title, left, right), frame_table(frame, most=len(frame))]
+        return Summary(tables, notes + fit.design.notes())
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the effects with their intervals, and return the Figure."""
+        return plots.draw(self, "coefficients", ax)
+
+    def __repr__(self) -> str:
+        return f"<{self.title}: {listing(self.params.index, 6)}, {len(self.controls)} controls>"
+
+
+@serial_blas()
+def double_selection(
+    model: Model,
+    names: Any,
+    selector: Selector | None = None,
+    *,
+    keep: Any = (),
+    cov_type: str = "HC3",
+    cov_kwds: dict[str, Any] | None = None,
+) -> DoubleSelectionResults:
+    """Estimate the effects of some variables, choosing among the others as controls.
+
+    The controls are those that predict the response, and those that predict any named column
+    (Belloni, Chernozhukov and Hansen). One that both selections miss biases the effect little.
+
+    Parameters
+    ----------
+    model : OLS
+    names : str or list of str
+        The terms or columns of interest.
+    selector : Selector, optional
+        By default the lasso with a plug-in penalty that allows for unequal variances.
+    keep : str or list of str
+        Controls that are always in the final fit.
+    cov_type, cov_kwds
+        The standard errors, as in `Model.fit`.
+
+    Returns
+    -------
+    DoubleSelectionResults
+
+    Examples
+    --------
+    >>> model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    >>> bool(rs.double_selection(model, "bmi").pvalues["bmi"] < 0.001)
+    True
+    """
+    procedures.check_model(model, "double_selection")
+    if not isinstance(model, OLS):
+        raise TypeError(
+            f"double_selection takes an OLS model, not {type(model).__name__}. "
+            "split_inference takes the others."
+        )
+    design = model.design
+    targets = design.find(as_tuple(names), "names")
+    if not len(targets):
+        raise ValueError("names is empty. Name at least one term or column.")
+    procedure = _PlugInLasso() if selector is None else procedures.read_procedure(selector)
+    others = np.setdiff1d(np.arange(len(design.names)), targets)
+    pool = _with_columns(model, others)
+    regressions = [pool, *(_explaining(model, j, pool) for j in targets)]
+    chosen = [
+        others[procedures.chosen_columns(procedures.fit(procedure, own), own)]
+        if len(others)
+        else others
+        for own in regressions
+    ]
+    columns = np.unique(np.concatenate([targets, design.find(as_tuple(keep), "keep"), *chosen]))
+    _check_identified(model, targets, columns)
+    results = model.refit(columns, Report("Double selection")).with_covariance(cov_type, cov_kwds)
+    named = [design.names[j] for j in targets]
+    controls = [[design.names[j] for j in own] for own in chosen]
+    return DoubleSelectionResults(results, named, dict(zip([design.response, *named], controls)))
+
+
+def _with_columns(model: Model, columns: Array) -> Model:
+    """`Model.select`, but a sparse matrix stays sparse."""
+    if not sparse.issparse(model.design.exog):
+        return model.select(columns)
+    design = replace(model.design, exog=model.design.exog[:0]).select(columns)
+    design = replace(design, exog=model.design.exog[:, columns])
+    return model.assemble(design, model.family, model.dataset.obs)
+
+
+def _explaining(model: Model, column: int, predictors: Model) -> Model:
+    """The regression of one of ``model``'s columns on those of ``predictors``."""
+    obs, values = model.dataset.obs, model.select(np.array([column])).design.exog
+    values = values.toarray() if sparse.issparse(values) else values
+    obs = replace(obs, y=np.array(values.T, order="C"), offset=np.zeros(len(values)))
+    return predictors.assemble(predictors.design, predictors.family, obs)
+
+
+def _check_identified(model: Model, targets: Array, columns: Array) -> None:
+    if len(columns) + model.k_constant >= model.nobs:
+        raise ValueError(
+            f"The {len(columns)} columns chosen are too many for {model.nobs:g} rows. "
+            "Use a selector that chooses fewer."
+        )
+    for target in targets:
+        fit = _explaining(model, target, model.select(columns[columns != target])).fit()
+        if fit.deviance <= 1e-14 * fit.null_deviance:
+            raise ValueError(
+                f"The effect of {model.design.names[target]!r} cannot be estimated, because it "
+                f"is a combination of {listing(fit.selected) or 'the intercept'}."
+            )
+
+
+@dataclass(frozen=True, repr=False)
+class _PlugInLasso(Selector):
+    """The refitted lasso, at a penalty just above the noise in each column's gradient."""
+
+    def _select(self, model: Model) -> Results:
+        obs, width = model.dataset.obs, len(model.design.names)
+        level = 0.1 / np.log(max(obs.nobs, 3))
+        alpha = 1.1 * stats.norm.isf(level / (2 * width)) / obs.nobs
+        fit = model.refit(_most_correlated(model), Report())
+        for attempt in range(MAX_ROUNDS):
+            if fit.deviance <= 1e-20 * fit.null_deviance:
+                break
+            gradients = obs.precision * (obs.y[0] - fit.estimate.eta[0])
+            noise = np.sqrt(_sums_of_squares(model, obs.frequency * gradients**2))
+            before = fit.selected
+            fit = model.fit_regularized(alpha=alpha * noise, standardize=False, refit=True)
+            if attempt and fit.selected == before:
+                break
+        return fit
+
+
+def _sums_of_squares(model: Model, weights: Array) -> Array:
+    """The weighted sum of squares of each column, centred if there is an intercept."""
+    exog, own = model.dataset.exog, model.dataset.obs.weights
+    centre = own @ exog / own.sum() * model.k_constant
+    if not sparse.issparse(exog):
+        return weights @ (exog - centre) ** 2
+    squares = weights @ exog**2 - centre * (2 * weights @ exog - centre * weights.sum())
+    return np.maximum(squares, 0.0)
+
+
+def _most_correlated(model: Model) -> Array:
+    obs = model.dataset.obs
+    residuals = obs.y[0] - model.refit(np.arange(0), Report()).estimate.eta[0]
+    products = (obs.weights * residuals) @ model.dataset.exog
+    gains = products**2 / np.maximum(_sums_of_squares(model, obs.weights), 1e-300)
+    return np.sort(np.argsort(-gains, kind="stable")[: min(START_COLUMNS, int(obs.nobs) // 4)])

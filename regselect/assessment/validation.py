@@ -1,0 +1,280 @@
+"""Cross-validation of whole procedures."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from regselect import plots
+from regselect._checks import check_count
+from regselect._typing import Array
+from regselect.assessment import procedures, resampling
+from regselect.assessment.procedures import Procedure, name_index
+from regselect.assessment.resampling import Resample, successes
+from regselect.models.base import Model
+from regselect.results.tables import Displayed, Summary, frame_table
+from regselect.selection.folds import make_splits
+from regselect.selection.scoring import Holdout, Score
+
+
+@dataclass(repr=False, eq=False)
+class ValidationResults(Displayed):
+    """The out-of-sample figures of some procedures.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each procedure the mean ``score`` with its ``se``, the mean ``size`` in columns, the
+        mean ``time`` of a fit in seconds and, with permutations, the ``pvalue``.
+    scores : DataFrame
+        By split and procedure. A failure is NaN.
+    frequencies : DataFrame
+        The share of the splits in which each procedure chose each column.
+    predictions : DataFrame
+        ``procedure``, ``split``, ``row``, ``observed`` and ``predicted`` of each held-out row.
+        Two classes give 0 or 1 and the event's probability. More give labels, and a column
+        ``P(label)`` for each. A Cox model gives the time, the relative hazard and ``status``.
+    comparisons : DataFrame
+        For each pair, the first's mean score less the second's, with Nadeau and Bengio's
+        standard error, which allows for overlapping training sets, and its t test.
+    failures : DataFrame
+        The ``procedure``, ``split`` and ``error`` of each fit that failed. With permutations,
+        ``permutation`` says which one it was in, and 0 is the real response.
+    permutation_scores : DataFrame
+        The mean score of each procedure under each shuffled response.
+    scoring : str
+        The name of the score.
+    """
+
+    table: pd.DataFrame
+    scores: pd.DataFrame
+    frequencies: pd.DataFrame
+    predictions: pd.DataFrame
+    comparisons: pd.DataFrame
+    failures: pd.DataFrame
+    permutation_scores: pd.DataFrame
+    scoring: str
+    notes: list[str]
+
+    @property
+    def title(self) -> str:
+        return f"Out-of-sample {self.scoring} over {len(self.scores)} splits"
+
+    def summary(self) -> Summary:
+        """The scores, the paired comparisons, and the columns chosen most often."""
+        tables = [frame_table(self.table, self.title)]
+        if len(self.comparisons):
+            tables.append(frame_table(self.comparisons, "Paired differences"))
+        often = self.frequencies.mean(axis=1).sort_values(ascending=False, kind="stable")
+        chosen = self.frequencies.loc[often.index[often > 0]]
+        return Summary([*tables, frame_table(chosen, "Selection frequencies", 15)], self.notes)
+
+    def plot(self, kind: str = "comparison", ax: Any = None) -> Any:
+        """Draw the scores (``"comparison"``) or the ``"roc"`` curves, and return the Figure."""
+        return plots.draw(self, kind, ax)
+
+    def __repr__(self) -> str:
+        return frame_table(self.table, self.title).as_text()
+
+
+def cross_validate(
+    model: Model,
+    selectors: Any,
+    cv: Any = 10,
+    scoring: Any = None,
+    *,
+    permutations: int = 0,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> ValidationResults:
+    """Score whole procedures out of sample. Selection and tuning are redone in every fold.
+
+    Parameters
+    ----------
+    model : Model
+    selectors : Selector, list or dict
+        The procedures, which all get the same folds. None or ``"full"`` among them stands for
+        ``model.fit()``.
+    cv : int, "loo", Folds, array_like or splitter
+        The outer folds, as in `PenalizedCV`.
+    scoring : str or callable, optional
+        As in `PenalizedCV`. By default the deviance, or a discriminant's error rate.
+    permutations : int
+        How many times to redo everything with the response shuffled, for a p-value against
+        no relation. This takes the rows to be exchangeable, which grouped rows are not.
+    seed : int
+        For the permutations. The folds have their own.
+    n_jobs : int, optional
+        The number of workers: by default as many as BLAS may use, and -1 for all cores. They
+        are threads, unless ``joblib.parallel_config`` names another backend, such as Dask.
+
+    Returns
+    -------
+    ValidationResults
+
+    Examples
+    --------
+    >>> model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    >>> checked = rs.cross_validate(model, {"full": None, "bic": rs.Bruteforce("bic")}, cv=5)
+    >>> float(checked.table.loc["full", "size"])
+    10.0
+    """
+    procedures.check_model(model, "cross_validate")
+    check_count("permutations", permutations)
+    check_count("seed", seed)
+    named = procedures.read_procedures(["full"] if selectors is None else selectors)
+    score = Score.of(model.family.assessment_score if scoring is None else scoring, model.family)
+    splits, per_round = make_splits(cv, model)
+    resamples, names = [Resample(*split) for split in splits], name_index(named, "procedure")
+    task = partial(_validate, score)
+    outcomes = resampling.run(task, model, named.values(), resamples, n_jobs, "Validation")
+    failures, fits = resampling.failures_of(names, outcomes), list(map(successes, outcomes))
+    notes = resampling.report_failures(failures, len(names) * len(splits), "are left out")
+    scores = _by_split(fits, "score", len(splits), names)
+    table = pd.DataFrame({"score": scores.mean(), "se": scores.std() / np.sqrt(per_round)})
+    for figure in ("size", "time"):
+        table[figure] = _by_split(fits, figure, len(splits), names).mean()
+    null = pd.DataFrame(columns=names, dtype=float)
+    if permutations:
+        null, failed, said = _permute(task, model, named, cv, permutations, seed, n_jobs)
+        failures = pd.concat([failures.assign(permutation=0), failed], ignore_index=True)
+        table["pvalue"] = _permutation_pvalues(score.sign * table["score"], score.sign * null)
+        notes += said
+    if unconverged := sum(not fit.converged for own in fits for fit in own.values()):
+        notes.append(f"Fits that did not converge, and are scored as they stand: {unconverged}.")
+    return ValidationResults(
+        table=table,
+        scores=scores,
+        frequencies=_frequencies(model, fits, names),
+        predictions=_predictions(model, fits, names, resamples),
+        comparisons=_comparisons(scores, resamples),
+        failures=failures,
+        permutation_scores=null,
+        scoring=score.title,
+        notes=notes,
+    )
+
+
+@dataclass
+class _Fit:
+    """One procedure on one split."""
+
+    score: float
+    columns: Array
+    means: Array  # by output and test row
+    time: float
+    converged: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+
+def _validate(score: Score, model: Model, procedure: Procedure, resample: Resample) -> Any:
+    training, started = resample.training(model), time.perf_counter()
+    results = procedures.fit(procedure, training)
+    seconds, columns = time.perf_counter() - started, procedures.chosen_columns(results, training)
+
+    def linear(rows: Array) -> Array:
+        return results._linear(model.dataset.block(rows, columns))[None]
+
+    holdout = Holdout(model.dataset, resample.train, resample.test, [results.family], linear)
+    value = float(score(holdout)[0])
+    if np.isnan(value):
+        raise ValueError(f"The {score.title} of the held-out rows is NaN.")
+    if resample.shuffle is not None:
+        return value
+    return _Fit(value, columns, holdout.means()[0], seconds, results.converged)
+
+
+def _by_split(fits: list[dict[int, _Fit]], figure: str, count: int, names: pd.Index) -> Any:
+    values = [[getattr(own.get(k), figure, np.nan) for own in fits] for k in range(count)]
+    return pd.DataFrame(values, columns=names, dtype=float).rename_axis("split")
+
+
+def _frequencies(model: Model, fits: list[dict[int, _Fit]], names: pd.Index) -> pd.DataFrame:
+    columns = model.design.names
+    shares = [
+        resampling.shares_chosen((fit.columns for fit in own.values()), len(columns))
+        for own in fits
+    ]
+    return pd.DataFrame(np.column_stack(shares), index=columns, columns=names)
+
+
+def _predictions(
+    model: Model, fits: list[dict[int, _Fit]], names: pd.Index, resamples: list[Resample]
+) -> pd.DataFrame:
+    places = [(j, k) for j, own in enumerate(fits) for k in own]
+    tests = [resamples[k].test for _, k in places]
+    procedure, split = np.repeat(places, list(map(len, tests)), axis=0).T
+    rows, means = np.concatenate(tests), np.hstack([fits[j][k].means for j, k in places])
+    index = model.design.rows.index.to_flat_index()
+    keys = {"procedure": names[procedure], "split": split, "row": index[rows]}
+    return pd.DataFrame(keys | _observed_and_predicted(model, rows, means))
+
+
+def _observed_and_predicted(model: Model, rows: Array, means: Array) -> dict[str, Any]:
+    family, obs = model.family, model.dataset.obs.take(rows)
+    if family.likelihood == "partial":
+        return {"observed": obs.extra["time"], "predicted": means[0], "status": obs.y[0]}
+    outcome = family.outcome(obs)
+    if len(family.classes) <= 2:
+        return {"observed": outcome[-1], "predicted": means[-1]}
+    classes = pd.Index(family.classes)
+    labels = {"observed": classes[outcome.argmax(axis=0)], "predicted": classes[means.argmax(0)]}
+    return labels | {f"P({label})": values for label, values in zip(classes, means)}
+
+
+def _comparisons(scores: pd.DataFrame, resamples: list[Resample]) -> pd.DataFrame:
+    """Nadeau and Bengio's corrected t test of each pair, on the splits where both worked."""
+    overlap = sum(len(r.test) for r in resamples) / sum(len(r.train) for r in resamples)
+    pairs, values = list(combinations(range(scores.shape[1]), 2)), scores.to_numpy()
+    first, second = np.array(pairs, dtype=int).reshape(-1, 2).T
+    with np.errstate(all="ignore"):
+        differences = pd.DataFrame(values[:, first] - values[:, second])
+        mean, count = differences.mean(), differences.count()
+        se = np.sqrt((1 / count + overlap) * differences.var())
+        statistic = (mean / se).mask((mean == 0) & (se == 0), 0.0)
+    pvalue = 2 * stats.t.sf(statistic.abs(), count - 1)
+    table = pd.DataFrame({"difference": mean, "se": se, "t": statistic, "pvalue": pvalue})
+    sides = [scores.columns[first], scores.columns[second]]
+    return table.set_axis(pd.MultiIndex.from_arrays(sides, names=["first", "second"]))
+
+
+def _permute(
+    task: resampling.Task,
+    model: Model,
+    named: dict[Any, Procedure],
+    cv: Any,
+    permutations: int,
+    seed: int,
+    n_jobs: int | None,
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The mean scores under shuffled responses, the failures, and the notes on them."""
+    # A stream apart from that of folds with the same seed.
+    generator, resamples, places = np.random.default_rng([seed, 1]), [], []
+    for permutation in range(1, permutations + 1):
+        order = generator.permutation(model.design.exog.shape[0])
+        for k, split in enumerate(make_splits(cv, resampling.shuffled(model, order))[0]):
+            resamples.append(Resample(*split, shuffle=order))
+            places.append((permutation, k))
+    outcomes = resampling.run(task, model, named.values(), resamples, n_jobs, "Permutations")
+    values = [[own.get(k, np.nan) for k in range(len(places))] for own in map(successes, outcomes)]
+    permutation_of, split_of = np.array(places).T
+    scores = pd.DataFrame(np.transpose(values), columns=name_index(named, "procedure"))
+    failures = resampling.failures_of(named, outcomes)
+    notes = resampling.report_failures(failures, scores.size, "are left out of the permutations")
+    failed = failures["split"].to_numpy(dtype=int)
+    failures = failures.assign(split=split_of[failed], permutation=permutation_of[failed])
+    return scores.groupby(permutation_of).mean().rename_axis("permutation"), failures, notes
+
+
+def _permutation_pvalues(costs: pd.Series, null: pd.DataFrame) -> pd.Series:
+    """Ties within rounding, and permutations that failed altogether, count against a finding."""
+    worse = (null > costs + 1e-12 * costs.abs()).sum()
+    return (1 - worse / (len(null) + 1)).where(costs.notna())
