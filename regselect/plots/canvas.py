@@ -1,0 +1,111 @@
+"""What the pictures share: their axes, and the drawing of users' names."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from regselect._typing import Array
+from regselect.criteria import TITLES
+
+#: Options under which matplotlib draws "$" and "_" as they are.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+#: The most names that an axis lists.
+MOST_NAMES = 25
+MAIN, ACCENT, FAINT, GUIDE = "C0", "C3", "0.78", "0.45"
+_MARKERS = "osD^vP<X>"
+
+
+@contextmanager
+def axes(ax: Any) -> Iterator[Any]:
+    """The given Axes, or those of a new figure, which is closed if the drawing fails."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib. Install the plot extra: pip install 'regselect[plot]'."
+        ) from error
+    if ax is not None:
+        if not isinstance(ax, pyplot.Axes):
+            raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+        yield ax
+        return
+    figure, ax = pyplot.subplots(layout="constrained")
+    try:
+        yield ax
+    except BaseException:
+        pyplot.close(figure)
+        raise
+
+
+def short(name: Any, most: int = 36) -> str:
+    """A name, without its middle if it is long: the end is what tells levels apart."""
+    text = str(name)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def criterion_title(name: str) -> str:
+    return TITLES.get(name, "Criterion")
+
+
+def finite(values: Any) -> Array:
+    """Floats, with a gap for each infinity."""
+    values = np.asarray(values, dtype=float)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def style(k: int) -> dict[str, str]:
+    """The colour and the marker of the k-th series."""
+    return {"color": f"C{k}", "marker": _MARKERS[k % len(_MARKERS)]}
+
+
+def dodge(k: int, count: int) -> float:
+    """The shift that keeps the k-th of several series apart within one row."""
+    return (k - (count - 1) / 2) * min(0.6 / count, 0.2)
+
+
+def label(ax: Any, title: str, x: str = "", y: str = "") -> None:
+    ax.set_title(title, **PLAIN)
+    ax.set_xlabel(x, **PLAIN)
+    ax.set_ylabel(y, **PLAIN)
+
+
+def cut_title(title: str, shown: int, total: int) -> str:
+    """A title that admits to what was left out."""
+    return title if shown == total else f"{title} (top {shown} of {total:,})"
+
+
+def name_rows(ax: Any, names: Iterable[Any], empty: str = "No column was selected") -> None:
+    """Name the rows 0, 1, ... from the top down."""
+    texts = [short(name) for name in names]
+    size = {"fontsize": "small"} if len(texts) > 15 else {}
+    ax.set_yticks(range(len(texts)), texts, **PLAIN, **size)
+    ax.set_ylim(max(len(texts), 1) - 0.5, -0.5)
+    if not texts:
+        say(ax, empty)
+
+
+def say(ax: Any, text: str) -> None:
+    """Explain an empty picture."""
+    box = {"facecolor": ax.get_facecolor(), "edgecolor": "none"}
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", bbox=box)
+
+
+def legend(ax: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:
+    """A legend of artists and their names."""
+    handles = [handle for handle, _ in entries]
+    # The names go in afterwards, because matplotlib hides those that start with "_".
+    box = ax.legend(handles, ["-"] * len(entries), fontsize="small", **options)
+    for text, (_, name) in zip(box.get_texts(), entries):
+        text.set(text=short(name, 60), **PLAIN)
+
+
+def side_legend(ax: Any, entries: Sequence[tuple[Any, Any]]) -> None:
+    """A legend beside the axes, for pictures that have no free corner."""
+    legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def mark(ax: Any, x: float, y: float) -> Any:
+    """Ring the chosen point."""
+    return ax.plot(x, y, "o", ms=11, mfc="none", mec=ACCENT, mew=2, zorder=5)[0]

@@ -1,0 +1,76 @@
+"""Pictures of what procedures did on resampled data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect._typing import Array
+from regselect.plots import canvas
+from regselect.plots.canvas import ACCENT, FAINT, GUIDE, MAIN, MOST_NAMES
+
+
+def frequencies(results: Any, ax: Any) -> None:
+    """How often each procedure selected the most stable columns."""
+    table = results.frequencies
+    table = table[table.max(axis=1) > 0]
+    shown = table.iloc[np.argsort(-table.mean(axis=1).to_numpy(), kind="stable")[:MOST_NAMES]]
+    entries = []
+    for k, (name, shares) in enumerate(shown.items()):
+        heights = np.arange(len(shown)) + canvas.dodge(k, shown.shape[1])
+        entries.append(
+            (ax.plot(shares.to_numpy(), heights, ls="", ms=5, **canvas.style(k))[0], name)
+        )
+    if (threshold := getattr(results, "threshold", None)) is not None:
+        entries.append((ax.axvline(threshold, color=ACCENT, ls="--", lw=1.2), "threshold"))
+    canvas.legend(ax, entries, loc="best")
+    canvas.name_rows(ax, shown.index)
+    ax.set_xlim(-0.02, 1.02)
+    ax.grid(axis="y", alpha=0.3)
+    title = canvas.cut_title("Selection frequencies", len(shown), len(table))
+    canvas.label(ax, title, "Share of the splits")
+
+
+def comparison(results: Any, ax: Any) -> None:
+    """Each procedure's score on every split, and the mean with its standard error."""
+    table = results.table
+    splits, rows = canvas.finite(results.scores[table.index]), np.arange(len(table))
+    heights = rows + np.linspace(-0.2, 0.2, len(splits))[:, None]
+    (dots,) = ax.plot(splits.ravel(), heights.ravel(), ".", color=FAINT)
+    score, se = canvas.finite(table["score"]), canvas.finite(table["se"])
+    means = ax.errorbar(score, rows, xerr=se, fmt="o", color=MAIN, lw=2, capsize=4)
+    canvas.name_rows(ax, table.index)
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(rows, [f"{size:,.1f}" for size in table["size"]])
+    right.set_ylabel("Mean size")
+    ax.set_ylim(len(table) - 0.5, -0.5 - 0.12 * len(table))  # Room for the legend.
+    canvas.legend(ax, [(dots, "each split"), (means, "mean ± SE")], loc="upper center", ncols=2)
+    canvas.label(ax, "Out-of-sample comparison", f"Held-out {results.scoring}")
+
+
+def roc(results: Any, ax: Any) -> None:
+    """Each procedure's ROC curve, from its held-out predictions pooled over the splits."""
+    predictions = results.predictions.dropna(subset=["observed", "predicted"])
+    if not _are_probabilities(predictions):
+        raise ValueError("kind='roc' needs a response with two classes.")
+    ax.plot([0, 1], [0, 1], color=GUIDE, ls=":", lw=1)
+    entries = []
+    for name, rows in predictions.groupby("procedure", sort=False, observed=True):
+        false, true = _roc_curve(rows["observed"].to_numpy(float), rows["predicted"].to_numpy())
+        (line,) = ax.plot(false, true)
+        entries.append((line, f"{canvas.short(name)} (pooled AUC {np.trapezoid(true, false):.3f})"))
+    canvas.legend(ax, entries, loc="lower right")
+    canvas.label(ax, "Held-out ROC curves", "False positive rate", "True positive rate")
+
+
+def _are_probabilities(predictions: pd.DataFrame) -> bool:
+    predicted = predictions["predicted"]
+    binary = set(predictions["observed"].unique()) == {0, 1}
+    return binary and predicted.dtype.kind == "f"
+
+
+def _roc_curve(events: Array, risks: Array) -> tuple[Array, Array]:
+    """The false and the true positive rates. Tied risks make one diagonal step."""
+    ranks = np.unique(-risks, return_inverse=True)[1]
+    false, true = (np.append(0, np.bincount(ranks, w).cumsum()) for w in (1 - events, events))
+    return false / false[-1], true / true[-1]
