@@ -152,7 +152,7 @@ class Criterion:
         slope, charge = self._line(np.asarray(df, dtype=float))
         with np.errstate(invalid="ignore", divide="ignore"):
             misfit = np.where(np.isinf(cost), np.inf, (cost - charge) / slope)
-            if not self._on_ssr:
+            if not self._on_ssr or self.yardstick.unit_llf is None:
                 return -misfit / 2
             return self.yardstick.unit_llf - self.yardstick.nobs / 2 * np.log(np.maximum(misfit, 0))
 

@@ -65,7 +65,7 @@ class Penalty:
         return f"{title}, grouped" if self.grouped else title
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class PenaltyOptions:
     """The options of every penalized fit. `Model.fit_regularized` describes them."""
 

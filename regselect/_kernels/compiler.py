@@ -36,6 +36,11 @@ def helper(function: F) -> F:
     return cast(F, register_jitable(**_NO_ALLOCATION)(function))
 
 
+def inner(function: F) -> F:
+    """A `helper` of inner loops. It is inlined, because passing a workspace costs more than it."""
+    return cast(F, register_jitable(**_NO_ALLOCATION, forceinline=True)(function))
+
+
 def allocating_helper(function: F) -> F:
     """Compile a function that kernels call, and that makes new arrays."""
     return cast(F, register_jitable(**_OPTIONS, _nrt=True)(function))

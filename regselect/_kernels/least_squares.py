@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from regselect._kernels import cholesky
-from regselect._kernels.compiler import helper
+from regselect._kernels.compiler import helper, inner
 from regselect._kernels.quadratic import (
     SLOPE,
     SPARE,
@@ -38,42 +38,46 @@ SLOPES, TRIAL, DIAGONAL, RADIAL, RESIDUAL, SEARCH, PRODUCT, DIRECTION, SOLVED, P
 @helper
 def minimize(matrix: Any, loss: Any, groups: Groups, w: Workspace, tolerance: float) -> None:
     """Minimize the quadratic model plus the penalty over the working set."""
-    settled = False
+    # Without a stored Hessian, Newton steps pay only once the sweeps have slowed down.
+    settled, newton, previous = False, w.state.explicit, math.inf
     for _ in range(MAX_SWEEPS):
         # Solve roughly while the support still changes. Each blocked step shrinks it.
-        for _ in range(w.state.places):
+        for _ in range(w.state.places * newton):
             if w.stop[0] or not _find_direction(matrix, loss, groups, w, tolerance, settled):
                 break
             if not _take_step(matrix, loss, groups, w):
                 break
-        moved, settled = _sweep(matrix, loss, groups, w, tolerance)
-        if not moved or w.stop[0]:
+        worst, settled = _sweep(matrix, loss, groups, w, tolerance)
+        if worst <= (tolerance if newton else 2 * tolerance) or w.stop[0]:
             return
+        newton, previous = newton or worst > 0.7 * previous, worst
 
 
 @helper
 def _sweep(
     matrix: Any, loss: Any, groups: Groups, w: Workspace, tolerance: float
-) -> tuple[bool, bool]:
-    """Update each block that is not optimal. Says if any moved, and if the support held."""
+) -> tuple[float, bool]:
+    """Update each block that is not optimal. Returns the worst, and if the support held."""
     slopes, trial = w.vectors[SLOPES], w.vectors[TRIAL]
-    moved, settled = False, True
+    worst, settled = 0.0, True
     mix(w, SPARE, 0.0, 1.0, SLOPE)
     for block in range(w.state.blocks):
         first, end = w.start[block], w.start[block + 1]
         for i in range(first, end):
             slopes[i] = pull(matrix, w, SPARE, i)
-        if violation(groups, w, block, slopes, trial) > tolerance:
+        distance = violation(groups, w, block, slopes, trial)
+        worst = max(worst, distance)
+        if distance > tolerance:
             propose(groups, w, block, slopes, trial)
-            moved, settled = True, settled and (w.coef[first] == 0) == (trial[first] == 0)
+            settled = settled and (w.coef[first] == 0) == (trial[first] == 0)
             for i in range(first, end):
                 push(matrix, w, SPARE, i, w.coef[i] - trial[i])
                 w.coef[i] = trial[i]
-    if moved:
+    if worst > tolerance:
         mix(w, SPARE, 1.0, -1.0, SLOPE)
         finish(loss, w, SPARE)
         mix(w, SLOPE, 1.0, 1.0, SPARE)
-    return moved, settled
+    return worst, settled
 
 
 @helper
@@ -205,7 +209,7 @@ def _find_direction(
     return True
 
 
-@helper
+@inner
 def _room(groups: Groups, w: Workspace, block: int) -> tuple[float, float]:
     """How far a block can follow the direction before it hits zero or a bound, and which."""
     first, direction = w.start[block], w.vectors[DIRECTION]

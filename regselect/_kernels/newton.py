@@ -63,13 +63,13 @@ def maximize_likelihood(
     gradient, before = np.empty(size), np.empty(eta.shape)
     batch = np.zeros((BATCH, eta.shape[0], eta.shape[1]))
     best, gain, last_gain, length, weakest = math.inf, math.inf, math.inf, 1.0, 1.0
-    for iteration in range(300):
+    for iteration in range(3000):
         value = _loss_at(matrix, loss, offset, columns, outputs, coef, eta, at)
         for i in range(ridge.shape[0]):
             value += coef[i] * dot(ridge[i], coef) / 2
         if not value <= best + 1e-13 * abs(best) + no_gain / 100 or value == math.inf:
             length /= 2
-            if iteration == 0 or length < 1e-12:
+            if iteration == 0 or length < 1e-14 or stop[0]:
                 return best, RUNAWAY if weakest < cholesky.PIVOT_FLOOR else FAILED
             assign(coef, old)
             add_scaled(coef, length, step)
@@ -156,14 +156,17 @@ def firth(
     eta, factor = np.empty((1, offset.size)), np.empty((size, size))
     gradient, old, step = np.empty(size), np.empty(size), np.empty(size)
     moves, changes = np.zeros((memory, size)), np.zeros((memory, size))
-    best, length, taken = math.inf, 1.0, 0
-    for _ in range(1000):
+    best, gain, length, taken = math.inf, math.inf, 1.0, 0
+    for _ in range(10_000):
         value = _loss_at(matrix, loss, offset, columns, outputs, coef, eta, at)
         value -= _jeffreys(matrix, loss, eta, at, factor, gradient)
+        if stop[0]:
+            break
         if not value <= best + 1e-13 * abs(best):
             length /= 2
-            if length < 1e-10 or stop[0]:
-                return False
+            if length < 1e-10:  # On nearly collinear columns, rounding hides the last gains.
+                assign(coef, old)
+                return gain < 1e-8
         else:
             if taken:
                 slot = (taken - 1) % memory
@@ -172,14 +175,15 @@ def firth(
                     changes[slot, j] -= gradient[j]
             assign(step, gradient)
             _quasi_newton(factor, moves, changes, taken, step)
-            if dot(step, gradient) < 1e-18:
+            gain = dot(step, gradient)
+            if gain < 1e-18:
                 return True
             assign(old, coef)
             assign(changes[taken % memory], gradient)
             best, length, taken = value, 1.0, taken + 1
         assign(coef, old)
         add_scaled(coef, length, step)
-    return False
+    return gain < 1e-8
 
 
 @allocating_helper

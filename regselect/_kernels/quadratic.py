@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from regselect._kernels.columns import column_add_weighted, column_dot
-from regselect._kernels.compiler import helper
+from regselect._kernels.compiler import helper, inner
 from regselect._kernels.losses import couple
 from regselect._kernels.thresholds import LASSO, enters, penalty_at, threshold
 from regselect._kernels.vectors import add_scaled, dot
@@ -31,7 +31,7 @@ def mix(w: Workspace, target: int, keep: float, scale: float, source: int) -> No
             into[i] = (keep * into[i] if keep else 0.0) + (scale * other[i] if scale else 0.0)
 
 
-@helper
+@inner
 def push(matrix: Any, w: Workspace, image: int, place: int, move: float) -> None:
     """Add the image of a move in one place. ``finish`` completes a series of these."""
     if w.state.explicit:
@@ -48,7 +48,7 @@ def finish(loss: Any, w: Workspace, image: int) -> None:
         couple(loss, w.frozen, w.row_images[image])
 
 
-@helper
+@inner
 def pull(matrix: Any, w: Workspace, image: int, place: int) -> float:
     """Read an image at one place."""
     if w.state.explicit:
@@ -56,13 +56,13 @@ def pull(matrix: Any, w: Workspace, image: int, place: int) -> float:
     return column_dot(matrix, w.column[place], w.row_images[image, w.output[place]])
 
 
-@helper
+@inner
 def levels(groups: Groups, w: Workspace, block: int) -> tuple[float, float]:
     """The strengths of a block's sparse penalty and of its ridge."""
     return w.state.alpha * groups.l1[w.group[block]], w.state.alpha * groups.l2[w.group[block]]
 
 
-@helper
+@inner
 def block_size(w: Workspace, block: int, coef: Array) -> float:
     part = coef[w.start[block] : w.start[block + 1]]
     return abs(part[0]) if part.size == 1 else math.sqrt(dot(part, part))
@@ -83,14 +83,14 @@ def penalty_change(groups: Groups, w: Workspace, old: Array, new: Array) -> floa
     return change
 
 
-@helper
+@inner
 def feasible(groups: Groups, coordinate: int, coef: float, slope: float) -> float:
     """A slope, or zero if it presses a coefficient against its bound."""
     blocked = coef >= groups.upper[coordinate] if slope > 0 else coef <= groups.lower[coordinate]
     return 0.0 if blocked else slope
 
 
-@helper
+@inner
 def propose(groups: Groups, w: Workspace, block: int, slope: Array, out: Array) -> float:
     """Minimize over one block, given its slopes. Returns the block's new size."""
     first, end = w.start[block], w.start[block + 1]
@@ -107,7 +107,7 @@ def propose(groups: Groups, w: Workspace, block: int, slope: Array, out: Array) 
     return size
 
 
-@helper
+@inner
 def violation(groups: Groups, w: Workspace, block: int, slope: Array, scratch: Array) -> float:
     """How far a block is from optimal, in units of the gradient of a standardized column.
 

@@ -22,7 +22,8 @@ from regselect._typing import Array
 
 #: A column with less than this share of its length to itself is aliased.
 ALIASED = 1e-11
-SWEEPS = 2
+#: Sweeps of coordinate descent on the relaxation, at each node.
+SWEEPS = 5
 
 
 @helper

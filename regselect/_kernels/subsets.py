@@ -234,12 +234,11 @@ def _bound(
     ceiling, costs, gains, ordered = work[0], work[1, :count], work[2, :count], work[3]
     diagonal, rss = node.vectors[0, :count], -inverse[0, 0]
     _fill_ceiling(node, size, ceilings, low, high, ceiling)
-    base, branch = rss, 0
+    base = rss
     for j in range(count):
         costs[j] = inverse[0, j + 1] ** 2 / inverse[j + 1, j + 1]
         gains[j] = inverse[0, j + 1] ** 2 * diagonal[j]
         base += gains[j]
-        branch = j if costs[j] > costs[branch] else branch
     # Dropping several columns costs at least as much as dropping any one of them.
     sort_down(costs, ordered)
     for added in range(low, min(high + 1, count)):
@@ -265,11 +264,21 @@ def _bound(
             break
         price = (ceiling[low] - ceiling[high]) / (high - low) if high > low else math.nan
         if not 0 < price < math.inf:
-            price = costs[0]
             sort_down(costs, ordered)
             price = ordered[min((low + high) // 2, count - 1)]
         base = relax(node.gram, diagonal, price, node.vectors[1, :count], gains)
-    return low, high, -1 if decided else branch
+    return low, high, -1 if decided or low > high else _most_needed(node, costs)
+
+
+@helper
+def _most_needed(node: Node, costs: Array) -> int:
+    """The column to branch on. Among collinear ones, only the relaxation tells which matter."""
+    best, highest = 0, -1.0
+    for j in range(costs.size):
+        need = costs[j] + 3 * node.vectors[1, j] ** 2 * node.gram[j + 1, j + 1]
+        if need > highest:
+            best, highest = j, need
+    return best
 
 
 @allocating_helper

@@ -121,7 +121,7 @@ class Explorer:
         if not subsets.close(status, space.needs):
             return []
         kept, free = status == KEPT, np.flatnonzero(status == FREE)
-        slots = min(space.max_size - np.count_nonzero(kept), len(free))
+        slots = min(space.max_size - int(np.count_nonzero(kept)), len(free))
         if slots < 0 or node.ceiling < self._least_needed(kept, slots):
             return []
         if slots > 1 or slots == len(free) == 1:
@@ -140,7 +140,7 @@ class Explorer:
     def _least_needed(self, kept: Array, slots: int) -> float:
         size, scorer = np.count_nonzero(kept), self.scorer
         if self.full_rank:
-            rank = self.space.widths @ kept
+            rank = int(self.space.widths @ kept)
         else:
             rank = scorer.projection.fit(scorer.columns(kept))[1] - scorer.skip
         needed = self.board.needed[size : size + slots + 1, rank:]

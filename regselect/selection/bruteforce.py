@@ -102,6 +102,7 @@ class Bruteforce(Selector):
             "Candidates": f"{len(space.names)} {self.by}s",
             "Search": "exact" if exact else "not proved",
         }
+        report.candidates = model
         report.deferred = {"by_size": partial(self._by_size, scorer, criterion)}
         report.show("Best models", models.head(5), [criterion.name, "terms"])
         if criterion.favours_largest:
@@ -139,7 +140,7 @@ class Bruteforce(Selector):
         exact = search(
             scorer, board, seconds if self.time_limit is None else min(seconds, self.time_limit)
         )
-        fits = board.entries()
+        fits: list[Any] = board.entries()
         if not fits:
             raise ValueError(
                 f"No candidate has a finite {criterion.title}: there are too few rows."

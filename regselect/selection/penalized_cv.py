@@ -193,7 +193,7 @@ class _Validation:
     def _whole(
         self, solver: PenalizedSolver, alphas: Array, curve: _Curve | None
     ) -> tuple[Path, Array]:
-        start = curve and curve.path.last_penalized().full(0, solver.problem.width)
+        start = curve.path.last_penalized().full(0, solver.problem.width) if curve else None
         path = solver.path(alphas, start)
         return path, supports_of(solver, path).sum(axis=1) - solver.problem.intercept
 
@@ -201,7 +201,9 @@ class _Validation:
         self, fold: int, solver: PenalizedSolver, alphas: Array, curve: _Curve | None
     ) -> tuple[Path, Array]:
         problem, dataset = solver.problem, self.dataset
-        path = fits = solver.path(alphas, curve and curve.starts[fold].full(0, problem.width))
+        path = fits = solver.path(
+            alphas, curve.starts[fold].full(0, problem.width) if curve else None
+        )
         self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
         if self.options.refit:
             fits = refit_path(problem, path, supports_of(solver, path))
@@ -217,7 +219,7 @@ class _Validation:
             eta += intercepts.reshape(-1, 1)
             return eta.reshape(*intercepts.shape, len(rows))
 
-        families = [family for family, ok in zip(fits.families, fitted) if ok]
+        families = [fits.families[k] for k in np.flatnonzero(fitted)]
         scores = np.full(len(alphas), np.nan)
         if fitted.any():
             scores[fitted] = self.score(Holdout(dataset, *self.splits[fold], families, linear))

@@ -79,7 +79,8 @@ class PenalizedIC(PenaltyOptions, Selector):
         self, model: Model, solver: PenalizedSolver, criterion: Criterion
     ) -> tuple[Path, pd.DataFrame]:
         alphas = first_grid(solver, False) if self.alphas is None else np.array(self.alphas)
-        path, known = solver.path(alphas), {}
+        path = solver.path(alphas)
+        known: dict[float, tuple[float, float]] = {}
         while True:
             supports = supports_of(solver, path)
             sizes = supports.sum(axis=1) - solver.problem.intercept
@@ -97,7 +98,7 @@ class PenalizedIC(PenaltyOptions, Selector):
             more = (
                 more_alphas(solver, path.alphas, costs, sizes, self.refit)
                 if self.alphas is None
-                else []
+                else np.empty(0)
             )
             if not len(more):
                 break

@@ -55,7 +55,8 @@ class Projection:
     def after_adding(self, blocks: Array) -> tuple[Array, Array]:
         """The residual cross-products and the rank after adding each row of ``blocks``."""
         rest = self.rotated[len(self.members) :]
-        y, basis, ranks = rest[:, self.width :], [], np.full(len(blocks), len(self.members))
+        basis: list[Array] = []
+        y, ranks = rest[:, self.width :], np.full(len(blocks), len(self.members))
         explained = np.zeros((len(blocks), y.shape[1], y.shape[1]))
         for columns in blocks.T:
             vectors = rest[:, columns]
@@ -78,8 +79,8 @@ class Projection:
         """The same after dropping each row of ``blocks``."""
         if self.aliased:  # An aliased column may take the place of the one that leaves.
             current = np.array(self.members + self.aliased)
-            products, ranks = zip(*(self.fit(np.setdiff1d(current, block)) for block in blocks))
-            return np.array(products), np.array(ranks)
+            fits = [self.fit(np.setdiff1d(current, block)) for block in blocks]
+            return np.array([fit[0] for fit in fits]), np.array([fit[1] for fit in fits])
         count, places = len(self.members), np.zeros(self.width, dtype=int)
         places[self.members] = np.arange(count)
         freed = invert_upper(np.triu(self.rotated[:count, self.members]))[places[blocks]]

@@ -114,9 +114,9 @@ class Stepwise(Selector):
             start == "full" or (self.max_size is None and self.criterion != "ebic")
         ):
             raise ValueError(
-                f"With {len(space.unit_of)} columns and {scorer.problem.nobs:g} rows the full model "
-                "is saturated, and AIC and BIC favour fits that interpolate noise. Start from a "
-                "smaller model, and give a max_size or use criterion='ebic'."
+                f"With {len(space.unit_of)} columns and {scorer.problem.nobs:g} rows the full "
+                "model is saturated, and AIC and BIC favour fits that interpolate noise. Start "
+                "from a smaller model, and give a max_size or use criterion='ebic'."
             )
         if start == "full":
             subset = np.ones(len(space.names), dtype=bool)

@@ -6,6 +6,7 @@ subtraction. Where cross-products would lose too many digits, the rows are kept 
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -72,7 +73,7 @@ class Problems:
         """The weighted cross-products of ones, the columns and the response, on some rows."""
         exog, obs, width = self.dataset.exog, self.dataset.obs, self.dataset.exog.shape[1]
         size, step = 1 + len(self._origin), max(512, min(width, 1024))
-        order = "F" if exog.strides[0] < exog.strides[1] else "C"
+        order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
         for start in range(0, len(rows), step):
             some = rows[start : start + step]

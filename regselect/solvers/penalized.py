@@ -43,7 +43,7 @@ class Path:
 
     def last_penalized(self) -> "Path":
         """The fit at the least positive alpha, from which the path can go on."""
-        k = [max(np.count_nonzero(self.alphas) - 1, 0)]
+        k = [max(int(np.count_nonzero(self.alphas)) - 1, 0)]
         return Path(
             self.alphas[k], self.columns, self.coefs[k], self.residuals[k], [self.families[k[0]]]
         )
@@ -174,7 +174,9 @@ class PenalizedSolver:
         """The default alphas, which fall from ``alpha_max`` by ``depth``."""
         wide = self.problem.nobs <= len(self.penalty.factor)
         if not self.penalty.L1_wt:
-            typical = self.ridge_trace / max(min(self.problem.nobs, np.count_nonzero(self.l2)), 1)
+            typical = self.ridge_trace / max(
+                min(self.problem.nobs, int(np.count_nonzero(self.l2))), 1
+            )
             lowest = typical * (depth or (1e-2 if wide else 1e-4))
         else:
             power = self.penalty.shape.power if self.family.quadratic else 1.0

@@ -1,5 +1,7 @@
 """Ridge regression through one decomposition, in the smaller of its two dimensions."""
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
@@ -29,7 +31,7 @@ def ridge_path(columns: Array, y: Array, alphas: Array) -> Array:
         for k, response in enumerate(y):
             gradient = columns @ response
             coefs[:, :, k] = interruptible(
-                lambda g=gradient: _lanczos(columns, g, alphas), columns.size
+                partial(_lanczos, columns, gradient, alphas), columns.size
             )
         return coefs
     values, vectors = spectrum(columns)

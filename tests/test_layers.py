@@ -1,0 +1,44 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import regselect
+
+ROOT = Path(regselect.__file__).parent
+# Lowest first. A module may import from its own layer and from those before it.
+LAYERS = [
+    "_typing", "_checks", "_kernels", "_threads", "_progress", "datasets", "design", "criteria",
+    "penalties", "families", "solvers", "plots", "results", "models", "selection", "assessment",
+    "discriminant", "sklearn", "_records", "__init__",
+]  # fmt: skip
+OWNERS = {"numba": "_kernels", "patsy": "design"}
+
+
+def imports(node):
+    """The modules that some code imports when it runs."""
+    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+        return
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    if isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    for child in ast.iter_child_nodes(node):
+        yield from imports(child)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_downward(layer):
+    paths = [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/*.py")]
+    assert paths
+    for path in paths:
+        for name in imports(ast.parse(path.read_text(encoding="utf-8"))):
+            package, _, rest = name.partition(".")
+            assert OWNERS.get(package, layer) == layer, (path.name, name)
+            if package == "regselect":
+                assert LAYERS.index(rest.split(".")[0]) <= LAYERS.index(layer), (path.name, name)
+
+
+def test_every_module_has_a_layer():
+    modules = {path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")}
+    assert modules == set(LAYERS)
