@@ -9,13 +9,14 @@ from regselect._typing import Array
 from regselect.design.design import Design
 from regselect.design.sample import Sample
 from regselect.discriminant.results import DiscriminantResults, confusion_table
+from regselect.discriminant.wilks import LogWilks
 from regselect.families.base import Family
 from regselect.families.discriminant import Discriminant
 from regselect.models.base import Model
 from regselect.results.report import Report
 from regselect.results.results import Results
 from regselect.selection.penalized_cv import PenalizedCV
-from regselect.solvers.estimate import Estimate
+from regselect.solvers.estimate import Estimate, null_loglike
 from regselect.solvers.problem import standardized
 
 
@@ -34,6 +35,28 @@ class DiscriminantModel(Model):
                 f"{type(self).__name__} needs an intercept, because it compares class means."
             )
         super()._observe(family, design, sample)
+
+    def _log_wilks(self, params: Any) -> LogWilks:
+        obs, shape = self.dataset.obs, (len(self.exog_names), self.family.outputs)
+        if np.size(params) != np.prod(shape):
+            raise ValueError(f"params has {np.size(params)} values, but needs the shape {shape}.")
+        values = np.asarray(params, dtype=float).reshape(shape, order="F")
+        return LogWilks(self.exog, self.family.outcome(obs), obs.weights, values)
+
+    def loglike(self, params: Any) -> float:
+        """The log-likelihood when the classes differ only along these canonical coefficients.
+
+        It does not depend on their scale, and so at a shrunken fit it exceeds ``llf``.
+        """
+        return null_loglike(self.dataset, True)[0] - self.nobs / 2 * self._log_wilks(params).value()
+
+    def score(self, params: Any) -> Array:
+        """The gradient of `loglike`."""
+        return -self.nobs / 2 * self._log_wilks(params).gradient()
+
+    def hessian(self, params: Any) -> Array:
+        """The Hessian of `loglike`."""
+        return -self.nobs / 2 * self._log_wilks(params).hessian()
 
     def refit(self, columns: Array, report: Report) -> Results:
         self._check_within_rank(columns)

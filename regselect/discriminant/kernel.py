@@ -105,6 +105,10 @@ class FeatureMap:
         weights[self.pivots] = solve_upper(self.features[self.pivots].T, coef[1:])
         report.attributes.pop("path", None)
         report.attributes["kernel"], report.facts["Kernel"] = self.kernel, str(self.kernel)
+        report.notes.append(
+            "The likelihood is that of the kernel's features. Compare this fit with others by "
+            "held-out error, not by AIC or BIC."
+        )
         return KernelResults(
             KernelRFDA.assemble(model.design, model.family, model.dataset.obs),
             replace(fit.estimate, coef=np.vstack([coef[0], weights])),

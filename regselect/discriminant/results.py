@@ -68,6 +68,11 @@ class DiscriminantResults(Results):
         return float(np.exp(-self.llr / self.nobs))
 
     @property
+    def prsquared(self) -> float:
+        """One less Wilks' lambda. McFadden's measure does not suit a joint likelihood."""
+        return 1 - self.wilks_lambda
+
+    @property
     def llr_pvalue(self) -> float:
         """Bartlett's test that the classes have equal means. It takes the columns as given."""
         if self.shrunken:
