@@ -1,0 +1,1 @@
+"""Times regselect beside its fastest peers. See docs/benchmarks.rst."""

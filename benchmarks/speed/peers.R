@@ -1,0 +1,113 @@
+# The peers in R. workers.py describes the protocol.
+suppressPackageStartupMessages({
+  library(glmnet)
+  library(leaps)
+  library(survival)
+  library(jsonlite)
+})
+folder <- commandArgs(trailingOnly = TRUE)[1]
+
+read_data <- function(request) {
+  read <- function(name) {
+    path <- file.path(folder, name)
+    readBin(path, "double", file.size(path) / 8)
+  }
+  d <- sapply(request$names, read, simplify = FALSE)
+  d$x <- if (is.null(d$values)) {
+    matrix(d$x, request$shape[1], dimnames = list(NULL, paste0("x", seq_len(request$shape[2]))))
+  } else {
+    Matrix::sparseMatrix(d$rows, p = d$starts, x = d$values, dims = request$shape, index1 = FALSE)
+  }
+  d$family <- request$family
+  if (d$family == "cox") d$y <- Surv(d$y, d$status)
+  d
+}
+
+fit_glmnet <- function(d, ...) {
+  glmnet(d$x, d$y, d$family, d$weights, cox.ties = "breslow", ...)
+}
+
+# Each job has an untimed `prepare`, a timed `run`, and an untimed `answer`.
+job <- function(run, answer = function(fit) 0, prepare = identity) {
+  list(run = run, answer = answer, prepare = prepare)
+}
+with_frame <- function(d) c(d, list(frame = data.frame(d$x, y = d$y)))
+positions <- function(names) as.numeric(sub("x", "", names)) - 1
+
+jobs <- list(
+  grid = job(fit_glmnet, function(fit) fit$lambda),
+  path = job(fit_glmnet, function(fit) {
+    slopes <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
+    intercepts <- matrix(if (is.null(fit$a0)) 0 else fit$a0, length(slopes), length(fit$lambda))
+    parts <- lapply(seq_along(slopes), function(k) rbind(intercepts[k, ], as.matrix(slopes[[k]])))
+    aperm(simplify2array(parts), c(1, 3, 2))
+  }),
+  cv = job(function(d, alpha = 1, lambda = NULL, relax = FALSE) {
+    for (ratio in alpha) {
+      cv.glmnet(
+        d$x, d$y, family = d$family, foldid = d$folds + 1,
+        alpha = ratio, lambda = lambda, relax = relax, gamma = 0
+      )
+    }
+  }),
+  stability = job(function(d, splits, alpha) {
+    set.seed(1)
+    for (split in seq_len(splits)) {
+      halve <- function(rows) sample(rows, length(rows) %/% 2)
+      rows <- unlist(lapply(split(seq_along(d$y), d$y), halve))
+      for (ratio in alpha) {
+        fit <- cv.glmnet(d$x[rows, ], d$y[rows], family = d$family, alpha = ratio)
+        coef(fit, s = "lambda.min") != 0
+      }
+    }
+  }),
+  subsets = job(
+    function(d, method) regsubsets(d$x, d$y, nvmax = ncol(d$x), method = method, really.big = TRUE),
+    function(fit) fit$ress[, 1]  # by size, from the intercept alone
+  ),
+  step = job(
+    function(d, direction) {
+      full <- reformulate(colnames(d$x), "y")
+      start <- if (direction == "backward") full else y ~ 1
+      frame <- d$frame
+      environment(start) <- environment()
+      fit <- if (d$family == "gaussian") lm(start, frame) else glm(start, binomial, frame)
+      step(fit, scope = full, direction = direction, trace = 0)
+    },
+    function(fit) sort(positions(labels(terms(fit)))),
+    with_frame
+  )
+)
+
+run_job <- function(request, d) {
+  chosen <- jobs[[request$job]]
+  d <- chosen$prepare(d)
+  gc(full = FALSE)
+  start <- Sys.time()
+  fit <- suppressWarnings(do.call(chosen$run, c(list(quote(d)), request$options)))
+  seconds <- as.numeric(Sys.time() - start, units = "secs")
+  answer <- as.array(chosen$answer(fit))
+  writeBin(as.double(answer), file.path(folder, "answer"))
+  list(seconds = seconds, shape = I(rev(dim(answer))))
+}
+
+reply <- function(value) {
+  cat(toJSON(value, auto_unbox = TRUE, digits = NA), "\n", sep = "")
+  flush(stdout())
+}
+
+version_of <- function(name) packageDescription(name)$Version
+reply(list(glmnet = version_of("glmnet"), leaps = version_of("leaps"), R = version_of("stats")))
+input <- file("stdin", "r")
+while (length(line <- readLines(input, 1))) {
+  request <- fromJSON(line)
+  reply(tryCatch(
+    if (request$job == "load") {
+      loaded <- read_data(request)
+      list(loaded = TRUE)
+    } else {
+      run_job(request, loaded)
+    },
+    error = function(e) list(error = conditionMessage(e))
+  ))
+}

@@ -1,0 +1,105 @@
+"""Contests of subset searches, and the checks that both sides find the same model."""
+
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+import regselect as rs
+from benchmarks.speed import peers
+from benchmarks.speed.contest import Bench, Contest, Missed, Peer
+from benchmarks.speed.data import Data, Inputs
+from benchmarks.speed.measure import Timed, timed
+
+
+def _agree(ours: Any, theirs: Any, peer: str) -> str:
+    if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, rtol=1e-9, atol=0):
+        raise Missed(f"DISAGREES with {peer}")
+    return f"agrees with {peer}"
+
+
+def _proved(results: Any, _: Any = None) -> str:
+    if not results.exact:
+        raise Missed("NOT EXACT: the search stopped before its proof")
+    return "exact"
+
+
+def _loglike(ssr: np.ndarray, n: int) -> np.ndarray:
+    return -n / 2 * (np.log(2 * np.pi * ssr / n) + 1)
+
+
+def _lowest(criterion: str, ssr: np.ndarray, n: int) -> float:
+    """The best AIC or BIC, from the least residual sum of squares of each size."""
+    charge = 2 if criterion == "aic" else np.log(n)
+    return (charge * np.arange(1, len(ssr) + 1) - 2 * _loglike(ssr, n)).min()
+
+
+def every_size(bench: Bench, data: Data) -> Contest:
+    def check(by_size: Any, ssr: np.ndarray) -> str:
+        for criterion in ("aic", "bic"):
+            best = getattr(rs.Bruteforce(criterion).fit(data.model()), criterion)
+            _agree(best, _lowest(criterion, ssr, len(data.y)), "leaps")
+        return _agree(by_size["llf"], _loglike(ssr, len(data.y)), "leaps")
+
+    def ours() -> Any:
+        return rs.Bruteforce().fit(data.model()).by_size
+
+    leaps = peers.in_r(bench, "leaps", "subsets", data, method="exhaustive")
+    rivals = [leaps, peers.stated("lmSubsets", 0.022, aside=True)]
+    return Contest(ours, rivals, data, check=check, search=True)
+
+
+def best_subset(
+    bench: Bench, data: Data, criterion: str, time_limit: float, stated: float | None = None
+) -> Contest:
+    def check(results: Any, _: Any) -> str:
+        # leaps cannot finish these, so it searches the columns that our best models use.
+        _proved(results)
+        used = np.unique(np.concatenate(results.top_columns))
+        ssr = bench.r.run("subsets", replace(data, x=data.x[:, used]), method="exhaustive")[1]
+        best = _lowest(criterion, ssr, len(data.y))
+        return "exact; " + _agree(
+            getattr(results, criterion), best, f"leaps on {len(used)} columns"
+        )
+
+    selector = rs.Bruteforce(criterion, time_limit=time_limit)
+    rivals = [peers.stated("lmSubsets", stated)] if stated else []
+    return Contest(lambda: selector.fit(data.model()), rivals, data, check=check, search=True)
+
+
+@cache
+def _logit_loop(inputs: Inputs) -> Timed:
+    data = inputs.synthetic(1000, 14, 5, "binomial")
+    return timed(lambda: peers.lowest_logit_aic(data))
+
+
+def logistic_subset(bench: Bench, p: int) -> Contest:
+    """The peer always searches 14 columns."""
+    data, selector = bench.inputs.synthetic(1000, p, 5, "binomial"), rs.Bruteforce(time_limit=20)
+    name = f"statsmodels {version('statsmodels')} loop over 14 columns"
+
+    def check(results: Any, aic: float) -> str:
+        return _proved(results) + ("; " + _agree(results.aic, aic, "the loop") if p == 14 else "")
+
+    loop = Peer(name, lambda: _logit_loop(bench.inputs))
+    return Contest(lambda: selector.fit(data.model()), [loop], data, check=check, search=True)
+
+
+def hierarchical_subset(bench: Bench, data: Data) -> Contest:
+    data, selector = replace(data, formula="y ~ .**2"), rs.Bruteforce(time_limit=10)
+    return Contest(lambda: selector.fit(data.model()), check=_proved, search=True)
+
+
+def stepwise(bench: Bench, data: Data, direction: str) -> Contest:
+    def check(results: Any, positions: np.ndarray) -> str:
+        names = data.model().exog_names[1:]
+        return _agree([names.index(name) for name in results.selected], positions, "step")
+
+    if direction == "forward":
+        rival, check = peers.in_r(bench, "leaps", "subsets", data, method="forward"), None
+    else:
+        rival = peers.in_r(bench, "R", "step", data, "step", direction=direction)
+    selector = rs.Stepwise(direction=direction)
+    return Contest(lambda: selector.fit(data.model()), [rival], data, check=check, search=True)
