@@ -13,6 +13,7 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 from sklearn.linear_model import lasso_path
+from sklearn.metrics import roc_auc_score, roc_curve
 
 import regselect as rs
 
@@ -219,3 +220,65 @@ for use in (results.plot, lambda: __import__("regselect.sklearn")):
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "regselect[plot]" in run.stdout and "regselect[sklearn]" in run.stdout
+
+
+def test_roc_curves_and_their_areas_are_scikit_learns():
+    data = rs.datasets.load_breast_cancer()
+    tumours = rs.Logit(data.pop("diagnosis"), data.iloc[:, :3].round())
+    checked = rs.cross_validate(tumours, {"$all$": None, "_one": rs.Stepwise(max_size=1)}, cv=3)
+    ax = drawn(checked, "roc")
+    for line, (name, rows) in zip(ax.lines[1:], checked.predictions.groupby("procedure")):
+        pair = rows["observed"], rows["predicted"]
+        assert_allclose(line.get_data(), roc_curve(*pair, drop_intermediate=False)[:2])
+        assert f"{name} (pooled AUC {roc_auc_score(*pair):.3f})" in rendered(ax)
+
+
+def test_comparison_shows_every_split_and_roc_needs_classes(model):
+    checked = rs.cross_validate(model, {"$x^$": None, "bic": rs.Stepwise("bic")}, cv=4)
+    ax = drawn(checked)
+    assert row_names(ax) == ["$x^$", "bic"] and "Held-out MSE" in rendered(ax)
+    splits, means = ax.lines[:2]
+    assert_allclose(
+        np.reshape(splits.get_xdata(), (4, 2)).mean(axis=0), means.get_xdata(orig=False)
+    )
+    with pytest.raises(ValueError, match="two classes"):
+        checked.plot("roc")
+    assert not pyplot.get_fignums()
+
+
+def test_frequencies_put_the_most_stable_first(wide):
+    results = rs.StabilitySelection(max_false=1, n_splits=10).fit(wide)
+    ax = drawn(results)
+    assert row_names(ax)[0] == "x501"
+    assert_allclose(ax.lines[0].get_xdata(), results.frequencies["lasso"].nlargest(25))
+    assert ax.lines[-1].get_xdata()[0] == 0.8
+
+
+def test_scores_group_the_rows_by_class():
+    X, y = load_iris(return_X_y=True)
+    results = rs.FDA(y, X).fit()
+    for k, dots in enumerate(drawn(results).collections):
+        assert_allclose(dots.get_offsets(), results.scores()[y == k])
+    assert row_names(drawn(results, "coefficients")) == results.selected
+    for one_axis in (rs.FDA(y[:70], X[:70]), rs.FDA(y, X[:, :1])):
+        counts = [bars.get_data().values.sum() for bars in drawn(one_axis.fit()).patches]
+        assert_array_equal(counts, np.bincount(one_axis.endog))
+
+
+def test_weights_of_averaged_models(model):
+    averaged = rs.average(rs.Bruteforce().fit(model), model=model)
+    ax = drawn(averaged)
+    assert_allclose([bar.get_width() for bar in ax.patches], averaged.term_weights[row_names(ax)])
+    assert row_names(drawn(averaged, "coefficients")) == averaged.selected
+
+
+def test_inference_after_selection(model):
+    assert row_names(drawn(rs.double_selection(model, "bmi"))) == ["bmi"]
+    tests = rs.split_inference(model, rs.Stepwise("bic"), n_splits=30)
+    ax = drawn(tests)
+    assert row_names(ax) == list(tests.frequencies.index[tests.frequencies > 0])
+    unbounded = np.isinf(tests.conf_int().loc[row_names(ax)]).all(axis=1).sum()
+    assert unbounded
+    assert_allclose(
+        np.array(ax.collections[1].get_segments())[:, :, 0], [ax.get_xlim()] * unbounded
+    )

@@ -11,20 +11,25 @@ from regselect.plots.canvas import GUIDE, MOST_NAMES
 
 
 def coefficients(results: Any, ax: Any) -> None:
-    """The selected columns' coefficients, with intervals unless the fit is shrunken."""
+    """The selected columns' coefficients, with intervals if they have standard errors."""
     params = pd.DataFrame(results.params)
     values, bounds = params.to_numpy(), _bounds(results, params)
-    names = getattr(results, "selected", params.index.difference(["Intercept", "const"]))
-    candidates = np.flatnonzero(params.index.isin(names))
+    # Only whole models have an intercept to leave out.
+    whole = hasattr(results, "params_full")
+    candidates = np.flatnonzero(
+        params.index.isin(results.selected) if whole else values.any(axis=1)
+    )
     rows = candidates[_strongest(values[candidates], bounds[:, candidates])]
     ax.axvline(0, color=GUIDE, lw=0.8)
     entries = []
     for k, outcome in enumerate(params.columns):
         heights = np.arange(len(rows)) + canvas.dodge(k, params.shape[1])
         look = canvas.style(k)
-        ax.hlines(heights, *bounds[:, rows, k], color=look["color"])
+        ax.hlines(heights, *canvas.finite(bounds[:, rows, k]), color=look["color"])
         (dots,) = ax.plot(values[rows, k], heights, ls="", ms=5, **look)
         entries.append((dots, outcome))
+    if np.isinf(bounds[:, rows]).any():
+        _open_intervals(ax, bounds[:, rows])
     if len(entries) > 1:
         canvas.side_legend(ax, entries)
     canvas.name_rows(ax, params.index[rows])
@@ -35,10 +40,21 @@ def coefficients(results: Any, ax: Any) -> None:
 
 def _bounds(results: Any, params: pd.DataFrame) -> Array:
     """The lower and the upper limits, each in the shape of ``params``."""
-    if getattr(results, "shrunken", False):
+    if getattr(results, "shrunken", False) or hasattr(results, "confusion"):
         return np.full((2, *params.shape), np.nan)
-    limits = canvas.finite(results.conf_int())
+    limits = results.conf_int().to_numpy()
     return limits.T.reshape(2, *params.shape[::-1]).transpose(0, 2, 1)
+
+
+def _open_intervals(ax: Any, bounds: Array) -> None:
+    """Run the intervals that lack an end to the edge of the picture, as dotted lines."""
+    ends = bounds[np.isfinite(bounds)]
+    ax.update_datalim(np.column_stack([ends, np.zeros(len(ends))]))
+    ax.autoscale_view()
+    limits = ax.set_xlim(ax.get_xlim())
+    rows, outputs = np.nonzero(np.isinf(bounds).any(axis=0))
+    heights = rows + np.array([canvas.dodge(k, bounds.shape[2]) for k in outputs])
+    ax.hlines(heights, *np.clip(bounds[:, rows, outputs], *limits), color=GUIDE, ls=":", zorder=1)
 
 
 def _strongest(values: Array, bounds: Array) -> Array:
@@ -54,11 +70,11 @@ def scores(results: Any, ax: Any) -> None:
     table, codes = pd.DataFrame(results.scores()), results.model.endog
     classes, values = results.family.classes, table.to_numpy()
     groups = [values[codes == k] for k in range(len(classes))]
-    names = [str(name) for name in table.columns[:2]]
-    if not values.any():
+    names = [str(name) for name in table.columns[:2][values[:, :2].any(axis=0)]]
+    if not names:
         canvas.say(ax, "No column was selected")
     elif len(names) == 1:
-        canvas.legend(ax, list(zip(_histograms(ax, groups), classes)))
+        canvas.legend(ax, list(zip(_histograms(ax, [g[:, 0] for g in groups]), classes)))
         names.append("Rows")
     else:
         dots = [

@@ -129,7 +129,7 @@ def cv(results: Any, ax: Any) -> None:
     thin = ax.plot(axis.x, folds[:, :MOST_FOLDS], color=FAINT, lw=0.7, zorder=1)
     band = ax.fill_between(axis.x, mean - se, mean + se, color=MAIN, alpha=0.2, lw=0)
     (thick,) = ax.plot(axis.x, mean, color=MAIN, lw=3, marker="o" if len(mean) == 1 else "")
-    _focus(ax, mean, se, folds)
+    _focus(ax, mean, se, folds, results.cv_score)
     entries = [
         (thin[0], "each fold" if len(thin) == folds.shape[1] else f"first {len(thin)} folds"),
         ((band, thick), "mean ± SE"),
@@ -142,15 +142,10 @@ def cv(results: Any, ax: Any) -> None:
     axis.count_columns(table["size"])
 
 
-def _ceiling(scores: Array) -> float:
-    """Where to cut off scores that explode near saturation, and would flatten the rest."""
-    scores = scores[~np.isnan(scores)]
-    return float(min(scores.max(), scores[0] + max(abs(scores[0]), scores[0] - scores.min())))
-
-
-def _focus(ax: Any, mean: Array, se: Array, folds: Array) -> None:
-    """Keep the mean readable, whatever a stray fold does."""
-    shown = mean <= _ceiling(mean)
+def _focus(ax: Any, mean: Array, se: Array, folds: Array, chosen: float) -> None:
+    """Leave out stray folds, and scores that explode near saturation: they flatten the rest."""
+    first = mean[~np.isnan(mean)][0]
+    shown = mean <= 2 * max(abs(first), abs(chosen))
     low = min(np.nanmin((mean - se)[shown]), np.nanquantile(folds[shown], 0.02))
     high = max(np.nanmax((mean + se)[shown]), np.nanquantile(folds[shown], 0.98))
     high = min(high, 2 * np.abs(mean[shown]).max())
@@ -178,6 +173,7 @@ def surface(results: Any, ax: Any) -> None:
         table, column = results.ic_table, results.criterion
         title = canvas.criterion_title(column)
     axis, values = _AlphaAxis(ax, table["alpha"]), canvas.finite(table[column])
+    ax.set_xlim(right=axis.x[~np.isnan(values)].min() / 1.1)
     ratios, strips = np.unique(table["L1_wt"], return_inverse=True)
     chosen = _chosen_rows(results, table) & (axis.alphas == results.alpha)
     colours = _colours(values, values[chosen][0])
@@ -185,7 +181,7 @@ def surface(results: Any, ax: Any) -> None:
         edges, strip = _edges(axis.x[strips == k]), values[None, strips == k]
         mesh = ax.pcolormesh(edges, [k - 0.5, k + 0.5], strip, **colours)
     ring = canvas.mark(ax, float(axis.place(results.alpha)), strips[chosen][0])
-    canvas.legend(ax, [(ring, "chosen")], loc="upper left")
+    canvas.legend(ax, [(ring, "chosen")], loc="best")
     ax.set_yticks(range(len(ratios)), [f"{ratio:.3g}" for ratio in ratios])
     ax.figure.colorbar(mesh, ax=ax, extend="both").set_label(title, **PLAIN)
     canvas.label(ax, "Tuning surface", axis.title, "L1_wt")

@@ -12,7 +12,7 @@ from regselect.plots.canvas import ACCENT, FAINT, GUIDE, MAIN, MOST_NAMES
 
 def frequencies(results: Any, ax: Any) -> None:
     """How often each procedure selected the most stable columns."""
-    table = results.frequencies
+    table = pd.DataFrame(results.frequencies)
     table = table[table.max(axis=1) > 0]
     shown = table.iloc[np.argsort(-table.mean(axis=1).to_numpy(), kind="stable")[:MOST_NAMES]]
     entries = []
@@ -23,7 +23,8 @@ def frequencies(results: Any, ax: Any) -> None:
         )
     if (threshold := getattr(results, "threshold", None)) is not None:
         entries.append((ax.axvline(threshold, color=ACCENT, ls="--", lw=1.2), "threshold"))
-    canvas.legend(ax, entries, loc="best")
+    if len(entries) > 1:
+        canvas.legend(ax, entries, loc="best")
     canvas.name_rows(ax, shown.index)
     ax.set_xlim(-0.02, 1.02)
     ax.grid(axis="y", alpha=0.3)
@@ -64,9 +65,9 @@ def roc(results: Any, ax: Any) -> None:
 
 
 def _are_probabilities(predictions: pd.DataFrame) -> bool:
-    predicted = predictions["predicted"]
+    """Several classes, and survival times, bring further columns."""
     binary = set(predictions["observed"].unique()) == {0, 1}
-    return binary and predicted.dtype.kind == "f"
+    return binary and predictions.columns[-1] == "predicted"
 
 
 def _roc_curve(events: Array, risks: Array) -> tuple[Array, Array]:
