@@ -32,10 +32,10 @@ class LogWilks:
         return float(sum(sign * np.linalg.slogdet(gram)[1] for sign, _, _, gram in self._parts()))
 
     def gradient(self) -> Array:
-        return sum(
-            2 * sign * np.linalg.solve(gram, scores.T @ centred).ravel()
-            for sign, centred, scores, gram in self._parts()
+        within, total = (
+            np.linalg.solve(gram, scores.T @ centred) for _, centred, scores, gram in self._parts()
         )
+        return 2 * (within - total).ravel()
 
     def hessian(self) -> Array:
         hessian = np.zeros((self.params.size, self.params.size))
