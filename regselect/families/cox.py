@@ -72,12 +72,40 @@ class Cox(Family):
         """Martingale residuals."""
         return self.derivatives(obs, eta)[1].score / obs.weights
 
+    def score_residuals(self, obs: Observations, eta: Array, exog: Array) -> Array:
+        """Each row's part in the score, for each unit of its weight, by row and column."""
+        loss, event, risk = self.loss(obs), obs.y[0][:, None], np.exp(eta[0] - eta.max())[:, None]
+        values = np.column_stack([np.ones(len(exog)), exog - exog.mean(axis=0)])
+        weighted, slots = values * risk * obs.weights[:, None], len(loss.steps)
+        heads = np.flatnonzero(loss.steps == 0)
+        net = _totals(loss.exit, weighted, slots) - _totals(loss.entry, weighted, slots)
+        at_risk = np.vstack([part[::-1].cumsum(axis=0)[::-1] for part in np.split(net, heads[1:])])
+        # Each slot has its stages, at which a growing share of its tied events has gone.
+        slot = np.repeat(np.arange(slots), loss.steps)
+        stages = loss.steps[slot, None]
+        gone = (np.arange(len(slot)) - np.searchsorted(slot, slot))[:, None] / stages
+        sums = at_risk[slot] - gone * _totals(loss.exit, weighted * event, slots)[slot]
+        means = sums / sums[:, :1]
+        jumps = means * loss.events[slot, None] / stages / sums[:, :1]
+        by_stratum = np.split(_totals(slot, jumps, slots), heads[1:])
+        running = np.vstack([part.cumsum(axis=0) for part in by_stratum])
+        exposed = running[loss.exit] - running[loss.entry]
+        exposed -= event * _totals(slot, gone * jumps, slots)[loss.exit]
+        observed = event * (values - _totals(slot, means / stages, slots)[loss.exit])
+        return (observed - risk * (values * exposed[:, :1] - exposed))[:, 1:]
+
     def baseline(self, obs: Observations, eta: Array) -> list[Array]:
         """For each stratum, its event times and the log of the cumulative hazard at eta = 0."""
         times, jumps = _slots(obs)[2], self.derivatives(obs, eta)[1].sums[HAZARD]
         heads = np.flatnonzero(times == -np.inf)
         curves = zip(np.split(times, heads[1:]), np.split(jumps, heads[1:]))
         return [np.array([t[1:], np.log(np.cumsum(h[1:])) - eta.max()]) for t, h in curves]
+
+
+def _totals(slots: Array, values: Array, count: int) -> Array:
+    totals = np.zeros((count, values.shape[1]))
+    np.add.at(totals, slots, values)
+    return totals
 
 
 def _read_status(sample: Sample) -> Array:

@@ -253,3 +253,24 @@ class Exponential(Family):
         self, obs: Observations, eta: Array, columns: Array, places: tuple[Array, Array]
     ) -> Array:
         return self.weighted_products(self._information(obs, eta, losses.EXPECTED), columns, places)
+
+
+@dataclass(frozen=True)
+class _KnownScale(Exponential):
+    value: float = 1.0
+
+    def scale(self, obs: Observations, eta: Array, df: float) -> float:
+        return self.value
+
+
+def with_scale(family: Family, scale: float) -> Family:
+    """The same likelihood with its scale fixed."""
+    if not 0 < scale < np.inf:
+        raise ValueError(f"scale must be positive, not {scale!r}.")
+    if not family.estimates_scale:
+        if scale != 1:
+            raise ValueError(f"The scale of the family {family.name} is 1, not {scale!r}.")
+        return family
+    if not isinstance(family, Exponential):
+        return _KnownScale(kind="Gaussian", link="Power", value=scale)
+    return _KnownScale(kind=family.kind, link=family.link, power=family.power, value=scale)

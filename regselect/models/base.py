@@ -1,7 +1,7 @@
 """The base of every model."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -340,7 +340,7 @@ class Model(LikelihoodModel):
             raise ValueError(
                 "profile_scale can only be False: the objective does not involve the scale."
             )
-        options = PenaltyOptions(method=method, L1_wt=L1_wt, **penalty)
+        options = _read_penalty(method, L1_wt, penalty)
         options.check_refit(refit)
         if not np.isscalar(alpha):
             factors = by_column(alpha, "alpha", self.design, 0.0)
@@ -385,7 +385,7 @@ class Model(LikelihoodModel):
         -------
         PathResults
         """
-        solver = self._solver(PenaltyOptions(method=method, L1_wt=L1_wt, **penalty))
+        solver = self._solver(_read_penalty(method, L1_wt, penalty))
         path = solver.path(solver.grid() if alphas is None else read_alphas(alphas))
         results = PathResults.of(self.design, solver, path)
         if not results.converged:
@@ -442,7 +442,7 @@ class Model(LikelihoodModel):
         """The results of an estimate of ``fitted``, which has some of this model's columns."""
         obs, rows = self.dataset.obs, self.design.rows
         llnull, null_loss = estimates.null_loglike(self.dataset, estimate.spans_constant)
-        response = _digest(self.endog.astype(float), obs.frequency)
+        response = _digest(*self._explained())
         sizes = (obs.nobs, self.family.sample_size(obs), llnull, 2 * null_loss)
         context = Context(
             self.design.labels,
@@ -458,6 +458,10 @@ class Model(LikelihoodModel):
             )
         self._add_to_report(fitted, estimate, report)
         return self.results_class(fitted, estimate, context, report)
+
+    def _explained(self) -> list[Array]:
+        """What two models have to share for their likelihoods to be compared."""
+        return [self.endog.astype(float), self.dataset.obs.frequency]
 
     def _add_to_report(self, fitted: "Model", estimate: Estimate, report: Report) -> None:
         """Keep whatever else the results need from the training rows."""
@@ -479,7 +483,15 @@ class Model(LikelihoodModel):
         return np.repeat(np.arange(len(frequency)), frequency.astype(int) if whole else 1)
 
     def robust_options(self, cov_type: str, cov_kwds: dict[str, Any], rows: int) -> dict[str, Any]:
-        return {"cov_type": cov_type, "cov_kwds": dict(cov_kwds) or None}
+        options: dict[str, Any] = {"cov_kwds": dict(cov_kwds)} if cov_kwds else {}
+        return {"cov_type": cov_type, **options}
+
+
+def _read_penalty(method: str, L1_wt: float, others: dict[str, Any]) -> PenaltyOptions:
+    known = [option.name for option in fields(PenaltyOptions)]
+    if unknown := [name for name in others if name not in known]:
+        raise TypeError(f"There is no option {unknown[0]!r}. A penalty takes {', '.join(known)}.")
+    return PenaltyOptions(method=method, L1_wt=L1_wt, **others)
 
 
 def _digest(*arrays: Array) -> str:

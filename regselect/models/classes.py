@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from regselect._checks import check_choice
 from regselect._typing import Array
@@ -105,6 +106,24 @@ class GLM(_Regression):
     def _family(self, family: Any = None) -> Family:
         return Gaussian() if family is None else glm.from_statsmodels(family)
 
+    def loglike(self, params: Any, scale: float | None = None) -> float:
+        """The log-likelihood. Any scale is estimated as in the results, unless it is given."""
+        return Model.loglike(self._with_scale(scale), params)
+
+    def score(self, params: Any, scale: float | None = None) -> Array:
+        """The gradient of `loglike`. As in statsmodels, it holds Pearson's scale fixed."""
+        return Model.score(self._with_scale(scale), params)
+
+    def hessian(self, params: Any, scale: float | None = None) -> Array:
+        """The Hessian of `loglike`. As in statsmodels, it holds Pearson's scale fixed."""
+        return Model.hessian(self._with_scale(scale), params)
+
+    def _with_scale(self, scale: float | None) -> Model:
+        if scale is None:
+            return self
+        known = glm.with_scale(self.family, scale)
+        return self.assemble(self.design, known, self.dataset.obs)
+
 
 class Logit(_Regression):
     """Logistic regression. See `Model` for the parameters.
@@ -206,9 +225,16 @@ class PHReg(_Regression):
         check_choice("ties", ties, ("efron", "breslow"))
         return cox.Cox(ties=ties)
 
+    def _explained(self) -> list[Array]:
+        obs = self.dataset.obs
+        strata = pd.factorize(obs.extra["stratum"])[0]
+        return [*super()._explained(), obs.y, obs.extra["entry"], strata]
+
     def _add_to_report(self, fitted: Model, estimate: Estimate, report: Report) -> None:
         assert isinstance(self.family, cox.Cox)
-        report.attributes["baseline"] = self.family.baseline(self.dataset.obs, estimate.eta)
+        # The estimate's own linear predictor may come from centred columns.
+        eta = (fitted.dataset.exog @ estimate.coef).T + self.dataset.obs.offset
+        report.attributes["baseline"] = self.family.baseline(self.dataset.obs, eta)
 
     def twin(self, results: Results, rows: Array) -> _Twin:
         assert isinstance(self.family, cox.Cox)
@@ -226,5 +252,4 @@ class PHReg(_Regression):
         )
 
     def robust_options(self, cov_type: str, cov_kwds: dict[str, Any], rows: int) -> dict[str, Any]:
-        check_choice("A Cox model's cov_type", cov_type, ("HC0", "cluster"))
         return {"groups": cov_kwds["groups"] if cov_type == "cluster" else np.arange(rows)}

@@ -24,9 +24,7 @@ def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
     rows = model.twin_rows()
     kind, endog, arguments, options = model.twin(results, rows)
     if "groups" in cov_kwds:
-        cov_kwds = cov_kwds | {
-            "groups": pd.factorize(model.column(cov_kwds["groups"], "groups"))[0][rows]
-        }
+        cov_kwds = cov_kwds | {"groups": cov_kwds["groups"][rows]}
     if cov_type != "nonrobust":
         options |= model.robust_options(cov_type, cov_kwds, len(rows))
     index, name = design.rows.index[rows], design.response
@@ -53,27 +51,34 @@ def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
     return kind(endog, exog, **arguments).fit(**options)
 
 
+def read_covariance_options(
+    results: Any, cov_type: str, cov_kwds: dict[str, Any]
+) -> dict[str, Any]:
+    """The options of a robust covariance, with any groups as a code for each row in use."""
+    results._need_data()
+    if results.separated:
+        raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
+    needed = {"cluster": "groups", "HAC": "maxlags"}.get(cov_type)
+    if needed and needed not in cov_kwds:
+        raise ValueError(f"cov_type={cov_type!r} needs cov_kwds={{{needed!r}: ...}}.")
+    if "groups" not in cov_kwds:
+        return cov_kwds
+    codes, labels = pd.factorize(results.model.column(cov_kwds["groups"], "groups"))
+    if codes.min() < 0 or len(labels) < 2:
+        raise ValueError("groups needs a label for every row, and at least two different ones.")
+    return cov_kwds | {"groups": codes}
+
+
 def robust_covariance(
     results: Any, cov_type: str, cov_kwds: dict[str, Any]
 ) -> tuple[Array, dict[str, Any]]:
     """statsmodels' covariance in the order of ``Estimate.cov``, and attributes that go with it."""
-    if "groups" in cov_kwds:
-        cov_kwds = cov_kwds | {
-            "groups": results.model.column(cov_kwds["groups"], "groups").to_numpy()
-        }
     fitted = twin(results, cov_type, cov_kwds)
-    estimate, intercept = results.estimate, results.design.intercept
-    free = len(results.family.free_outputs)
-    order = results.design.arrange(
-        np.arange(len(estimate.coef) * free, dtype=float).reshape(-1, free), 0
-    )
-    order = np.concatenate([order.T.ravel(), np.arange(order.size, len(estimate.cov))]).astype(int)
-    order = order[~np.isnan(estimate.cov.diagonal()[order])]
-    units = np.where((order < free) & bool(intercept), intercept.value if intercept else 1.0, 1.0)
-    cov = np.full(estimate.cov.shape, np.nan)
+    plain, (order, units) = results.estimate.cov, results._layout()
+    known = ~np.isnan(plain.diagonal()[order])
+    order, units, cov = order[known], units[known], np.full(plain.shape, np.nan)
     cov[np.ix_(order, order)] = np.asarray(fitted.cov_params()) * np.outer(units, units)
-    attributes = {"cov_type": cov_type, "cov_kwds": cov_kwds}
-    attributes["df_resid_inference"] = getattr(fitted, "df_resid_inference", results.df_resid)
+    attributes = {"df_resid_inference": getattr(fitted, "df_resid_inference", results.df_resid)}
     with warnings.catch_warnings(action="ignore"):
         attributes["robust_f"] = tuple(
             float(getattr(fitted, name, np.nan)) for name in ("fvalue", "f_pvalue")

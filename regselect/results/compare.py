@@ -67,7 +67,9 @@ def _check_comparable(first: Results, second: Results, both: str) -> None:
             f"{both} were fitted to different rows ({one.nobs:g} and {other.nobs:g} observations). "
             "Drop the incomplete rows first, so that all models use the same ones."
         )
-    if one.response_digest != other.response_digest:
-        raise ValueError(f"{both} were fitted to different responses, or to different rows of one.")
     if first.family.likelihood != second.family.likelihood:
         raise ValueError(f"{both} have different kinds of likelihood. Use cross_validate.")
+    if one.response_digest != other.response_digest:
+        raise ValueError(
+            f"{both} were fitted to different responses, or to different rows or risk sets of one."
+        )

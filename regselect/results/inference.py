@@ -30,7 +30,7 @@ def two_sided(statistic: Any, df: float | None) -> Array:
 
 
 def contrast(hypothesis: Any, params: pd.Series, cov: Array) -> tuple[Array, Array, Array]:
-    """The estimates of some linear combinations, their values under the hypothesis, and their covariance."""
+    """Some linear combinations: their estimates, hypothesized values and covariance."""
     names = ["_".join(map(str, key)) if isinstance(key, tuple) else key for key in params.index]
     matrix, values = linear_constraint(hypothesis, names)
     known = ~np.isnan(cov.diagonal())

@@ -224,14 +224,18 @@ class Results(Displayed):
                 "A shrunken fit has no standard errors or p-values. Pass refit=True for those "
                 "of the selected columns, or see split_inference."
             )
+        order, units = self._layout()
+        return self.estimate.cov[np.ix_(order, order)] / np.outer(units, units)
+
+    def _layout(self) -> tuple[Array, Array]:
+        """The place in ``Estimate.cov`` of each flattened parameter, and its column's unit."""
         rows, free = len(self.estimate.coef), len(self.family.free_outputs)
-        order = np.arange(rows * free, dtype=float).reshape(rows, free)
-        order = self.design.arrange(order, power=0).T.ravel().astype(int)
-        order = np.concatenate([order, np.arange(len(order), len(self.estimate.cov))])
+        places = self.design.arrange(np.arange(rows * free, dtype=float).reshape(rows, free), 0)
+        order = np.append(places.T, rows * free + np.arange(self.family.nuisances)).astype(int)
         units = np.ones(len(order))
         if self.design.intercept:
-            units[order < free] = 1 / self.design.intercept.value
-        return self.estimate.cov[np.ix_(order, order)] * np.outer(units, units)
+            units[order < free] = self.design.intercept.value
+        return order, units
 
     @property
     def _flat_params(self) -> pd.Series:
@@ -300,10 +304,17 @@ class Results(Displayed):
         if cov_type == "nonrobust" == self.cov_type and not cov_kwds:
             return self
         self._covariance()
-        cov, attributes = bridge.robust_covariance(self, cov_type, cov_kwds or {})
+        cov_kwds = bridge.read_covariance_options(self, cov_type, cov_kwds or {})
+        cov, attributes = self._robust_covariance(cov_type, cov_kwds)
+        attributes |= {"cov_type": cov_type, "cov_kwds": cov_kwds}
         report = replace(self.report, attributes=self.report.attributes | attributes)
         report.deferred = dict(report.deferred)
         return type(self)(self.model, replace(self.estimate, cov=cov), self.context, report)
+
+    def _robust_covariance(
+        self, cov_type: str, cov_kwds: dict[str, Any]
+    ) -> tuple[Array, dict[str, Any]]:
+        return bridge.robust_covariance(self, cov_type, cov_kwds)
 
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the selected model, for its tests and diagnostics."""

@@ -30,7 +30,7 @@ def header(results: Any) -> Table:
     right["Df Residuals"] = (
         f"{results.df_resid:.8g}" if not results.shrunken else f"{results.df_resid:.1f}"
     )
-    if not results.shrunken:
+    if not results.shrunken and not results.family.learns_rule:
         left["Covariance Type"] = results.cov_type
     if not results.converged:
         left["Converged"] = "NO"
@@ -83,12 +83,12 @@ def notes(results: Any) -> list[str]:
         )
     elif results.report.title and not family.learns_rule:
         said.append(
-            "The p-values and intervals take the model as given. They do not allow for its selection, and so overstate the evidence."
+            "The p-values and intervals take the model as given. They do not allow for its "
+            "selection, and so overstate the evidence."
         )
     if estimate.aliased:
-        said.append(
-            f"Aliased with earlier columns, and set to zero: {listing(names[j] for j in estimate.aliased)}."
-        )
+        aliased = listing(names[j] for j in estimate.aliased)
+        said.append(f"Aliased with earlier columns, and set to zero: {aliased}.")
     if estimate.separated:
         remedy = "Firth's estimates" if family.has_firth else "from a weak ridge"
         said.append(

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regselect._checks import check_choice
+from regselect._typing import Array
 from regselect.design import frames
 from regselect.families.cox import Cox
 from regselect.results.results import Results
@@ -21,6 +23,23 @@ class SurvivalResults(Results):
 
     def _fit_facts(self) -> dict[str, Any]:
         return {"No. Events": f"{self.context.sample_size:g}", **super()._fit_facts()}
+
+    def _robust_covariance(
+        self, cov_type: str, cov_kwds: dict[str, Any]
+    ) -> tuple[Array, dict[str, Any]]:
+        """Lin and Wei's sandwich. statsmodels' takes no weights, and ignores Efron's rule."""
+        check_choice("A Cox model's cov_type", cov_type, ("HC0", "cluster"))
+        dataset, bread = self.model.dataset, self.model.fit().estimate.cov
+        assert bread is not None
+        obs, exog = dataset.obs, dataset.exog
+        exog = exog.toarray() if hasattr(exog, "toarray") else exog
+        scores = self.family.score_residuals(obs, self.estimate.eta, exog) * obs.weights[:, None]
+        if cov_type == "cluster":
+            scores = pd.DataFrame(scores).groupby(cov_kwds["groups"]).sum().to_numpy()
+        else:
+            scores /= np.sqrt(obs.frequency)[:, None]
+        influence = scores @ np.nan_to_num(bread)
+        return np.where(np.isnan(bread), np.nan, influence.T @ influence), {}
 
     def predict_survival(
         self, exog: Any = None, times: Any = None, *, strata: Any = None, offset: Any = None

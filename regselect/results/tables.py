@@ -34,6 +34,7 @@ def number(value: Any, digits: int = 4) -> str:
         return textwrap.shorten(", ".join(value), 200, placeholder=" ...") or "(none)"
     if not isinstance(value, float | np.floating):
         return str(value)
+    value = float(value)
     if np.isnan(value):
         return ""
     plain = value == 0 or 10.0 ** (1 - digits) <= abs(value) < 1e7
@@ -68,7 +69,8 @@ class Table(SimpleTable):
             widths[roomy[k % len(roomy)]] += 1
         pads = [str.ljust if align == "l" else str.rjust for align in self.aligns]
         lines = [
-            "  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths)).rstrip() for row in rows
+            "  ".join(pad(cell, size) for pad, cell, size in zip(pads, row, widths)).rstrip()
+            for row in rows
         ]
         width = max(WIDTH, *map(len, lines))
         lines[1:1] = ["-" * width] if self.header else []
