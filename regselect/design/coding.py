@@ -23,6 +23,11 @@ MAX_ENTRIES = 10**9
 MAX_LEVELS = 10_000
 
 
+def is_declared(value: Any) -> bool:
+    """Whether a value came from ``C()``."""
+    return not isinstance(value, pd.Series | pd.DataFrame) and hasattr(value, "contrast")
+
+
 @dataclass
 class Values:
     """An evaluated factor: a matrix of numbers, or codes into ``levels``."""
@@ -34,26 +39,32 @@ class Values:
     @classmethod
     def read(cls, value: Any, label: str, rows: int, levels: list[Any] | None = None) -> "Values":
         """Interpret what a factor's code returned. Known ``levels`` come from the training rows."""
-        declared = not isinstance(value, pd.Series | pd.DataFrame) and hasattr(value, "contrast")
+        declared = is_declared(value)
         data = value.data if declared else value
-        if np.ndim(data) not in (1, 2) or len(data) != rows:
+        is_vector = len(data) == rows if isinstance(data, list | range) else hasattr(data, "shape")
+        if not is_vector or np.shape(data)[:1] != (rows,) or np.ndim(data) > 2:
             raise ValueError(f"{label!r} must give one value for each of the {rows} rows.")
         if np.ndim(data) == 2:
-            return cls(np.asarray(data, dtype=float))
+            return cls(np.column_stack([frames.as_numbers(v, label) for v in np.asarray(data).T]))
         column = pd.Series(data, name=label)
         if levels is not None:
             codes, found = pd.factorize(column)
             return cls(frames.recode(codes, found.tolist(), levels, label), levels)
         if not declared and column.dtype.kind in "fiu":
             return cls(column.to_numpy(dtype=float)[:, None])
-        codes, levels = frames.factorize(column, value.levels if declared else None)
+        if column.dtype.kind in "cmM" and not declared:
+            raise ValueError(f"{label!r} must give real numbers or levels, not {column.dtype}.")
+        try:
+            codes, levels = frames.factorize(column, value.levels if declared else None)
+        except TypeError as error:
+            raise ValueError(f"The levels of {label!r} could not be read: {error}") from error
         if len(levels) > MAX_LEVELS:
             raise ValueError(f"{label!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
         return cls(codes, levels, value.contrast if declared else None)
 
     @property
     def missing(self) -> Array:
-        return np.isnan(self.data).any(axis=1) if self.levels is None else self.data < 0
+        return np.isnan(self.data).sum(axis=1) > 0 if self.levels is None else self.data < 0
 
 
 @dataclass
@@ -85,7 +96,7 @@ def choose_contrasts(
     buckets: dict[frozenset[str], list[TermCodes]] = {frozenset(): [()] if intercept else []}
     for term in terms:
         buckets.setdefault(frozenset(c for c in term if c not in categorical), []).append(term)
-    chosen = {}
+    chosen: dict[TermCodes, list[dict[str, bool]]] = {}
     for numeric, bucket in buckets.items():
         spanned: set[Any] = set()
         for term in sorted(bucket, key=len):
@@ -95,6 +106,20 @@ def choose_contrasts(
                 chosen[term] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned)
     chosen.pop((), None)
     return chosen
+
+
+def count_columns(
+    chosen: Mapping[TermCodes, list[dict[str, bool]]], values: Mapping[str, Values]
+) -> int:
+    """The columns that some terms have under the usual contrasts, found without building any."""
+
+    def width(code: str, choice: dict[str, bool]) -> int:
+        if (levels := values[code].levels) is None:
+            return int(values[code].data.shape[1])
+        return len(levels) - (not choice[code]) if code in choice else 1
+
+    parts = ((term, choice) for term, choices in chosen.items() for choice in choices)
+    return sum(prod(width(code, choice) for code in term) for term, choice in parts)
 
 
 def code_term(
@@ -116,11 +141,10 @@ def code_term(
                 suffixes = [f"[{j}]" for j in range(width)] if width > 1 else [""]
             elif code in choice:
                 contrast = _contrast(value, choice[code], labels[code])
-                part[code], suffixes = contrast.matrix, contrast.column_suffixes
+                part[code], suffixes = contrast.matrix.astype(float), contrast.column_suffixes
             else:
                 continue
             names.append([labels[code] + suffix for suffix in suffixes])
-        check_entries(len(values[term[0]].data), prod(map(len, names)))
         parts.append(part)
         columns += [":".join(reversed(pieces)) for pieces in product(*reversed(names))]
     return Term(name, term, parts, columns)
@@ -129,7 +153,7 @@ def code_term(
 def _contrast(value: Values, full: bool, label: str) -> Any:
     try:
         contrast = code_contrast_matrix(full, value.levels, value.contrast, patsy.Treatment)
-    except patsy.PatsyError as error:
+    except (patsy.PatsyError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"The contrast of {label!r} could not be built: {error}") from error
     if len(contrast.matrix) != len(value.levels or ()):
         raise ValueError(f"The contrast of {label!r} needs a row for each of {value.levels}.")

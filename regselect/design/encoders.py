@@ -27,7 +27,9 @@ def as_matrix(data: Any, name: str) -> Matrix:
         raise ValueError(f"{name} must have one or two dimensions, not {values.ndim}.")
     values = values.reshape(-1, 1) if values.ndim == 1 else values
     if values.dtype.kind not in "fiub":
-        values = np.column_stack([frames.as_numbers(column, name) for column in values.T])
+        values = np.column_stack(
+            [frames.as_numbers(v, f"{name}[:, {j}]") for j, v in enumerate(values.T)]
+        )
     return values.astype(float, copy=False)
 
 
@@ -130,7 +132,7 @@ class FormulaEncoder:
         built = [name for term in used.terms.values() for name in term.columns]
         matrix = np.hstack([term.build(values) for term in used.terms.values()])
         matrix[~complete] = np.nan
-        return matrix[:, pd.Index(built).get_indexer(names)]
+        return matrix[:, pd.Index(built).get_indexer(pd.Index(names)).tolist()]
 
     def restricted(self, terms: list[str]) -> "FormulaEncoder":
         """An encoder of some terms alone."""

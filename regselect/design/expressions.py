@@ -2,8 +2,11 @@
 
 import ast
 import builtins
+import copy
 import difflib
 import pkgutil
+import sys
+import types
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,7 +35,7 @@ def capture_names(eval_env: Any, depth: int) -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Imported:
-    """A module or function that a saved formula uses. It is imported when first needed."""
+    """A module or function that a formula uses. It is imported when first needed."""
 
     path: str
 
@@ -80,7 +83,8 @@ class Expression:
             return cls.of_column(next(iter(binder.variables)))
         code = patsy.EvalFactor(code).code
         fills = any(filler in code for filler in _FILLERS)
-        return cls(code, code, tuple(binder.variables), False, fills, binder.names)
+        names = {name: _snapshot(value) for name, value in binder.names.items()}
+        return cls(code, code, tuple(binder.variables), False, fills, names)
 
     def resolved_names(self) -> dict[str, Any]:
         return {k: v.resolve() if isinstance(v, Imported) else v for k, v in self.names.items()}
@@ -116,6 +120,14 @@ def patsy_environment(expressions: Iterable[Expression]) -> Any:
     return patsy.EvalEnvironment([{"np": np, **names}])
 
 
+def _snapshot(value: Any) -> Any:
+    """A value that the caller's later edits do not reach, and that pickle can take."""
+    if isinstance(value, types.ModuleType) and sys.modules.get(value.__name__) is value:
+        return Imported(value.__name__)
+    editable = isinstance(value, list | dict | set | np.ndarray | pd.Series)
+    return copy.copy(value) if editable else value
+
+
 def _parse(code: str) -> ast.Expression:
     try:
         return ast.parse(code, mode="eval")
@@ -133,6 +145,7 @@ class _Binder(ast.NodeTransformer):
         self.variables: dict[str, None] = {}
         self.names: dict[str, Any] = {}
         self.transforms = 0
+        self.bound: set[str] = set()  # by the lambdas and comprehensions around a node
 
     def column(self, name: str) -> ast.Call:
         if name not in self.columns:
@@ -150,7 +163,24 @@ class _Binder(ast.NodeTransformer):
             return value
         return _BUILTINS.get(name, getattr(builtins, name, None) if called else None)
 
+    def visit_scope(self, node: Any) -> ast.AST:
+        outer = self.bound
+        if isinstance(node, ast.Lambda):
+            own = {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
+        else:
+            targets = (part for loop in node.generators for part in ast.walk(loop.target))
+            own = {part.id for part in targets if isinstance(part, ast.Name)}
+        self.bound = outer | own
+        self.generic_visit(node)
+        self.bound = outer
+        return node
+
+    visit_Lambda = visit_ListComp = visit_SetComp = visit_scope
+    visit_DictComp = visit_GeneratorExp = visit_scope
+
     def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id in self.bound:
+            return node
         known = node.id not in self.columns and (
             self.look_up(node.id, called=False) is not None
             or node.id in self.names

@@ -1,7 +1,10 @@
 """Columns as people bring them, made plain. Every fault of a column is dealt with here."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from datetime import date, time, timedelta
+from itertools import chain
 from numbers import Number
 from typing import Any
 
@@ -12,19 +15,49 @@ from regselect._checks import listing
 from regselect._typing import Array
 
 _NUMBER = re.compile(r"[<>(]?\s*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?\s*[%$€£)]?")
-_GAP = re.compile(r"[-?.–—*]+|#?n/?a|nan|null|missing|#[a-z/0]+[!?]|[-+]?inf")
-_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?")
+_GAP = re.compile(r"[-?.–—*]+|#?n[/.]?[ad]\.?|nan|null|none|missing|unknown|#[a-z/0]+[!?]|[-+]?inf")
+_MEASURE = re.compile(r"[-+]?\d[\d.,]*\s?([a-zµ°/]{1,6})")
+#: Up to this many values such as "10 mg" are levels. More are measurements.
+_MOST_DOSES = 12
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}})([ T]\d.*)?",
+    re.IGNORECASE,
+)
 
 
 def is_frame(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
     return isinstance(data, pd.DataFrame | pd.Series | Mapping) or hasattr(data, "to_pandas")
+
+
+def to_pandas(data: Any) -> Any:
+    """A Polars or Arrow frame or column as pandas' own. Anything else is returned as it is."""
+    if not hasattr(data, "to_pandas"):
+        return data
+    converted = data.to_pandas()
+    if isinstance(converted, pd.Series):
+        return _sort_levels(converted)
+    for place, dtype in enumerate(converted.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):
+            converted.isetitem(place, _sort_levels(converted.iloc[:, place]))
+    return converted
+
+
+def _sort_levels(column: pd.Series) -> pd.Series:
+    """Polars and Arrow list unordered levels as they meet them, which depends on the rows."""
+    if not isinstance(column.dtype, pd.CategoricalDtype) or column.cat.ordered:
+        return column
+    return column.cat.reorder_categories(column.cat.categories.sort_values())
 
 
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas frame whose column names are distinct text. The user's own is left alone."""
     if not is_frame(data):
         raise TypeError(f"The data must be a data frame or a dict, not {type(data).__name__}.")
-    frame = pd.DataFrame(data.to_pandas() if hasattr(data, "to_pandas") else data)
+    frame = pd.DataFrame(to_pandas(data))
     if frame.columns.inferred_type != "string":
         frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
     if frame.columns.has_duplicates:
@@ -76,9 +109,21 @@ def tidy(column: pd.Series) -> pd.Series:
     column = column.reset_index(drop=True)
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "fiubmM":
         return column
-    if column.dtype.kind == "c":
+    if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered"):
+        return to_pandas(column.array.__arrow_array__()).rename(column.name)
+    return _tidy_objects(column.astype(object))
+
+
+def _tidy_objects(column: pd.Series) -> pd.Series:
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:
+        example = next((v for v in column if not pd.api.types.is_scalar(v)), None)
+        raise ValueError(
+            f"{column.name!r} holds collections, such as {example!r}. Give it one value a row."
+        ) from None
+    if any(isinstance(value, complex | np.complexfloating) for value in values):
         raise ValueError(f"{column.name!r} holds complex numbers. Pass their real parts.")
-    codes, values = pd.factorize(column.astype(object))
     if all(isinstance(value, bool | np.bool_) for value in values):
         return column.astype("boolean")
     if all(isinstance(value, Number) for value in values):
@@ -101,7 +146,8 @@ def plain(column: pd.Series) -> pd.Series:
     kind = column.dtype.kind
     if kind == "f" or (kind in "iub" and column.hasnans):
         return pd.Series(column.to_numpy(dtype=float, na_value=np.nan), name=column.name)
-    return column.astype(bool if kind == "b" else np.int64) if kind in "iub" else column
+    widest = {"b": "bool", "i": "int64", "u": "uint64"}
+    return column.astype(np.dtype(widest[kind])) if kind in widest else column
 
 
 def factorize(values: Any, levels: Iterable[Any] | None = None) -> tuple[Array, list[Any]]:
@@ -136,10 +182,11 @@ def check_factor(column: pd.Series, name: str, under_dot: bool) -> None:
         return
     values = column.dropna().unique()
     texts = [str(value) for value in values[:1000]]
-    if column.dtype.kind in "mM" or (texts and all(_DATE.fullmatch(text) for text in texts)):
-        if under_dot or column.dtype.kind in "mM":
+    is_time = len(values) and isinstance(values[0], date | time | timedelta | pd.Period)
+    if is_time or (texts and all(_DATE.fullmatch(text) for text in texts)):
+        if under_dot or is_time:
             raise ValueError(
-                f"{name!r} holds dates or times, such as {texts[0] if texts else 'NaT'!r}. "
+                f"{name!r} holds dates or times, such as {texts[0]!r}. "
                 "Turn it into a number or a categorical, or leave it out."
             )
         return
@@ -153,17 +200,27 @@ def check_factor(column: pd.Series, name: str, under_dot: bool) -> None:
 
 def check_not_numbers(column: pd.Series, name: str) -> None:
     """Refuse numbers that arrived as text. A few, as in "0", "1", "2+", can be levels."""
-    texts = [str(value) for value in column.dropna().unique()[:1000]]
-    numbers = [text for text in texts if _NUMBER.fullmatch(text.lower())]
-    others = [text for text in texts if not _NUMBER.fullmatch(text.lower())]
-    only_gaps = all(_GAP.fullmatch(text.lower()) for text in others)
-    if numbers and (only_gaps or len(numbers) >= max(6, 2 * len(others))):
-        unreadable = [text for text in numbers if pd.isna(pd.to_numeric(text, errors="coerce"))]
+    texts = [str(value) for value in column.dropna().unique()]
+    if _are_numbers(texts[:1000]):
+        # The best example is one that is no number at all, and then one that pandas cannot read.
+        words = (text for text in texts if not _NUMBER.fullmatch(text.lower()))
+        unreadable = pd.Series(texts)[pd.to_numeric(pd.Series(texts), errors="coerce").isna()]
         raise ValueError(
-            f"{name!r} holds numbers as text, such as {[*others, *unreadable, *numbers][0]!r}. "
-            "Convert it with pandas.to_numeric, or read the file with the right decimal, "
-            "thousands and na_values. If it is a factor, use C() or a categorical dtype."
+            f"{name!r} holds numbers as text, such as {next(chain(words, unreadable, texts))!r}. "
+            "Convert it with pandas.to_numeric, or read the file with the right decimal, thousands "
+            "and na_values. If it is a factor, put C() in its place, or use a categorical dtype."
         )
+
+
+def _are_numbers(texts: list[str]) -> bool:
+    texts = [text.lower() for text in texts if not _GAP.fullmatch(text.lower())]
+    numbers = [text for text in texts if _NUMBER.fullmatch(text)]
+    others = len(texts) - len(numbers)
+    least = 6 if all(text.isdigit() for text in numbers) else 3
+    if numbers and (not others or len(numbers) >= max(least, 2 * others)):
+        return True
+    units = Counter(match[1] for text in texts if (match := _MEASURE.fullmatch(text)))
+    return max(units.values(), default=0) > max(_MOST_DOSES, len(texts) / 2)
 
 
 def check_finite(values: Array, names: list[str]) -> None:

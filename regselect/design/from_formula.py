@@ -9,7 +9,15 @@ import pandas as pd
 from regselect._checks import listing
 from regselect._typing import Array
 from regselect.design import frames, parser
-from regselect.design.coding import Term, Values, check_entries, choose_contrasts, code_term
+from regselect.design.coding import (
+    Term,
+    Values,
+    check_entries,
+    choose_contrasts,
+    code_term,
+    count_columns,
+    is_declared,
+)
 from regselect.design.design import Design, Intercept
 from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
@@ -35,9 +43,13 @@ def from_formula(
 ) -> tuple[Design, Sample]:
     """Build the design and the sample. ``visible`` holds the names that the code may use."""
     builder = _Builder(frames.as_frame(data), subset, arguments, visible)
-    builder.parse(formula)
+    try:
+        builder.parse(formula)
+    except RecursionError:
+        raise ValueError("The formula is nested too deeply. Compute its parts first.") from None
     builder.read_columns()
     builder.drop_incomplete(missing)
+    builder.check_computed_factors()
     builder.leave_out_constants()
     return builder.design(intercept or Intercept("Intercept")), builder.sample()
 
@@ -82,6 +94,7 @@ class _Builder:
         meanings = {".": [e.code for e in rest], **{k: [e.code] for k, e in written.items()}}
         parsed = parser.Parser(tokens, meanings).parse()
         self.has_intercept = bool(parsed.intercept)
+        check_entries(len(self.rows.positions), sum(len(term) > 1 for term in parsed.terms))
         self.set_terms(list(parsed.terms.values()))
         for response in self.response:
             if (response.code,) in self.terms:
@@ -102,28 +115,41 @@ class _Builder:
         numeric = frames.numeric_columns(self.frame)
         factors = list(self.expressions.values())
         self.plain = [e.label for e in factors if e.is_column and e.label in numeric]
+        self.places = {name: j for j, name in enumerate(self.plain)}
         self.block = frames.numeric_block(self.frame, self.plain)
         self.block_gaps = gaps_in_matrix(self.block, self.plain, self.rows)
         names = dict.fromkeys(name for e in self.computed() for name in e.variables)
         self.columns = {name: frames.tidy(self.frame[name]) for name in names}
         gaps = {**self.block_gaps, **gaps_in(self.columns, self.rows)}
-        self.leave_out([name for name, mask in gaps.items() if mask.size and mask.all()])
+        self.leave_out([name for name, mask in gaps.items() if self.is_idle(name, mask)])
         for code, expression in self.expressions.items():
             if expression.is_column and expression.label in self.columns:
                 column = self.columns[expression.label].iloc[self.rows.positions]
                 frames.check_factor(column, expression.label, code in self.dotted)
 
+    def is_idle(self, name: str, gaps: Array) -> bool:
+        """Whether a column has gaps and at most one value, so that it would only cost rows."""
+        if not gaps.any():
+            return False
+        if name in self.block_gaps:
+            values, most = self.block[:, self.places[name]], int(self.has_intercept)
+        else:
+            values, most = self.columns[name].to_numpy(), 1
+        return len(pd.unique(values[self.rows.positions[~gaps]])) <= most
+
     def computed(self) -> list[Expression]:
         """The expressions that do not come from the numeric block."""
-        plain = set(self.plain)
-        factors = [e for e in self.expressions.values() if not (e.is_column and e.label in plain)]
+        factors = [
+            e for e in self.expressions.values() if not (e.is_column and e.label in self.places)
+        ]
         return [*factors, *self.response, *self.offsets]
 
     def drop_incomplete(self, missing: str) -> None:
         """Drop rows with missing variables, and then those where a transform gives NaN."""
         needed = {name for e in self.computed() if not e.fills_gaps for name in e.variables}
         columns = {name: column for name, column in self.columns.items() if name in needed}
-        gaps = {name: mask for name, mask in self.block_gaps.items() if name not in self.left_out}
+        left_out = set(self.left_out)
+        gaps = {name: mask for name, mask in self.block_gaps.items() if name not in left_out}
         gaps |= gaps_in(columns, self.rows) | gaps_in(self.arguments, self.rows)
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
         while True:
@@ -143,6 +169,16 @@ class _Builder:
         if not self.rows.are_all:
             self.block = self.block[self.rows.positions]
 
+    def check_computed_factors(self) -> None:
+        """Refuse code that passes numbers on as text, unless it is inside ``C()``."""
+        for code, expression in self.expressions.items():
+            if expression.is_column or getattr(self.results[code], "dtype", None) == "category":
+                continue
+            levels, declared = self.values[code].levels, is_declared(self.results[code])
+            from_text = any(self.columns[name].dtype == object for name in expression.variables)
+            if levels and from_text and not declared:
+                frames.check_not_numbers(pd.Series(levels), expression.label)
+
     def leave_out_constants(self) -> None:
         flat = [self.plain[j] for j in np.flatnonzero(constant_columns(self.block))]
         for code, value in self.values.items():
@@ -152,14 +188,15 @@ class _Builder:
         self.leave_out(flat if self.has_intercept else [n for n in flat if n not in self.plain])
 
     def code_terms(self) -> list[Term]:
-        places = {name: j for j, name in enumerate(self.plain)}
         labels = {code: expression.label for code, expression in self.expressions.items()}
         categorical = {code for code, value in self.values.items() if value.levels is not None}
         for code in labels.keys() - self.values.keys():
-            self.values[code] = Values(self.block[:, places[labels[code]], None])
-        terms = []
-        for codes, choices in choose_contrasts(self.terms, categorical, self.has_intercept).items():
-            if len(codes) == 1 and labels[codes[0]] in places:
+            self.values[code] = Values(self.block[:, self.places[labels[code]], None])
+        terms, chosen = [], choose_contrasts(self.terms, categorical, self.has_intercept)
+        if len(self.plain) < len(labels) or len(labels) < len(chosen):
+            check_entries(len(self.block), count_columns(chosen, self.values))
+        for codes, choices in chosen.items():
+            if len(codes) == 1 and labels[codes[0]] in self.places:
                 term = Term(labels[codes[0]], codes, [{codes[0]: None}], [labels[codes[0]]])
             else:
                 term = code_term(codes, choices, self.values, labels)
@@ -172,7 +209,6 @@ class _Builder:
     def matrix(self, terms: list[Term], names: list[str]) -> Array:
         if names == self.plain:
             return self.block
-        check_entries(len(self.block), len(names))
         exog, start = np.empty((len(self.block), len(names)), order="F"), 0
         for term in terms:
             exog[:, start : start + len(term.columns)] = term.build(self.values)
@@ -215,14 +251,17 @@ class _Builder:
         response = []
         for expression in self.response:
             result = self.results[expression.code]
-            if not isinstance(result, pd.Series) and hasattr(result, "contrast"):
+            if is_declared(result):
                 value = self.values[expression.code]
-                result = pd.Categorical.from_codes(value.data, value.levels)
+                result = pd.Categorical.from_codes(value.data, pd.Index(value.levels or []))
             parts = np.asarray(result).T if np.ndim(result) == 2 else [result]
             response += [pd.Series(part, name=expression.label) for part in parts]
         offset = np.zeros(len(self.rows.positions))
         for expression in self.offsets:
-            values = frames.as_numbers(self.results[expression.code], expression.label)
+            result = self.results[expression.code]
+            if is_declared(result) or np.ndim(result) != 1 or np.asarray(result).dtype == bool:
+                raise ValueError(f"offset({expression.code}) must be one column of numbers.")
+            values = frames.as_numbers(result, expression.label)
             frames.check_finite(values, [expression.label])
             offset += values
         return Sample.gather(response, self.arguments, self.rows, offset)

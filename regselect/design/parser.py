@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 #: The most terms that a formula may expand to.
 MAX_TERMS = 200_000
+#: The most factors in an interaction. Coding it takes time for each subset of them.
+MAX_ORDER = 12
 
 _PIECE = re.compile(
     r"""'(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" | `[^`]*` | \*\* | [^-+*/:~^()\[\]{}'"`]+ | .""",
@@ -122,6 +124,8 @@ class Parser:
         if self.tokens[-1]:
             hint = " Powers are written '**'." if self.tokens[-1] == "^" else ""
             raise ValueError(f"The formula has an unexpected {self.tokens[-1]!r}.{hint}")
+        if (order := max(map(len, terms.terms), default=0)) > MAX_ORDER:
+            raise ValueError(f"An interaction has {order} factors, and the limit is {MAX_ORDER}.")
         return terms
 
     def accept(self, *operators: str) -> str:

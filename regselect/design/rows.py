@@ -9,6 +9,7 @@ import pandas as pd
 
 from regselect._checks import check_choice, listing
 from regselect._typing import Array
+from regselect.design.frames import to_pandas
 
 
 @dataclass
@@ -66,8 +67,7 @@ class Rows:
                 f"{name} needs one value for each of the {len(self.given)} rows, "
                 f"but its length is {size}."
             )
-        column = values.to_pandas() if hasattr(values, "to_pandas") else pd.Series(values)
-        return column.reset_index(drop=True)
+        return pd.Series(to_pandas(values)).reset_index(drop=True)
 
     def align(self, values: Any, name: str) -> pd.Series:
         """One value for each row in use, from values for those rows or for all."""

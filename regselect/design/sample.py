@@ -88,10 +88,9 @@ def read_arguments(
             np.full(len(rows.given), value) if np.ndim(value) == 0 else value, name
         )
         source = None if column.name is None else str(column.name)
-        same = frame is not None and source in frame.columns
-        sources[name] = (
-            source if same and column.equals(frame[source].reset_index(drop=True)) else None
-        )
+        namesake = None if frame is None or source is None else frame.get(source)
+        same = namesake is not None and column.equals(namesake.reset_index(drop=True))
+        sources[name] = source if same else None
         numeric = name in _NUMERIC
         columns[name] = (
             pd.Series(frames.as_numbers(column, name)) if numeric else frames.tidy(column)

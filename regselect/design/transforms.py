@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from patsy import builtins
 
+from regselect._typing import Array
+
 
 def is_stateful(function: Any) -> bool:
     return hasattr(function, "__patsy_stateful_transform__")
@@ -47,5 +49,15 @@ def apply(function: Callable[..., Any], learned: dict[str, Any], *args: Any, **k
     if "knots" in learned:
         order = ("x", "df", "knots", "degree", "include_intercept")
         kwargs = {**dict(zip(order if function is builtins.bs else order[:3], args)), **kwargs}
+        if function is builtins.bs:
+            _check_range(np.asarray(kwargs["x"]), learned["lower_bound"], learned["upper_bound"])
         return function(**{**kwargs, "df": None, **learned})
     return function(*args, **learned)
+
+
+def _check_range(x: Array, lower: float, upper: float) -> None:
+    if len(outside := np.extract((x < lower) | (x > upper), x)):
+        raise ValueError(
+            f"{outside[0]:g} is outside the spline's range, {lower:g} to {upper:g}. Fit with a "
+            "wider lower_bound and upper_bound, or with cr(), which extrapolates."
+        )

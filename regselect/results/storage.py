@@ -9,13 +9,14 @@ import dataclasses
 import io
 import json
 import os
-import sys
-import types
+import pickle
+import shutil
 import uuid
 import zipfile
-import zlib
 from collections.abc import Callable
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,8 @@ class _Writer:
             return "objects", value.tolist()
         if isinstance(value, tuple | range):
             return "tuple", list(value)
+        if isinstance(value, set | frozenset):
+            return "set", list(value)
         if isinstance(value, dict):
             return "dict", [list(value), list(value.values())]
         if sparse.issparse(value):
@@ -71,21 +74,22 @@ class _Writer:
                 if field.metadata.get("saved", True)
             ]
             return "record", [type(value).__name__, {name: getattr(value, name) for name in names}]
-        if isinstance(value, types.ModuleType):
-            return "import", [value.__name__]
         if callable(value) or isinstance(value, Imported):
             return "import", [value.path if isinstance(value, Imported) else _import_path(value)]
         return _split_pandas(value)
 
 
 def _import_path(function: Any) -> str:
-    module = getattr(function, "__module__", "numpy")
-    path = f"{module}:{getattr(function, '__qualname__', getattr(function, '__name__', '<>'))}"
-    if "<" in path or module not in sys.modules:
-        raise ValueError(
-            f"The formula uses {function!r}, which cannot be saved. Define it in a module."
-        )
-    return path
+    """The name by which importing gives this very function."""
+    name = getattr(function, "__qualname__", getattr(function, "__name__", ""))
+    for module in ("numpy", "scipy.special", pickle.whichmodule(function, name)):
+        with suppress(ValueError):
+            if Imported(f"{module}:{name}").resolve() is function:
+                return f"{module}:{name}"
+    raise ValueError(
+        f"The formula uses {function!r}, which cannot be saved. Define it as a function at the "
+        "top level of a module."
+    )
 
 
 def _split_pandas(value: Any) -> tuple[str, Any]:
@@ -108,16 +112,25 @@ def _split_pandas(value: Any) -> tuple[str, Any]:
         ]
     if isinstance(value, pd.Categorical):
         return "categorical", [np.asarray(value.codes), value.categories, bool(value.ordered)]
+    return _split_scalar(value)
+
+
+def _split_scalar(value: Any) -> tuple[str, Any]:
+    if value is pd.NA or value is pd.NaT:
+        return "missing", []
     if isinstance(value, pd.Interval):
         return "interval", [value.left, value.right, value.closed]
     if isinstance(value, pd.Period):
         return "period", [str(value), value.freqstr]
-    if isinstance(value, pd.Timestamp):
-        return "timestamp", [value.isoformat(), value.tz and str(value.tz)]
-    if type(value) is date:
-        return "date", [value.isoformat()]
-    if value is pd.NA or value is pd.NaT:
-        return "missing", []
+    if isinstance(value, datetime | np.datetime64):
+        stamp = pd.Timestamp(value)
+        return "timestamp", [stamp.isoformat(), stamp.tz and str(stamp.tz)]
+    if isinstance(value, timedelta | np.timedelta64):
+        return "timedelta", [pd.Timedelta(value).value]
+    if isinstance(value, bytes):
+        return "bytes", [value.hex()]
+    if type(value) in (date, time, Decimal, uuid.UUID):
+        return type(value).__name__.lower(), [str(value)]
     raise ValueError(
         f"The results hold a {type(value).__name__}, {value!r}, which cannot be saved."
     )
@@ -133,24 +146,33 @@ def _frame(columns: list[Any], index: pd.Index, names: pd.Index) -> pd.DataFrame
     return pd.DataFrame(dict(enumerate(columns)), index=index).set_axis(names, axis=1)
 
 
+def _timestamp(text: str, zone: str | None) -> Any:
+    stamp: Any = pd.Timestamp(text)
+    return stamp.tz_convert(zone) if zone else stamp
+
+
 _READERS: dict[str, Callable[..., Any]] = {
     "objects": lambda *items: np.fromiter(items, dtype=object, count=len(items)),
     "tuple": lambda *items: items,
+    "set": lambda *items: set(items),
     "dict": lambda keys, values: dict(zip(keys, values)),
     "sparse": lambda *parts: sparse.csc_array(parts[:3], shape=parts[3]),
     "record": lambda name, fields: CLASSES[name](**fields),
     "import": Imported,
     "multiindex": lambda levels, names: pd.MultiIndex.from_arrays(levels, names=names),
-    "range": lambda *parts: pd.RangeIndex(*parts[:3], name=parts[3]),
+    "range": lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
     "index": lambda values, name: pd.Index(values, name=name, tupleize_cols=False),
     "series": lambda values, index, name: pd.Series(values, index=index, name=name),
     "frame": _frame,
     "categorical": pd.Categorical.from_codes,
     "interval": pd.Interval,
     "period": pd.Period,
-    "timestamp": lambda text, zone: (
-        pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
-    ),
+    "timestamp": _timestamp,
+    "timedelta": pd.Timedelta,
+    "time": time.fromisoformat,
+    "decimal": Decimal,
+    "uuid": uuid.UUID,
+    "bytes": bytes.fromhex,
     "date": date.fromisoformat,
     "missing": lambda: None,
 }
@@ -199,15 +221,9 @@ def from_bytes(data: bytes) -> Any:
             design, family, obs, *rest = _read(document["parts"], archive)
             model = CLASSES[document["model"]].assemble(design, family, obs)
             return model.results_class(model, *rest)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Each decompressor and reader has errors of its own.
         raise ValueError(
             f"The file is damaged, or is not a saved regselect result ({error})."
         ) from error
@@ -219,9 +235,13 @@ def from_bytes(data: bytes) -> Any:
 
 def save(results: Any, path: str | os.PathLike[str]) -> None:
     data, target = to_bytes(results), Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder {str(target.parent)!r} does not exist.")
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
         with draft.open("xb") as file:
+            if target.is_file():
+                shutil.copymode(target, draft)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
