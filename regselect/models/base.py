@@ -342,6 +342,8 @@ class Model(LikelihoodModel):
             )
         options = _read_penalty(method, L1_wt, penalty)
         options.check_refit(refit)
+        if alpha is None:
+            raise ValueError("alpha must be a number. PenalizedCV and PenalizedIC choose one.")
         if not np.isscalar(alpha):
             factors = by_column(alpha, "alpha", self.design, 0.0)
             read_alphas(factors, "alpha")

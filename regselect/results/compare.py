@@ -55,6 +55,9 @@ def compare(
     for name in figures[2:]:
         table[f"delta_{name}"] = table[name] - table[name].min()
     table["weight"] = special.softmax(-np.asarray(table["delta_aic"]) / 2)
+    # A narrow terminal hides the middle columns.
+    first_columns = ["size", "aic", "bic"]
+    table = table[first_columns + table.columns.drop(first_columns).tolist()]
     return table.sort_values([criterion, "size"], kind="stable")
 
 

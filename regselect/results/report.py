@@ -24,6 +24,8 @@ class Report:
     deferred: dict[str, Callable[[float], Any]] = field(
         default_factory=dict, metadata={"saved": False}
     )
+    #: The model that was searched, where the report refers to its columns.
+    candidates: Any = field(default=None, metadata={"saved": False})
 
     def get(self, name: str, seconds: float = np.inf) -> Any:
         if name in self.deferred:

@@ -424,7 +424,7 @@ class Results(Displayed):
     def remove_data(self) -> None:
         """Forget the training rows. Summaries and predictions of new rows still work."""
         self.report.settle()
-        report = copy.copy(self.report)
+        report = replace(self.report, candidates=None)
         report.attributes = {k: v for k, v in report.attributes.items() if k != "cov_kwds"}
         estimate = replace(self.estimate, eta=self.estimate.eta[:, :0].copy())
         model, context = self.model.without_rows(), replace(self.context, has_data=False)
