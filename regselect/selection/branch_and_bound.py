@@ -33,7 +33,10 @@ class Open:
 def search(scorer: Scorer, board: Leaderboard, seconds: float) -> bool:
     """Fill the board with the best subsets. Says whether they are proved to be the best."""
     deadline = time.monotonic() + seconds
-    _seed(scorer, board, deadline)
+    # Where size is free or fixed, the first dives of the search are as good a start as any.
+    by_fit_alone = board.per_size or board.criterion.favours_largest
+    if not by_fit_alone or scorer.saturated or np.isfinite(seconds):
+        _seed(scorer, board, deadline)
     explorer = (CompiledExplorer if _suits_cross_products(scorer, board) else Explorer)(
         scorer, board
     )
@@ -163,7 +166,10 @@ class Explorer:
             if fit.ceiling < self._least_needed(kept, slots):
                 return []
             ceilings = np.minimum(self.scorer.neighbours(fit, free, adding=False)[0], fit.ceiling)
-            order = np.lexsort((-self.scorer.wald(fit, free), ceilings))
+            uninformed = (ceilings == fit.ceiling).all()
+            order = np.argsort(
+                -self.scorer.wald(fit, free) if uninformed else ceilings, kind="stable"
+            )
             free, ceilings = free[order], ceilings[order]
         children, status = [], node.status.copy()
         for unit, ceiling in zip(free[: slots + 1], ceilings.tolist()):

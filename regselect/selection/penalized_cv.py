@@ -20,7 +20,8 @@ from regselect.selection.folds import check_cv, make_splits
 from regselect.selection.grids import first_grid, more_alphas, pick
 from regselect.selection.scoring import Holdout, Score, check_scoring
 from regselect.solvers.compression import Problems
-from regselect.solvers.penalized import PATH_TOLERANCE, Path, PenalizedSolver
+from regselect.solvers.path import Path
+from regselect.solvers.penalized import PATH_TOLERANCE, PenalizedSolver
 from regselect.solvers.refits import refit_path, supports_of
 
 

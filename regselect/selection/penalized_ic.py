@@ -19,7 +19,8 @@ from regselect.selection.scorers import yardstick_of
 from regselect.solvers.compression import Problems
 from regselect.solvers.degrees import effective_df
 from regselect.solvers.estimate import shrunken, unpenalized
-from regselect.solvers.penalized import Path, PenalizedSolver
+from regselect.solvers.path import Path
+from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.refits import supports_of
 
 
@@ -37,7 +38,8 @@ class PenalizedIC(PenaltyOptions, Selector):
     criterion : str or callable
         Any criterion of `Bruteforce`.
     refit : bool
-        Whether the criterion is that of each support's unpenalized refit.
+        Whether to refit the chosen support without penalty. The criterion is then that of
+        each support's refit, unless p >= n: there the refits would be rewarded for noise.
 
     Notes
     -----
@@ -75,6 +77,9 @@ class PenalizedIC(PenaltyOptions, Selector):
             solver, path.alphas[place], path.full(place, problem.width), self.refit, report
         )
 
+    def _scores_refits(self, solver: PenalizedSolver) -> bool:
+        return self.refit and solver.problem.width < solver.problem.nobs
+
     def _follow(
         self, model: Model, solver: PenalizedSolver, criterion: Criterion
     ) -> tuple[Path, pd.DataFrame]:
@@ -86,7 +91,9 @@ class PenalizedIC(PenaltyOptions, Selector):
             sizes = supports.sum(axis=1) - solver.problem.intercept
             for k, alpha in enumerate(path.alphas):
                 if alpha not in known:
-                    same = self.refit and k and (supports[k] == supports[k - 1]).all()
+                    same = (
+                        self._scores_refits(solver) and k and (supports[k] == supports[k - 1]).all()
+                    )
                     known[alpha] = (
                         known[path.alphas[k - 1]]
                         if same
@@ -96,7 +103,7 @@ class PenalizedIC(PenaltyOptions, Selector):
             fitted, costs = ~np.isnan(llf), np.full(len(llf), np.inf)
             costs[fitted] = criterion.cost(llf[fitted], df[fitted])
             more = (
-                more_alphas(solver, path.alphas, costs, sizes, self.refit)
+                more_alphas(solver, path.alphas, costs, sizes, self._scores_refits(solver))
                 if self.alphas is None
                 else np.empty(0)
             )
@@ -119,7 +126,7 @@ class PenalizedIC(PenaltyOptions, Selector):
         most = problem.nobs / 2
         if support.sum() - skip > most and (solver.penalty.L1_wt or self.refit):
             return np.nan, np.nan
-        if self.refit:
+        if self._scores_refits(solver):
             estimate = unpenalized(model.dataset.select(path.columns[support][skip:] - skip))
             return estimate.llf, estimate.df
         coef = path.full(k, problem.width)

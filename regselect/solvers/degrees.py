@@ -41,7 +41,7 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
             np.repeat(ridge, family.outputs),
         )
     hessian = family.expected_information(problem.obs, eta, columns, places)
-    floor = 1e-11 * hessian.diagonal() + 1e-300
+    floor = 1e-9 * hessian.diagonal() + 1e-300
     hessian[np.diag_indices_from(hessian)] += ridge + floor
     bends = []
     for group in np.flatnonzero((widths > 1) & (sizes > 0) & (groups.l1 > 0)):

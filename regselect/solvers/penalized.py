@@ -1,6 +1,6 @@
 """Penalized fits of one problem, at any alphas."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +11,11 @@ from regselect._kernels.path import first_entry, follow_path
 from regselect._kernels.workspace import Groups, new_workspace
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
-from regselect.families.base import Family, places_of
+from regselect.families.base import Family
 from regselect.penalties import Penalty
+from regselect.solvers.groups import make_groups
 from regselect.solvers.likelihood import Fitter, settled
+from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
 from regselect.solvers.ridge import ridge_path, spectrum
 
@@ -23,45 +25,6 @@ GRID_SIZE = 100
 #: The most coefficients whose Hessian is stored.
 MAX_HESSIAN = 5200
 _HUGE_ALPHA = 1e60
-
-
-@dataclass
-class Path:
-    """Fits at some alphas. ``coefs`` is by alpha, by each of ``columns``, and by output."""
-
-    alphas: Array
-    columns: Array
-    coefs: Array
-    residuals: Array
-    families: list[Family]
-
-    def full(self, k: int, width: int) -> Array:
-        """The coefficients of every column at one alpha."""
-        coef = np.zeros((width, self.coefs.shape[2]))
-        coef[self.columns] = self.coefs[k]
-        return coef
-
-    def last_penalized(self) -> "Path":
-        """The fit at the least positive alpha, from which the path can go on."""
-        k = [max(int(np.count_nonzero(self.alphas)) - 1, 0)]
-        return Path(
-            self.alphas[k], self.columns, self.coefs[k], self.residuals[k], [self.families[k[0]]]
-        )
-
-    def joined(self, other: "Path") -> tuple["Path", Array]:
-        """The fits of both paths by decreasing alpha, and the order that puts them so."""
-        alphas, columns = (
-            np.concatenate([self.alphas, other.alphas]),
-            np.union1d(self.columns, other.columns),
-        )
-        coefs = np.zeros((len(alphas), len(columns), self.coefs.shape[2]))
-        coefs[: len(self.alphas), np.searchsorted(columns, self.columns)] = self.coefs
-        coefs[len(self.alphas) :, np.searchsorted(columns, other.columns)] = other.coefs
-        order, families = np.argsort(-alphas), self.families + other.families
-        residuals = np.concatenate([self.residuals, other.residuals])[order]
-        return Path(
-            alphas[order], columns, coefs[order], residuals, [families[k] for k in order]
-        ), order
 
 
 class PenalizedSolver:
@@ -74,7 +37,9 @@ class PenalizedSolver:
         self._fit_constant()
         self.loss = self.family.loss(problem.obs, 1 / problem.nobs)
         self.l1, self.l2 = self._strengths()
-        self.groups = self._groups()
+        self.groups = make_groups(problem, penalty, self.l1, self.l2, self.usable)
+        if penalty.method == "adaptive" and penalty.L1_wt:
+            self.groups = self._adapted(self.groups)
         self._measure_gradient()
         room = 0 if problem.is_sparse else min(4 * problem.obs.y.size + 100, MAX_HESSIAN)
         capacity = min(self.null.size, room)
@@ -98,31 +63,6 @@ class PenalizedSolver:
         factor = np.where(self.usable, factor, 0.0)
         units = problem.y_scale**penalty.shape.power if penalty.standardize else 1.0
         return factor * penalty.L1_wt, factor * (1 - penalty.L1_wt) / units
-
-    def _groups(self) -> Groups:
-        problem, penalty, outputs = self.problem, self.penalty, self.family.outputs
-        skip = int(problem.intercept)
-        starts = np.concatenate([np.zeros(skip, np.int64), penalty.starts + skip])
-        joint = outputs > 1 and (penalty.grouped or self.family.joint_outputs)
-        if joint and penalty.bounded:
-            raise ValueError("Bounds cannot be combined with a penalty across classes.")
-        l1, l2, norm = self.l1, self.l2, problem.norm * self.usable
-        if penalty.blocks:
-            l1, l2, norm = (np.maximum.reduceat(part, starts[:-1]) for part in (l1, l2, norm))
-            l1 = l1 * np.sqrt(np.add.reduceat(self.usable, starts[:-1], dtype=float))
-        first = starts * outputs
-        if outputs > 1 and not joint:
-            first, (l1, l2, norm) = (
-                np.arange(self.null.size + 1),
-                np.repeat([l1, l2, norm], outputs, 1),
-            )
-        free = np.full(skip, np.inf)
-        lower = np.repeat(np.concatenate([-free, penalty.lower * problem.scale]), outputs)
-        upper = np.repeat(np.concatenate([free, penalty.upper * problem.scale]), outputs)
-        places = places_of(np.arange(problem.width), range(outputs))
-        kind = penalty.shape.kind if penalty.L1_wt else thresholds.LASSO
-        groups = Groups(kind, penalty.gamma, joint, first, l1, l2, norm, *places, lower, upper)
-        return self._adapted(groups) if penalty.method == "adaptive" and penalty.L1_wt else groups
 
     def _adapted(self, groups: Groups) -> Groups:
         """Divide each group's penalty by its size in a ridge fit, as a share of the largest."""
@@ -168,7 +108,16 @@ class PenalizedSolver:
         self.workspace.bound[:] = np.inf
         self.null = self._run(self.family, np.array([_HUGE_ALPHA]), tolerance, self.null)[0][0]
         alpha = first_entry(self.groups, self.workspace.pull, self.workspace.height)
-        return max(alpha * (1 + 1e-8), 1e-6 * self.largest_gradient)
+        alpha = max(alpha * (1 + 1e-8), 1e-6 * self.largest_gradient)
+        # Where outputs or rows are coupled, that scan overstates the curvature, which holds a
+        # concave penalty's columns back. Go up until the solver itself stays at the null model.
+        while self.family.coupled and self.groups.kind != thresholds.LASSO:
+            alphas, tolerances = alpha * np.array([1.0, 0.9]), np.repeat(1e6 * tolerance, 2)
+            first = self._run(self.family, alphas, tolerances, self.null)[0][0]
+            if not first[self.l1 > 0].any():
+                break
+            alpha *= 1.1
+        return alpha
 
     def grid(self, depth: float | None = None) -> Array:
         """The default alphas, which fall from ``alpha_max`` by ``depth``."""
@@ -186,6 +135,7 @@ class PenalizedSolver:
     def path(self, alphas: Array, start: Array | None = None, final: bool = False) -> Path:
         """Fit at decreasing alphas. Without a start, come down to them from ``alpha_max``."""
         shares = np.minimum(0.4 * PATH_TOLERANCE, 0.02 * alphas / self.largest_gradient)
+        shares[alphas == 0] = 0.4 * PATH_TOLERANCE
         shares = np.maximum(shares * (not final), FINAL_TOLERANCE / 10)
         if not final and self._is_plain_ridge and alphas[-1] > 0:
             path = self._ridge_path(alphas)
@@ -194,7 +144,8 @@ class PenalizedSolver:
         route, wanted = (alphas, slice(None)) if start is not None else self._bridged(alphas)
         tolerances = np.full(len(route), 0.4 * PATH_TOLERANCE)
         tolerances[wanted] = shares
-        if self.family.quadratic and not self.problem.is_sparse and self.penalty.L1_wt == 1:
+        plain = self.penalty.L1_wt == 1 and self.groups.l1.size == self.null.size
+        if self.family.quadratic and plain and not self.problem.is_sparse:
             tolerances = np.minimum(tolerances, FINAL_TOLERANCE)  # Exact solves make it free.
         tolerances *= self.gradient_scale
         follow = self._alternate if self.family.nuisances else self._follow

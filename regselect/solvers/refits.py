@@ -9,7 +9,8 @@ from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.solvers.compression import LEAST_PIVOT
 from regselect.solvers.likelihood import Fitter
-from regselect.solvers.penalized import Path, PenalizedSolver
+from regselect.solvers.path import Path
+from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Problem
 
 
