@@ -34,9 +34,8 @@ def more_alphas(
         )
         promising = promising and (best > edge or sizes[edge] > sizes[max(edge - 40, 0)])
     else:
-        promising = best == edge and costs[edge - 5] - costs[edge] > 1e-7 * abs(
-            costs[0] - costs[edge]
-        )
+        worthwhile = 1e-7 * min(abs(costs[0] - costs[edge]), abs(costs[edge]))
+        promising = best == edge and costs[edge - 5] - costs[edge] > worthwhile
     if not promising or positive[-1] < DEEPEST * positive[0]:
         return np.empty(0)
     count = 8 if min(solver.problem.nobs, solver.problem.width) > LARGE else 25

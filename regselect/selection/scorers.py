@@ -168,7 +168,7 @@ class LikelihoodScorer(Scorer):
 
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         super().__init__(dataset, space)
-        self.fitter = Fitter(self.problem)
+        self.fitter = Fitter(self.problem, precise=self.family.estimates_scale)
         rank, least_share = self.geometry
         self.independent = rank + self.skip == self.problem.width and least_share > 1e-5
         self.fixed_scale = not (self.family.estimates_scale or self.family.nuisances)

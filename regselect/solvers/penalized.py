@@ -108,16 +108,7 @@ class PenalizedSolver:
         self.workspace.bound[:] = np.inf
         self.null = self._run(self.family, np.array([_HUGE_ALPHA]), tolerance, self.null)[0][0]
         alpha = first_entry(self.groups, self.workspace.pull, self.workspace.height)
-        alpha = max(alpha * (1 + 1e-8), 1e-6 * self.largest_gradient)
-        # Where outputs or rows are coupled, that scan overstates the curvature, which holds a
-        # concave penalty's columns back. Go up until the solver itself stays at the null model.
-        while self.family.coupled and self.groups.kind != thresholds.LASSO:
-            alphas, tolerances = alpha * np.array([1.0, 0.9]), np.repeat(1e6 * tolerance, 2)
-            first = self._run(self.family, alphas, tolerances, self.null)[0][0]
-            if not first[self.l1 > 0].any():
-                break
-            alpha *= 1.1
-        return alpha
+        return max(alpha * (1 + 1e-8), 1e-6 * self.largest_gradient)
 
     def grid(self, depth: float | None = None) -> Array:
         """The default alphas, which fall from ``alpha_max`` by ``depth``."""
@@ -179,7 +170,9 @@ class PenalizedSolver:
         )
         stops = np.maximum(np.log(below / np.maximum(above, below)) / np.log(stride), 0).astype(int)
         extra = [above[k] * stride ** np.arange(1, stops[k] + 1) for k in np.flatnonzero(stops)]
-        route = np.unique(np.concatenate([alphas, *extra]))[::-1].copy()
+        # The solver looks one alpha ahead. A stop at alpha_max keeps the fits above it null.
+        stop = [self.alpha_max] if alphas[0] >= self.alpha_max else []
+        route = np.sort(np.concatenate([alphas, *extra, stop]))[::-1].copy()
         return route, np.searchsorted(-route, -alphas)
 
     def _run(
