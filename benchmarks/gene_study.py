@@ -25,6 +25,11 @@ SELECTORS = {
     "lasso": rs.LassoCV(),
     "elastic net": rs.ElasticNetCV(L1_wt=0.5, refit=False),
 }
+# These run on the gene sets only.
+VARIANTS = {
+    "L1/2, by errors": rs.PenalizedCV(method="l1_half", scoring="error"),
+    "L1/2 with ridge": rs.PenalizedCV(method="l1_half", L1_wt=0.5),
+}
 # The publication's own values of these three were not at hand.
 TRUE_SLOPES = np.array([3.0, -3.0, 3.0, -3.0, 3.0])
 SIMULATED_COLUMNS = 1000
@@ -47,9 +52,9 @@ def study_genes(y: np.ndarray, X: np.ndarray, runs: int) -> pd.DataFrame:
     splits = rs.Folds(test_size=0.3, repeats=runs).split(rs.Logit(y, X))
     for run, (train, test) in enumerate(splits):
         model = rs.Logit(y[train], X[train])
-        for method, selector in SELECTORS.items():
+        for method, selector in (SELECTORS | VARIANTS).items():
             results = selector.fit(model)
-            # Deviance chose alpha. The same folds now count the errors at that alpha.
+            # Whichever score chose alpha, the same folds now count the errors at it.
             counted = replace(selector, alphas=[results.alpha], scoring="error").fit(model)
             record = {"run": run, "method": method, "CV error": 100 * counted.cv_score}
             records.append(record | assess(results, (y[test], X[test])))
