@@ -1,10 +1,17 @@
 """Variable selection for regression and classification, in the style of statsmodels."""
 
-from regselect import _records, assessment, datasets, discriminant
+from regselect import _records, datasets
 from regselect._progress import options
-from regselect.assessment import *  # noqa: F403
+from regselect.assessment import (
+    ResampleWarning,
+    StabilitySelection,
+    average,
+    cross_validate,
+    double_selection,
+    split_inference,
+)
 from regselect.criteria import Candidate
-from regselect.discriminant import *  # noqa: F403
+from regselect.discriminant import ENDA, FDA, RDA, RFDA, RRDA, DiscriminantResults, LaDA
 from regselect.models.base import Model
 from regselect.models.classes import GLM, OLS, Logit, MNLogit, NegativeBinomial, PHReg, Poisson
 from regselect.results.compare import compare
@@ -27,12 +34,19 @@ from regselect.selection.stepwise import Stepwise
 __version__ = "0.1.0"
 
 __all__ = [
+    "ENDA",
+    "FDA",
     "GLM",
     "OLS",
+    "RDA",
+    "RFDA",
+    "RRDA",
     "Bruteforce",
     "Candidate",
+    "DiscriminantResults",
     "ElasticNetCV",
     "Folds",
+    "LaDA",
     "LassoCV",
     "Logit",
     "MNLogit",
@@ -44,16 +58,20 @@ __all__ = [
     "PenalizedIC",
     "Poisson",
     "PostLassoCV",
+    "ResampleWarning",
     "Results",
     "RidgeCV",
     "Selector",
+    "StabilitySelection",
     "Stepwise",
+    "average",
     "compare",
+    "cross_validate",
     "datasets",
+    "double_selection",
     "load",
     "options",
-    *discriminant.__all__,
-    *assessment.__all__,
+    "split_inference",
 ]
 
 _records.register()
