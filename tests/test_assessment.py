@@ -309,6 +309,13 @@ def test_average_equals_one_made_from_statsmodels(criterion):
     assert_allclose(averaged.conf_int()[1], mean + stats.norm.ppf(0.975) * averaged.bse.to_numpy())
 
 
+def test_average_keeps_robust_errors():
+    y, X = linear()
+    best = rs.Bruteforce(top=1).fit(rs.OLS(y, X), cov_type="HC1")
+    peer = sm.OLS(y, sm.add_constant(X[best.selected])).fit(cov_type="HC1")
+    assert_allclose(rs.average(best).bse, peer.bse)
+
+
 def test_average_of_logits_averages_probabilities(tmp_path):
     y, X = linear(p=3)
     y = (y > 0).astype(int)

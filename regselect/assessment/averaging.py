@@ -148,7 +148,7 @@ def average(results: Results, weights: str = "aic", model: Model | None = None) 
         raise TypeError("average takes the results of Bruteforce.")
     if results.family.learns_rule:
         raise ValueError("Discriminants have no common scale to average on. Use Logit or MNLogit.")
-    model = getattr(results.report, "candidates", None) if model is None else model
+    model = results.report.candidates if model is None else model
     if model is None:
         raise ValueError("These results no longer hold the model that was searched. Pass model=.")
     if not isinstance(model, Model) or model.design.labels != results.context.labels:
