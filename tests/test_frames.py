@@ -180,6 +180,11 @@ def test_the_summary_names_the_columns_that_cost_most_rows():
         rs.OLS.from_formula("y ~ .", frame, missing="raise")
 
 
+def test_the_summary_points_out_a_row_label():
+    results = rs.OLS.from_formula("y ~ .", CLEAN.reset_index(names="rownames")).fit()
+    assert "named like a row label: rownames" in str(results.summary())
+
+
 def test_a_gap_under_a_transform_costs_one_row():
     frame = CLEAN.assign(a=CLEAN.a.mask(CLEAN.index == 3))
     formula = "y ~ center(a) + bs(b, df=4)"

@@ -17,6 +17,8 @@ from regselect.design.expressions import Expression
 from regselect.design.parser import tokenize
 from regselect.design.rows import Rows
 
+_ROW_LABELS = {"id", "rownames", "unnamed: 0"}
+
 
 @dataclass(frozen=True)
 class Intercept:
@@ -238,9 +240,12 @@ class Design:
         return total
 
     def notes(self) -> list[str]:
-        """What a summary says about the data that was not used."""
+        """What a summary says about the data that was not used, or perhaps should not be."""
         left_out = f"Left out as empty or constant: {listing(self.left_out, most=30)}."
-        return self.rows.notes() + ([left_out] if self.left_out else [])
+        notes = self.rows.notes() + ([left_out] if self.left_out else [])
+        if labels := [name for name in self.names if name.lower() in _ROW_LABELS]:
+            notes.append(f"Used as a predictor, but named like a row label: {listing(labels)}.")
+        return notes
 
 
 def log_exposure(exposure: Array) -> Array:

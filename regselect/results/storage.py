@@ -9,7 +9,6 @@ import dataclasses
 import io
 import json
 import os
-import pickle
 import shutil
 import uuid
 import zipfile
@@ -82,7 +81,7 @@ class _Writer:
 def _import_path(function: Any) -> str:
     """The name by which importing gives this very function."""
     name = getattr(function, "__qualname__", getattr(function, "__name__", ""))
-    for module in ("numpy", "scipy.special", pickle.whichmodule(function, name)):
+    for module in ("numpy", "scipy.special", getattr(function, "__module__", "builtins")):
         with suppress(ValueError):
             if Imported(f"{module}:{name}").resolve() is function:
                 return f"{module}:{name}"
