@@ -15,7 +15,7 @@ from regselect._threads import as_worker, in_worker, interruptible, serial_blas,
 from regselect._typing import Array
 from regselect.assessment.procedures import Procedure, slim, with_row_labels
 from regselect.models.base import Model
-from regselect.selection.folds import Folds, _codes
+from regselect.selection.folds import Folds, label_codes
 
 
 class ResampleWarning(UserWarning):
@@ -44,9 +44,9 @@ class Resample:
 def bootstrap(model: Model, folds: Folds) -> list[Resample]:
     """Rows, or the groups of ``folds``, drawn with replacement within its strata."""
     units = np.arange(model.design.exog.shape[0])
-    units = units if folds.groups is None else _codes(model, folds.groups, "groups")
+    units = units if folds.groups is None else label_codes(model, folds.groups, "groups")
     count = int(units.max()) + 1
-    strata = folds._strata(model, units, count)
+    strata = folds.strata_of(model, units, count)
     strata = np.zeros(count) if strata is None else strata
     members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
     generator, resamples = np.random.default_rng(folds.seed), []

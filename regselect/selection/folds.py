@@ -61,11 +61,13 @@ class Folds:
     def split(self, model: Model) -> list[Split]:
         """The training and test rows of each split, as positions among the model's rows."""
         rows = len(model.dataset.obs.offset)
-        units = np.arange(rows) if self.groups is None else _codes(model, self.groups, "groups")
+        units = (
+            np.arange(rows) if self.groups is None else label_codes(model, self.groups, "groups")
+        )
         count, what = int(units.max()) + 1, "rows" if self.groups is None else "groups"
         if count < (self.k if self.test_size is None else 2):
             raise ValueError(f"There are more folds ({self.k}) than {what} ({count}).")
-        strata = self._strata(model, units, count)
+        strata = self.strata_of(model, units, count)
         generator, splits = np.random.default_rng(self.seed), []
         for _ in range(self.repeats):
             # Dealing the shuffled units out in order of stratum balances every stratum.
@@ -83,7 +85,7 @@ class Folds:
                 splits.append(_by_label(labels[units], 2)[1])
         return splits
 
-    def _strata(self, model: Model, units: Array, count: int) -> Array | None:
+    def strata_of(self, model: Model, units: Array, count: int) -> Array | None:
         dataset, stratify = model.dataset, self.stratify
         if stratify is None or isinstance(stratify, bool | np.bool_):
             strata = dataset.family.labels(dataset.obs) if stratify is None or stratify else None
@@ -92,11 +94,11 @@ class Folds:
                 block = self.k if self.test_size is None else max(count // 10, 2)
                 return np.argsort(np.argsort(mean, kind="stable")) // block
         else:
-            strata = _codes(model, stratify, "stratify")
+            strata = label_codes(model, stratify, "stratify")
         return None if strata is None else np.bincount(units, strata) / np.bincount(units)
 
 
-def _codes(model: Model, labels: Any, name: str) -> Array:
+def label_codes(model: Model, labels: Any, name: str) -> Array:
     column = model.column(labels, name)
     if column.isna().any():
         raise ValueError(f"{name} has missing values.")
@@ -134,7 +136,7 @@ def make_splits(cv: Any, model: Model) -> tuple[list[Split], int]:
         pairs = cv.split(dataset.exog, dataset.obs.y[0] if labels is None else labels)
         splits = [(np.arange(rows)[train], np.arange(rows)[test]) for train, test in pairs]
     else:
-        codes = _codes(model, cv, "cv")
+        codes = label_codes(model, cv, "cv")
         splits = _by_label(codes, codes.max() + 1)
     if not splits or any(len(train) < 2 or not len(test) for train, test in splits):
         raise ValueError("Each fold of cv needs a row to test on, and at least two to train on.")
