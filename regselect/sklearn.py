@@ -80,7 +80,9 @@ class _Selection(SelectorMixin, BaseEstimator):
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
         # scikit-learn matches rows by position, so a Series gives up its index.
-        given = {name: np.asarray(w) for name, w in weights.items() if w is not None}
+        given: dict[str, Any] = {
+            name: np.asarray(w) for name, w in weights.items() if w is not None
+        }
         model = (self.model or default)(y, X, missing="raise", **given)
         self.results_ = self._selector().fit(model)
         self._read_coefficients(model)
@@ -89,7 +91,7 @@ class _Selection(SelectorMixin, BaseEstimator):
     def _read_coefficients(self, model: Model) -> None:
         """Line the results up with the columns of X, of which a constant one is the intercept."""
         params, constant = self.results_.params_full, model.design.intercept
-        if params.ndim == 2:
+        if params.ndim == 2 and not model.family.learns_rule:
             params = params.reindex(columns=model.family.classes, fill_value=0.0)
         coef = params.to_numpy(copy=True).reshape(len(params), -1)
         intercept = np.zeros(coef.shape[1])
@@ -174,7 +176,7 @@ class SelectionClassifier(ClassifierMixin, _Selection):
     support_ : ndarray of bool
     classes_ : ndarray
     coef_, intercept_ : ndarray
-        With one row for two classes, and otherwise a row for each class.
+        With one row for two classes, and otherwise a row for each class or discriminant.
     """
 
     def fit(self, X: Any, y: Any, *, freq_weights: Any = None, var_weights: Any = None) -> Self:

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -129,6 +130,14 @@ def test_three_classes_have_a_row_of_coefficients_each():
     expected = sm.MNLogit(y, sm.add_constant(X[:, 0])).fit(disp=0)
     assert_allclose(fitted.predict_proba(X[:, :2]), expected.predict(), atol=1e-7)
     assert_allclose(fitted.coef_[:, 0], [0, *expected.params[1]], rtol=1e-6)
+
+
+def test_a_discriminant_matches_scikit_learns():
+    X, y = load_iris(return_X_y=True)
+    fitted = SelectionClassifier(rs.Stepwise(max_size=2), rs.FDA).fit(X, y)
+    kept = fitted.transform(X)
+    assert_array_equal(fitted.predict(X), LinearDiscriminantAnalysis().fit(kept, y).predict(kept))
+    assert_allclose(X @ fitted.coef_.T + fitted.intercept_, fitted.results_.scores())
 
 
 def test_another_model_class(diabetes):

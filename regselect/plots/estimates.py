@@ -53,7 +53,7 @@ def _open_intervals(ax: Any, bounds: Array) -> None:
     ax.autoscale_view()
     limits = ax.set_xlim(ax.get_xlim())
     rows, outputs = np.nonzero(np.isinf(bounds).any(axis=0))
-    heights = rows + np.array([canvas.dodge(k, bounds.shape[2]) for k in outputs])
+    heights = rows + np.array([canvas.dodge(int(k), bounds.shape[2]) for k in outputs])
     ax.hlines(heights, *np.clip(bounds[:, rows, outputs], *limits), color=GUIDE, ls=":", zorder=1)
 
 
