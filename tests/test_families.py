@@ -114,7 +114,8 @@ def test_cox_derivatives_with_strata_and_entry(ties):
 
 @pytest.mark.parametrize("weights", [None, "freq_weights", "var_weights"])
 @pytest.mark.parametrize(("kind", "link"), GLMS)
-@pytest.mark.filterwarnings("ignore:::statsmodels.genmod")
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
+@pytest.mark.filterwarnings("ignore:divide by zero encountered in power")
 def test_glm_fits_equal_statsmodels(kind, link, weights):
     data = frame(kind)
     options = {weights: data["times"], "offset": data["shift"]} if weights else {}
