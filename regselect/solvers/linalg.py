@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from regselect._threads import interruptible
+from regselect._threads import LONG_JOB, interruptible
 from regselect._typing import Array
 from regselect.solvers.problem import Problem
 
@@ -13,10 +13,11 @@ def triangle(columns: Array) -> Array:
     size = min(columns.shape)
     if size == 0:
         return np.zeros((0, len(columns)))
-    packed = interruptible(
-        lambda: lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0],
-        columns.size * size / 500,
-    )
+    work = columns.size * size / 500
+    if work < LONG_JOB:  # This routine is the faster, but it holds the GIL.
+        packed = lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0]
+    else:
+        packed = interruptible(lambda: lapack.dgeqrf(columns.T, 64 * len(columns), True)[0], work)
     return np.triu(packed[:size])
 
 
