@@ -26,8 +26,9 @@ def kernel(function: F) -> F:
     # numba notices edits to a kernel's own file only. The name covers its callees' files too.
     function.__qualname__ += f"_{_VERSION}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled.enable_caching()
+    if not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError):  # No folder is writable: compile in each process.
+            compiled.enable_caching()
     return cast(F, compiled)
 
 

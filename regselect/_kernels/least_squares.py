@@ -40,7 +40,8 @@ def minimize(matrix: Any, loss: Any, groups: Groups, w: Workspace, tolerance: fl
     """Minimize the quadratic model plus the penalty over the working set."""
     # Without a stored Hessian, Newton steps pay only once the sweeps have slowed down.
     settled, newton, previous = False, w.state.explicit, math.inf
-    for _ in range(MAX_SWEEPS):
+    # Once jumps have failed twice, the model is trusted for a single round, which goes downhill.
+    for _ in range(MAX_SWEEPS if w.state.caution <= 2 else 1):
         # Solve roughly while the support still changes. Each blocked step shrinks it.
         for _ in range(w.state.places * newton):
             if w.stop[0] or not _find_direction(matrix, loss, groups, w, tolerance, settled):
