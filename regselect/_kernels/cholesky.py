@@ -11,32 +11,33 @@ PIVOT_FLOOR = 1e-13
 
 
 @helper
-def solve_lower(factor: Array, vector: Array) -> None:
-    """Overwrite ``vector`` with the solution of ``R' x = vector``."""
-    size = vector.size
-    for i in range(size):
-        vector[i] /= factor[i, i]
-        add_scaled(vector[i + 1 :], -vector[i], factor[i, i + 1 : size])
+def eliminate_row(factor: Array, i: int, vector: Array) -> None:
+    """Step i in solving ``R' x = vector`` in place."""
+    vector[i] /= factor[i, i]
+    add_scaled(vector[i + 1 :], -vector[i], factor[i, i + 1 : vector.size])
 
 
 @helper
 def solve(factor: Array, vector: Array) -> None:
     """Overwrite ``vector`` with the solution of ``R' R x = vector``."""
-    solve_lower(factor, vector)
     size = vector.size
+    for i in range(size):
+        eliminate_row(factor, i, vector)
     for i in range(size - 1, -1, -1):
         vector[i] = (vector[i] - dot(vector[i + 1 :], factor[i, i + 1 : size])) / factor[i, i]
 
 
 @helper
-def append(factor: Array, products: Array, diagonal: float) -> float:
+def append(factor: Array, products: Array, diagonal: float, solved: int) -> float:
     """Add a column, given its products with the others, which are overwritten.
 
+    The first ``solved`` steps of their elimination have been taken already.
     Returns the share of the column that the others leave unexplained. A dependent column
     gets a tiny pivot, so that a solve points far along the direction of no curvature.
     """
     size = products.size
-    solve_lower(factor, products)
+    for i in range(solved, size):
+        eliminate_row(factor, i, products)
     for i in range(size):
         factor[i, size] = products[i]
     pivot = diagonal - dot(products, products)
@@ -68,5 +69,5 @@ def factorize(matrix: Array, factor: Array, scratch: Array) -> float:
     for i in range(scratch.size):
         for j in range(i):
             scratch[j] = matrix[i, j]
-        smallest = min(smallest, append(factor, scratch[:i], matrix[i, i]))
+        smallest = min(smallest, append(factor, scratch[:i], matrix[i, i], 0))
     return smallest

@@ -31,7 +31,7 @@ from regselect._kernels.workspace import Groups, Workspace
 MAX_SWEEPS = 500
 
 # The rows of ``Workspace.vectors``, by place. On a block, the penalty's Hessian is
-# ``diag(DIAGONAL) - outer(RADIAL, RADIAL)``.
+# ``diag(DIAGONAL) - outer(RADIAL, RADIAL)``. From SEARCH on, the rows also serve as scratch.
 SLOPES, TRIAL, DIAGONAL, RADIAL, RESIDUAL, SEARCH, PRODUCT, DIRECTION, SOLVED, PACKED = range(10)
 
 
@@ -40,8 +40,8 @@ def minimize(matrix: Any, loss: Any, groups: Groups, w: Workspace, tolerance: fl
     """Minimize the quadratic model plus the penalty over the working set."""
     # Without a stored Hessian, Newton steps pay only once the sweeps have slowed down.
     settled, newton, previous = False, w.state.explicit, math.inf
-    # Once jumps have failed twice, the model is trusted for a single round, which goes downhill.
-    for _ in range(MAX_SWEEPS if w.state.caution <= 2 else 1):
+    # A concave model's far minimum need not lie downhill. The end of a single round does.
+    for _ in range(1 if w.state.wary else MAX_SWEEPS):
         # Solve roughly while the support still changes. Each blocked step shrinks it.
         for _ in range(w.state.places * newton):
             if w.stop[0] or not _find_direction(matrix, loss, groups, w, tolerance, settled):
@@ -114,23 +114,43 @@ def _update_factor(w: Workspace) -> None:
         if not w.moving[w.support[k]]:
             cholesky.remove(w.factor, w.support[: state.factored], k)
             state.factored -= 1
-    known, products = v[SOLVED, : state.places], v[PACKED]
+    known, end = v[SOLVED, : state.places], state.factored
     clear(known)
     for k in range(state.factored):
         known[w.support[k]] = 1.0
     for i in range(state.places):
         if w.moving[i] and not known[i]:
-            w.support[state.factored] = i
-            # Only the convex part of the penalty goes in, so that the factor exists.
-            radial = v[RADIAL, w.start[w.block[i]] : w.start[w.block[i] + 1]]
-            diagonal = max(v[DIAGONAL, i], 0.0)
-            share = v[RADIAL, i] * diagonal / max(dot(radial, radial), diagonal, 1e-300)
-            for k in range(state.factored + 1):
-                j = w.support[k]
-                products[k] = w.hessian[i, j] - (w.block[j] == w.block[i]) * share * v[RADIAL, j]
-            diagonal += products[state.factored]
-            cholesky.append(w.factor, products[: state.factored], diagonal)
-            state.factored += 1
+            w.support[end], end = i, end + 1
+    state.bare = state.bare or state.factored == 0
+    while state.factored < end:
+        _append_places(w, min(end - state.factored, PACKED + 1 - SEARCH))
+
+
+@helper
+def _append_places(w: Workspace, count: int) -> None:
+    """Add the next few places of the support to the factor, in one pass over it."""
+    v, old = w.vectors, w.state.factored
+    for new in range(count):
+        # Only the convex part of the penalty goes in, so that the factor exists.
+        i, products = w.support[old + new], v[SEARCH + new]
+        radial = v[RADIAL, w.start[w.block[i]] : w.start[w.block[i] + 1]]
+        diagonal = max(v[DIAGONAL, i], 0.0)
+        share = v[RADIAL, i] * diagonal / max(dot(radial, radial), diagonal, 1e-300)
+        for k in range(old + new + 1):
+            j = w.support[k]
+            products[k] = w.hessian[i, j] - (w.block[j] == w.block[i]) * share * v[RADIAL, j]
+        products[old + new] += diagonal
+        w.state.bare = w.state.bare and diagonal == 0
+    for k in range(old):
+        for new in range(count):
+            cholesky.eliminate_row(w.factor, k, v[SEARCH + new, :old])
+    for new in range(count):
+        products = v[SEARCH + new, : old + new]
+        for other in range(new):
+            products[old + other] -= dot(products[:old], v[SEARCH + other])
+        pivot = cholesky.append(w.factor, products, v[SEARCH + new, old + new], old)
+        w.state.bare = w.state.bare and pivot > 1e-9
+    w.state.factored += count
 
 
 @helper
@@ -148,12 +168,17 @@ def _precondition(w: Workspace) -> None:
 
 
 @helper
-def _multiply(matrix: Any, loss: Any, w: Workspace) -> None:
+def _multiply(matrix: Any, loss: Any, w: Workspace, first: bool) -> None:
     """Multiply the search direction by the Hessian of the whole objective."""
     v = w.vectors
     mix(w, SPARE, 0.0, 0.0, SPARE)
+    # The first direction came from a solve with the factor, which gives most of its image.
+    solved = first and w.state.explicit and w.state.bare and 2 * w.state.factored > w.state.places
     for i in range(w.state.places):
-        if w.moving[i]:
+        if solved:
+            row = w.hessian[i, : w.state.places]
+            w.place_images[SPARE, i] = v[RESIDUAL, i] if w.moving[i] else dot(row, v[SEARCH])
+        elif w.moving[i]:
             push(matrix, w, SPARE, i, v[SEARCH, i])
     finish(loss, w, SPARE)
     for block in range(w.state.blocks):
@@ -196,7 +221,7 @@ def _find_direction(
         energy = dot(residual, v[SOLVED])
         for i in range(places):
             search[i] = v[SOLVED, i] + energy / previous * search[i]
-        _multiply(matrix, loss, w)
+        _multiply(matrix, loss, w, iteration == 0)
         curvature = dot(search, v[PRODUCT])
         length = energy / max(abs(curvature), 1e-14 * energy, 1e-300)
         for i in range(places):
@@ -232,13 +257,15 @@ def _take_step(matrix: Any, loss: Any, groups: Groups, w: Workspace) -> bool:
     step to the first such stop, and then halves of it.
     """
     v, places = w.vectors, w.state.places
-    length = 1.0
+    nearest = math.inf
+    for block in range(w.state.blocks):
+        nearest = min(nearest, _room(groups, w, block)[0])
+    # A direction of no curvature is so long that rounding would decide on its full step.
+    length = 1.0 if nearest > 1e-5 else nearest
     for _ in range(12):
-        nearest = math.inf
         mix(w, SPARE, 0.0, 0.0, SPARE)
         for block in range(w.state.blocks):
             room, wall = _room(groups, w, block)
-            nearest = min(nearest, room)
             for i in range(w.start[block], w.start[block + 1]):
                 v[TRIAL, i] = w.coef[i] + length * v[DIRECTION, i]
                 if room <= length:

@@ -224,7 +224,7 @@ def solve_supports(
             if supports[k, j] and not inside[j]:
                 for place in range(size):
                     packed[place] = gram[j, members[place]]
-                cholesky.append(factor, packed[:size], gram[j, j])
+                cholesky.append(factor, packed[:size], gram[j, j], 0)
                 members[size], inside[j], size = j, True, size + 1
         weakest[k] = 1.0
         for place in range(size):

@@ -45,7 +45,7 @@ def follow_path(
     state.loss = _evaluate_loss(matrix, loss, offset, w)
     _update_gradient(matrix, w, state.modelled)
     for k in range(alphas.size):
-        state.alpha, state.caution = alphas[k], 1.0
+        state.alpha, state.caution, state.wary = alphas[k], 1.0, False
         ahead = alphas[min(k + 1, alphas.size - 1)]
         residuals[k] = _solve(matrix, loss, offset, groups, w, ahead, tolerances[k])
         for i in range(state.places):
@@ -108,7 +108,7 @@ def _newton_step(
             state.caution *= 2
         for i in range(places):
             w.coef[i] = (w.coef[i] + w.anchor[i]) / 2 if attempt < 38 else w.anchor[i]
-    state.loss = value
+    state.loss, state.wary = value, attempt > 6 and groups.kind != LASSO
     _update_gradient(matrix, w, 0)
 
 

@@ -41,6 +41,8 @@ _STATE = np.dtype(
         ("modelled", "i8"),  # the blocks that the quadratic model covers
         ("factored", "i8"),  # the places in the Cholesky factor
         ("wasted", "i8"),  # iterations spent because that factor is out of date
+        ("wary", "?"),  # whether the last step had to be cut to almost nothing
+        ("bare", "?"),  # whether the factor is that of the Hessian alone
         ("explicit", "?"),  # whether the Hessian is stored
         ("quadratic", "?"),  # whether the Hessian is the same everywhere
     ],
