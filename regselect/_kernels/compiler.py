@@ -9,13 +9,16 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import overload, register_jitable
 
+from regselect._kernels.linking import LinkOnly
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 # Sums may be reordered, so that they vectorize. Infinities and NaN keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-_NO_ALLOCATION = {**_OPTIONS, "_nrt": False}
+_HELPER = {**_OPTIONS, "pipeline_class": LinkOnly, "no_rewrites": True}
+_NO_ALLOCATION = {**_HELPER, "_nrt": False}
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
@@ -44,7 +47,7 @@ def inner(function: F) -> F:
 
 def allocating_helper(function: F) -> F:
     """Compile a function that kernels call, and that makes new arrays."""
-    return cast(F, register_jitable(**_OPTIONS, _nrt=True)(function))
+    return cast(F, register_jitable(**_HELPER, _nrt=True)(function))
 
 
 def method(name: str) -> Callable[..., Any]:
