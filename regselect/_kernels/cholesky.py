@@ -2,29 +2,60 @@
 
 import math
 
-from regselect._kernels.compiler import helper
-from regselect._kernels.vectors import add_scaled, dot
+from regselect._kernels.compiler import helper, inner
+from regselect._kernels.vectors import dot
 from regselect._typing import Array
 
 #: A pivot below this share of its diagonal entry is rounding error.
 PIVOT_FLOOR = 1e-13
 
 
+@inner
+def _four_rows(factor: Array, i: int) -> tuple[Array, Array, Array, Array]:
+    """Rows i to i + 3, to the right of their own triangle."""
+    end = i + 4
+    return factor[i, end:], factor[i + 1, end:], factor[i + 2, end:], factor[i + 3, end:]
+
+
 @helper
-def eliminate_row(factor: Array, i: int, vector: Array) -> None:
-    """Step i in solving ``R' x = vector`` in place."""
-    vector[i] /= factor[i, i]
-    add_scaled(vector[i + 1 :], -vector[i], factor[i, i + 1 : vector.size])
+def eliminate_four(factor: Array, first: int, vector: Array) -> None:
+    """Four steps in solving ``R' x = vector`` in place. Taken together, they share a pass."""
+    end = min(first + 4, vector.size)
+    for i in range(first, end):
+        for k in range(first, i):
+            vector[i] -= vector[k] * factor[k, i]
+        vector[i] /= factor[i, i]
+    if end < vector.size:
+        rest, (p, q, r, s) = vector[end:], _four_rows(factor, first)
+        a, b, c, d = vector[first], vector[first + 1], vector[first + 2], vector[first + 3]
+        for j in range(rest.size):
+            rest[j] -= a * p[j] + b * q[j] + c * r[j] + d * s[j]
+
+
+@helper
+def _substitute_four(factor: Array, first: int, vector: Array) -> None:
+    """Four steps in solving ``R x = vector`` in place."""
+    end = min(first + 4, vector.size)
+    a = b = c = d = 0.0
+    if end < vector.size:
+        rest, (p, q, r, s) = vector[end:], _four_rows(factor, first)
+        for j in range(rest.size):
+            a, b = a + p[j] * rest[j], b + q[j] * rest[j]
+            c, d = c + r[j] * rest[j], d + s[j] * rest[j]
+    for i in range(end - 1, first - 1, -1):
+        vector[i] -= (a, b, c, d)[i - first]
+        for k in range(i + 1, end):
+            vector[i] -= factor[i, k] * vector[k]
+        vector[i] /= factor[i, i]
 
 
 @helper
 def solve(factor: Array, vector: Array) -> None:
     """Overwrite ``vector`` with the solution of ``R' R x = vector``."""
-    size = vector.size
-    for i in range(size):
-        eliminate_row(factor, i, vector)
-    for i in range(size - 1, -1, -1):
-        vector[i] = (vector[i] - dot(vector[i + 1 :], factor[i, i + 1 : size])) / factor[i, i]
+    for first in range(0, vector.size, 4):
+        eliminate_four(factor, first, vector)
+    for first in range((vector.size - 1) // 4 * 4, -1, -4):
+        _substitute_four(factor, first, vector)
 
 
 @helper
@@ -36,8 +67,8 @@ def append(factor: Array, products: Array, diagonal: float, solved: int) -> floa
     gets a tiny pivot, so that a solve points far along the direction of no curvature.
     """
     size = products.size
-    for i in range(solved, size):
-        eliminate_row(factor, i, products)
+    for first in range(solved, size, 4):
+        eliminate_four(factor, first, products)
     for i in range(size):
         factor[i, size] = products[i]
     pivot = diagonal - dot(products, products)

@@ -1,21 +1,23 @@
 """The columns of a design, dense or sparse, behind the few operations that solvers need."""
 
-import math
 from typing import Any, NamedTuple
 
-from regselect._kernels.compiler import helper, kernel, method
+from regselect._kernels.compiler import helper, inner, method
 from regselect._kernels.losses import couple
 from regselect._kernels.vectors import add_scaled, clear, dot
 from regselect._typing import Array
 
 #: Rows of a Hessian that are computed in one pass over the columns.
-BATCH = 4
+BATCH = 8
+#: Products are taken four columns at a time, which shares the loads and hides their latency.
+Four = tuple[Any, Any, Any, Any]
 
 column_dot = method("dot")
 column_add = method("add")
 column_add_weighted = method("add_weighted")
 column_square = method("square")
-column_dot_batch = method("dot_batch")
+column_dot_four = method("dot_four")
+column_dot_tile = method("dot_tile")
 
 
 class Dense(NamedTuple):
@@ -40,15 +42,41 @@ class Dense(NamedTuple):
             total += weights[i] * column[i] * column[i]
         return total
 
-    def dot_batch(self, j: int, batch: Array, output: int) -> tuple[float, ...]:
-        column = self.values[j]
-        a = b = c = d = 0.0
-        for i in range(column.size):
-            a += column[i] * batch[0, output, i]
-            b += column[i] * batch[1, output, i]
-            c += column[i] * batch[2, output, i]
-            d += column[i] * batch[3, output, i]
+    def dot_four(self, columns: Four, outputs: Four, vectors: Array) -> Four:
+        sums = (0.0, 0.0, 0.0, 0.0)
+        for i in range(self.values.shape[1]):
+            sums = _add_products(sums, _gather(self.values, columns, i), vectors, outputs, i)
+        return sums
+
+    def dot_tile(self, columns: Four, outputs: Four, batch: Array) -> Four:
+        same = (outputs[0], outputs[0], outputs[0], outputs[0])
+        if outputs != same:
+            return _tile_by_rows(self, columns, outputs, batch)
+        a = b = c = d = (0.0, 0.0, 0.0, 0.0)
+        first, second, third, fourth = batch[0], batch[1], batch[2], batch[3]
+        for i in range(self.values.shape[1]):
+            entries = _gather(self.values, columns, i)
+            a = _add_products(a, entries, first, same, i)
+            b = _add_products(b, entries, second, same, i)
+            c = _add_products(c, entries, third, same, i)
+            d = _add_products(d, entries, fourth, same, i)
         return a, b, c, d
+
+
+@inner
+def _gather(matrix: Array, rows: Four, i: int) -> Four:
+    return matrix[rows[0], i], matrix[rows[1], i], matrix[rows[2], i], matrix[rows[3], i]
+
+
+@inner
+def _add_products(sums: Four, entries: Four, vectors: Array, outputs: Four, i: int) -> Four:
+    a, b, c, d = _gather(vectors, outputs, i)
+    return (
+        sums[0] + entries[0] * a,
+        sums[1] + entries[1] * b,
+        sums[2] + entries[2] * c,
+        sums[3] + entries[3] * d,
+    )
 
 
 class Sparse(NamedTuple):
@@ -78,13 +106,44 @@ class Sparse(NamedTuple):
             total += weights[self.rows[k]] * self.values[k] * self.values[k]
         return total
 
-    def dot_batch(self, j: int, batch: Array, output: int) -> tuple[float, ...]:
+    def dot_four(self, columns: Four, outputs: Four, vectors: Array) -> Four:
         return (
-            column_dot(self, j, batch[0, output]),
-            column_dot(self, j, batch[1, output]),
-            column_dot(self, j, batch[2, output]),
-            column_dot(self, j, batch[3, output]),
+            column_dot(self, columns[0], vectors[outputs[0]]),
+            column_dot(self, columns[1], vectors[outputs[1]]),
+            column_dot(self, columns[2], vectors[outputs[2]]),
+            column_dot(self, columns[3], vectors[outputs[3]]),
         )
+
+    def dot_tile(self, columns: Four, outputs: Four, batch: Array) -> Four:
+        return _tile_by_rows(self, columns, outputs, batch)
+
+
+@helper
+def _tile_by_rows(matrix: Any, columns: Four, outputs: Four, batch: Array) -> Four:
+    """The products of four columns with each of the first four images of a batch."""
+    return (
+        column_dot_four(matrix, columns, outputs, batch[0]),
+        column_dot_four(matrix, columns, outputs, batch[1]),
+        column_dot_four(matrix, columns, outputs, batch[2]),
+        column_dot_four(matrix, columns, outputs, batch[3]),
+    )
+
+
+@helper
+def _four(values: Array, first: int) -> Four:
+    """Four values from ``first`` on. Past the end, the last one repeats."""
+    last = values.size - 1
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return values[first], values[second], values[third], values[fourth]
+
+
+@helper
+def fill_gradient(matrix: Any, columns: Array, outputs: Array, score: Array, out: Array) -> None:
+    """Multiply each column by its own row of the score."""
+    for first in range(0, columns.size, 4):
+        products = column_dot_four(matrix, _four(columns, first), _four(outputs, first), score)
+        for i in range(first, min(first + 4, columns.size)):
+            out[i] = products[i - first]
 
 
 @helper
@@ -107,6 +166,7 @@ def fill_hessian(
     hessian: Array,
 ) -> None:
     """Compute the rows and columns of the loss's Hessian from ``done`` onwards."""
+    outputs = outputs[: columns.size]
     for first in range(done, columns.size, BATCH):
         end = min(first + BATCH, columns.size)
         for i in range(first, end):
@@ -116,38 +176,10 @@ def fill_hessian(
             weights = at.curvature[outputs[i]]
             column_add_weighted(matrix, columns[i], 1.0, weights, image[outputs[i]])
             couple(loss, at, image)
-        for j in range(end):
-            products = column_dot_batch(matrix, columns[j], batch, outputs[j])
-            for i in range(max(first, j), end):
-                hessian[i, j] = hessian[j, i] = products[i - first]
-
-
-@kernel
-def standardize(
-    exog: Array, rows: Array, shares: Array, centre: bool, out: Array, mean: Array, sd: Array
-) -> None:
-    """Copy some rows of ``exog``, transposed, and scale each column to unit variance.
-
-    ``shares`` are row weights that sum to one. A constant column has ``sd`` zero.
-    """
-    width = exog.shape[1]
-    tile = 16 if exog.strides[0] > exog.strides[1] else 1
-    for first in range(0, width, tile):
-        end = min(first + tile, width)
-        for top in range(0, rows.size, 256):
-            some = rows[top : top + 256]
-            for j in range(first, end):
-                source, target = exog[:, j], out[j, top : top + 256]
-                origin = source[rows[0]]
-                for i in range(some.size):
-                    target[i] = source[some[i]] - origin
-        for j in range(first, end):
-            column, origin = out[j], exog[rows[0], j]
-            shift, variance = dot(column, shares), 0.0
-            for i in range(column.size):
-                variance += shares[i] * (column[i] - shift) ** 2
-            mean[j], sd[j] = origin + shift, math.sqrt(variance)
-            scale = 1 / sd[j] if variance > 0 else 1.0
-            lift = -shift if centre else origin
-            for i in range(column.size):
-                column[i] = (column[i] + lift) * scale
+        for left in range(0, end, 4):
+            some, rows = _four(columns, left), _four(outputs, left)
+            for top in range(first, end, 4):
+                tile = column_dot_tile(matrix, some, rows, batch[top - first :])
+                for i in range(top, min(top + 4, end)):
+                    for j in range(left, min(left + 4, i + 1)):
+                        hessian[i, j] = hessian[j, i] = tile[i - top][j - left]

@@ -141,9 +141,9 @@ def _append_places(w: Workspace, count: int) -> None:
             products[k] = w.hessian[i, j] - (w.block[j] == w.block[i]) * share * v[RADIAL, j]
         products[old + new] += diagonal
         w.state.bare = w.state.bare and diagonal == 0
-    for k in range(old):
+    for k in range(0, old, 4):
         for new in range(count):
-            cholesky.eliminate_row(w.factor, k, v[SEARCH + new, :old])
+            cholesky.eliminate_four(w.factor, k, v[SEARCH + new, :old])
     for new in range(count):
         products = v[SEARCH + new, : old + new]
         for other in range(new):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from regselect._kernels import cholesky
-from regselect._kernels.columns import BATCH, Dense, add_predictor, fill_hessian
+from regselect._kernels.columns import BATCH, Dense, add_predictor, fill_gradient, fill_hessian
 from regselect._kernels.compiler import allocating_helper, helper, kernel
 from regselect._kernels.links import inverse_link, variance
 from regselect._kernels.losses import Derivatives, GlmLoss, evaluate
@@ -77,8 +77,7 @@ def maximize_likelihood(
         if value < separated:
             return 0.0, RUNAWAY
         fill_hessian(matrix, loss, at, columns, outputs, 0, batch, hessian)
-        for i in range(size):
-            gradient[i] = dot(matrix.values[columns[i]], at.score[outputs[i]])
+        fill_gradient(matrix, columns, outputs, at.score, gradient)
         for i in range(ridge.shape[0]):
             gradient[i] -= dot(ridge[i], coef)
             add_scaled(hessian[i], 1.0, ridge[i])
@@ -137,8 +136,7 @@ def _jeffreys(
         mean, rest, slope, bend = inverse_link(loss.link, loss.power, eta[0, i])
         spread, spread_slope = variance(loss.kind, loss.dispersion, mean, rest)
         at.score[0, i] += leverage[i] * (bend / slope - slope * spread_slope / (2 * spread))
-    for j in range(size):
-        gradient[j] = dot(matrix.values[j], at.score[0])
+    fill_gradient(matrix, columns, outputs, at.score, gradient)
     return half_log_determinant
 
 

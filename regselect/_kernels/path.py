@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from regselect._kernels.columns import add_predictor, column_dot, column_square, fill_hessian
+from regselect._kernels.columns import add_predictor, column_square, fill_gradient, fill_hessian
 from regselect._kernels.compiler import helper, kernel
 from regselect._kernels.least_squares import TRIAL, minimize
 from regselect._kernels.losses import copy_derivatives, evaluate
@@ -43,7 +43,7 @@ def follow_path(
     for i in range(state.places):
         w.coef[i] = start[w.coordinate[i]]
     state.loss = _evaluate_loss(matrix, loss, offset, w)
-    _update_gradient(matrix, w, state.modelled)
+    _update_gradient(matrix, w, state.modelled, state.places)
     for k in range(alphas.size):
         state.alpha, state.caution, state.wary = alphas[k], 1.0, False
         ahead = alphas[min(k + 1, alphas.size - 1)]
@@ -70,7 +70,7 @@ def _solve(
                 return worst
             known = state.places
             _check_outside(matrix, loss, groups, w, ahead)
-            _update_gradient(matrix, w, known)
+            _update_gradient(matrix, w, known, state.places)
             previous, checked = math.inf, True
             best, stalled = (math.inf, 0) if state.places > known else (best, stalled)
             continue
@@ -109,7 +109,7 @@ def _newton_step(
         for i in range(places):
             w.coef[i] = (w.coef[i] + w.anchor[i]) / 2 if attempt < 38 else w.anchor[i]
     state.loss, state.wary = value, attempt > 6 and groups.kind != LASSO
-    _update_gradient(matrix, w, 0)
+    _update_gradient(matrix, w, w.start[0], places)
 
 
 @helper
@@ -121,9 +121,9 @@ def _evaluate_loss(matrix: Any, loss: Any, offset: Array, w: Workspace) -> float
 
 
 @helper
-def _update_gradient(matrix: Any, w: Workspace, first: int) -> None:
-    for i in range(first, w.state.places):
-        w.gradient[i] = column_dot(matrix, w.column[i], w.current.score[w.output[i]])
+def _update_gradient(matrix: Any, w: Workspace, first: int, end: int) -> None:
+    columns, outputs = w.column[first:end], w.output[first:end]
+    fill_gradient(matrix, columns, outputs, w.current.score, w.gradient[first:end])
 
 
 @helper
@@ -197,34 +197,49 @@ def _score_drift(loss: Any, groups: Groups, w: Workspace) -> tuple[float, float]
 
 
 @helper
-def _check_outside(matrix: Any, loss: Any, groups: Groups, w: Workspace, ahead: float) -> None:
-    """Admit every group that would enter at this alpha or at the one ahead.
+def _find_suspects(loss: Any, groups: Groups, w: Workspace, alpha: float, varying: bool) -> int:
+    """List, after the working set, the groups that might enter. Returns where the list ends.
 
     By Cauchy and Schwarz a gradient cannot grow faster than the score drifts, so most groups
     are cleared by a running bound, without a look at their columns.
     """
     multiple, drift = _score_drift(loss, groups, w)
+    end = w.state.blocks
+    for group in range(w.bound.size):
+        w.bound[group] = multiple * w.bound[group] + drift * groups.norm[group]
+        least = alpha * groups.l2[group] + (0.0 if varying else w.height[group])
+        suspect = enters(groups.kind, groups.gamma, alpha * groups.l1[group], w.bound[group], least)
+        w.group[end] = group
+        end += suspect & (not w.inside[group])  # A branch here would be guessed wrong too often.
+    return end
+
+
+@helper
+def _check_outside(matrix: Any, loss: Any, groups: Groups, w: Workspace, ahead: float) -> None:
+    """Admit every group that would enter at this alpha or at the one ahead."""
     kind, gamma, alpha = groups.kind, groups.gamma, min(ahead, w.state.alpha)
     varying = kind != LASSO and not w.state.quadratic
     steepest = _steepest(loss, w.current.curvature) if varying else 0.0
-    for group in range(w.bound.size):
-        w.bound[group] = multiple * w.bound[group] + drift * groups.norm[group]
-    for group in range(w.bound.size):
-        l1, l2 = alpha * groups.l1[group], alpha * groups.l2[group]
-        least = l2 if varying else l2 + w.height[group]
-        if not enters(kind, gamma, l1, w.bound[group], least) or w.inside[group]:
-            continue
+    suspects = w.group[w.state.blocks : _find_suspects(loss, groups, w, alpha, varying)]
+    place = end = w.state.places
+    for group in suspects:
+        for coordinate in range(groups.first[group], groups.first[group + 1]):
+            w.column[end], w.output[end] = groups.column[coordinate], groups.output[coordinate]
+            end += 1
+    _update_gradient(matrix, w, place, end)
+    for group in suspects:
         squares = allowed = trace = 0.0
         for coordinate in range(groups.first[group], groups.first[group + 1]):
-            column, output = groups.column[coordinate], groups.output[coordinate]
-            slope = column_dot(matrix, column, w.current.score[output])
-            squares += slope * slope
-            allowed += feasible(groups, coordinate, 0.0, slope) ** 2
+            squares += w.gradient[place] ** 2
+            allowed += feasible(groups, coordinate, 0.0, w.gradient[place]) ** 2
             if varying:
-                trace += column_square(matrix, column, w.current.curvature[output])
+                weights = w.current.curvature[w.output[place]]
+                trace += column_square(matrix, w.column[place], weights)
+            place += 1
         w.bound[group], w.pull[group] = math.sqrt(squares), math.sqrt(allowed)
         if varying:
             w.height[group] = min(trace, steepest * groups.norm[group] ** 2)
+        l1, l2 = alpha * groups.l1[group], alpha * groups.l2[group]
         if groups.norm[group] > 0 and enters(kind, gamma, l1, w.pull[group], w.height[group] + l2):
             _admit(groups, w, group)
 

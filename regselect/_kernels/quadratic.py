@@ -86,8 +86,9 @@ def penalty_change(groups: Groups, w: Workspace, old: Array, new: Array) -> floa
 @inner
 def feasible(groups: Groups, coordinate: int, coef: float, slope: float) -> float:
     """A slope, or zero if it presses a coefficient against its bound."""
-    blocked = coef >= groups.upper[coordinate] if slope > 0 else coef <= groups.lower[coordinate]
-    return 0.0 if blocked else slope
+    highest = 0.0 if coef >= groups.upper[coordinate] else math.inf
+    lowest = 0.0 if coef <= groups.lower[coordinate] else -math.inf
+    return min(max(slope, lowest), highest)
 
 
 @inner

@@ -104,7 +104,7 @@ def new_workspace(loss: Any, groups: Groups, capacity: int, quadratic: bool) -> 
         bound=np.full(n_groups, np.inf),
         pull=np.zeros(n_groups),
         height=groups.norm**2,
-        group=np.empty(n_groups, np.int64),
+        group=np.empty(n_groups + 1, np.int64),
         start=np.zeros(n_groups + 1, np.int64),
         curvature=np.empty(n_groups),
         coordinate=coordinate,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from regselect._kernels.columns import Dense, Sparse, standardize
+from regselect._kernels.columns import Dense, Sparse
+from regselect._kernels.scaling import sparse_moments, standardize
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix
 from regselect.families.base import Family, Observations
@@ -215,19 +216,15 @@ def _sparse_columns(
 ) -> tuple[Any, Array, Array]:
     """Sparse columns are scaled but not centred. The intercept takes up their means."""
     exog = sparse.csc_array(dataset.exog if rows is None else dataset.exog[rows])
-    counts, width = np.diff(exog.indptr), exog.shape[1]
-    owner, weights = np.repeat(np.arange(width), counts), shares[exog.indices]
-    mean = np.bincount(owner, weights * exog.data, width)
-    absent = np.maximum(1 - np.bincount(owner, weights, width), 0) * (counts < len(shares))
-    sd = np.sqrt(
-        np.bincount(owner, weights * (exog.data - mean[owner]) ** 2, width) + absent * mean**2
-    )
-    sd[sd <= 1e-14 * np.abs(mean)] = 0.0
-    values = exog.data / np.where(sd > 0, sd, 1.0)[owner] if unit_scale else exog.data
-    ones = len(shares) * dataset.intercept
+    skip = int(dataset.intercept)
+    ones = len(shares) * skip
     matrix = Sparse(
-        np.concatenate([np.ones(ones), values]),
-        np.concatenate([np.arange(ones), exog.indices]).astype(np.uint32),
-        np.concatenate([[0] * dataset.intercept, exog.indptr + ones]).astype(np.uint32),
+        np.concatenate([np.ones(ones), exog.data]),
+        np.concatenate([np.arange(ones), exog.indices], dtype=np.uint32, casting="unsafe"),
+        np.concatenate([[0] * skip, exog.indptr + ones], dtype=np.uint32, casting="unsafe"),
     )
+    mean, sd = np.empty((2, exog.shape[1]))
+    sparse_moments(matrix.values, matrix.rows, matrix.starts[skip:], shares, mean, sd)
+    if unit_scale:
+        matrix.values[ones:] /= np.repeat(np.where(sd > 0, sd, 1.0), np.diff(exog.indptr))
     return matrix, mean, sd
