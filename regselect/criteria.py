@@ -160,7 +160,8 @@ class Criterion:
         """The difference in cost that counts as a tie."""
         nudge = 1e-11 * (np.abs(llf - self.yardstick.llnull) + self.yardstick.nobs)
         with np.errstate(invalid="ignore"):
-            return np.nan_to_num(np.abs(self.cost(llf - nudge, df) - self.cost(llf, df)))
+            change = np.abs(self.cost(llf - nudge, df) - self.cost(llf, df))
+        return np.where(change < np.inf, change, 0.0)
 
     def _call(self, llf: float, df: float) -> float:
         assert callable(self.rule)

@@ -1,5 +1,6 @@
 """Terms as blocks of columns, in patsy's order, with its contrasts and its names."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -15,7 +16,7 @@ from patsy.redundancy import pick_contrasts_for_term
 
 from regselect._typing import Array
 from regselect.design import frames
-from regselect.design.parser import TermCodes
+from regselect.design.parser import TermCodes, quote
 
 #: The most entries (8 GB) that a formula's matrix may have.
 MAX_ENTRIES = 10**9
@@ -46,7 +47,7 @@ class Values:
             raise ValueError(f"{label!r} must give one value for each of the {rows} rows.")
         if np.ndim(data) == 2:
             return cls(np.column_stack([frames.as_numbers(v, label) for v in np.asarray(data).T]))
-        column = pd.Series(data, name=label)
+        column = data if getattr(data, "name", None) == label else pd.Series(data, name=label)
         if levels is not None:
             codes, found = pd.factorize(column)
             return cls(frames.recode(codes, found.tolist(), levels, label), levels)
@@ -76,10 +77,19 @@ class Term:
     parts: list[dict[str, Array | None]]
     columns: list[str]
 
+    @classmethod
+    def of_column(cls, name: str) -> "Term":
+        """A numeric column as it stands."""
+        code = quote(name)
+        return cls(name, (code,), [{code: None}], [name])
+
     def build(self, values: Mapping[str, Values]) -> Array:
         blocks = []
         for part in self.parts:
-            coded = (values[c].data if m is None else m[values[c].data] for c, m in part.items())
+            coded = (
+                values[code].data if contrast is None else contrast.take(values[code].data, axis=0)
+                for code, contrast in part.items()
+            )
             blocks.append(reduce(_row_products, coded))
         return np.hstack(blocks)
 
@@ -89,21 +99,27 @@ def _row_products(left: Array, right: Array) -> Array:
     return (right[:, :, None] * left[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
 
 
+def order_terms(terms: list[TermCodes], categorical: Collection[str]) -> list[TermCodes]:
+    """patsy's order: by their numeric factors, those with none first, and then by degree."""
+    if not categorical:
+        return terms
+    first = {frozenset[str](): 0}
+    keys = [
+        (first.setdefault(frozenset(term).difference(categorical), len(first)), len(term), k)
+        for k, term in enumerate(terms)
+    ]
+    return [terms[k] for _, _, k in sorted(keys)]
+
+
 def choose_contrasts(
     terms: Iterable[TermCodes], categorical: Collection[str], intercept: bool
 ) -> dict[TermCodes, list[dict[str, bool]]]:
-    """Order the terms, and say for each part of each whether a factor keeps all its levels."""
-    buckets: dict[frozenset[str], list[TermCodes]] = {frozenset(): [()] if intercept else []}
-    for term in terms:
-        buckets.setdefault(frozenset(c for c in term if c not in categorical), []).append(term)
-    chosen: dict[TermCodes, list[dict[str, bool]]] = {}
-    for numeric, bucket in buckets.items():
-        spanned: set[Any] = set()
-        for term in sorted(bucket, key=len):
-            if len(bucket) == 1 and len(term) == len(numeric):
-                chosen[term] = [{}]
-            else:
-                chosen[term] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned)
+    """For each part of each of some ordered terms, whether a factor keeps all its levels."""
+    spanned: defaultdict[frozenset[str], set[Any]] = defaultdict(set)
+    chosen = {}
+    for term in [(), *terms] if intercept else terms:
+        numeric = frozenset(term).difference(categorical)
+        chosen[term] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned[numeric])
     chosen.pop((), None)
     return chosen
 

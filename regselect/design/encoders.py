@@ -102,7 +102,7 @@ class ArrayEncoder:
 
 @dataclass
 class FormulaEncoder:
-    """Columns that are built from terms."""
+    """Columns that are built from terms. A term that it does not list is a numeric column."""
 
     expressions: dict[str, Expression]
     levels: dict[str, list[Any]]
@@ -113,14 +113,17 @@ class FormulaEncoder:
         if not frames.is_frame(data):
             raise TypeError("This model reads its variables by name. Pass a data frame.")
         frame, used = frames.as_frame(data), self.restricted(terms)
-        require(frame, (name for e in used.expressions.values() for name in e.variables))
-        plain = [
-            e for code, e in used.expressions.items() if e.is_column and code not in used.levels
+        plain = [term for term in terms if term not in self.terms]
+        require(frame, plain + [name for e in used.expressions.values() for name in e.variables])
+        plain += [
+            e.label
+            for code, e in used.expressions.items()
+            if e.is_column and code not in used.levels
         ]
-        block = frames.numeric_block(frame, [expression.label for expression in plain])
-        if names == [expression.label for expression in plain]:
+        block = frames.numeric_block(frame, plain := list(dict.fromkeys(plain)))
+        if names == plain:
             return block
-        values = {e.code: Values(block[:, j : j + 1]) for j, e in enumerate(plain)}
+        values = {quote(name): Values(block[:, j : j + 1]) for j, name in enumerate(plain)}
         complete = np.ones(len(frame), dtype=bool)
         for code in used.expressions.keys() - values.keys():
             rows, value = evaluate_complete(used.expressions[code], frame, used.levels.get(code))
@@ -129,28 +132,37 @@ class FormulaEncoder:
             values[code], complete = replace(value, data=filled), complete & rows
         if not complete.any():
             return np.full((len(frame), len(names)), np.nan)
-        built = [name for term in used.terms.values() for name in term.columns]
-        matrix = np.hstack([term.build(values) for term in used.terms.values()])
+        coded = self._coded(terms)
+        built = [name for term in coded for name in term.columns]
+        matrix = np.hstack([term.build(values) for term in coded])
         matrix[~complete] = np.nan
         return matrix[:, pd.Index(built).get_indexer(pd.Index(names)).tolist()]
 
+    def _coded(self, terms: list[str]) -> list[Term]:
+        return [self.terms.get(name) or Term.of_column(name) for name in terms]
+
     def restricted(self, terms: list[str]) -> "FormulaEncoder":
         """An encoder of some terms alone."""
-        kept = {name: self.terms[name] for name in terms}
+        kept = {name: self.terms[name] for name in terms if name in self.terms}
         expressions = {c: self.expressions[c] for term in kept.values() for c in term.factors}
         levels = {code: found for code, found in self.levels.items() if code in expressions}
         return FormulaEncoder(expressions, levels, kept)
 
     def factors(self, terms: list[str]) -> list[tuple[str, ...]]:
         """The labels of each term's factors."""
-        return [tuple(self.expressions[c].label for c in self.terms[t].factors) for t in terms]
+        return [
+            tuple(self.expressions[code].label for code in self.terms[name].factors)
+            if name in self.terms
+            else (name,)
+            for name in terms
+        ]
 
     def has_contrast(self, term: str) -> bool:
-        return any(code in self.levels for code in self.terms[term].factors)
+        return term in self.terms and any(code in self.levels for code in self.terms[term].factors)
 
     def right_side(self, names: list[str], terms: list[str], intercept: bool) -> list[str] | None:
         """The code of each term, if a formula of these terms gives just these columns."""
-        used = [self.terms[name] for name in terms]
+        used = self._coded(terms)
         if sum(len(term.columns) for term in used) != len(names):
             return None
         chosen = choose_contrasts((term.factors for term in used), self.levels, intercept)

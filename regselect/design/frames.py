@@ -83,15 +83,16 @@ def numeric_columns(frame: pd.DataFrame) -> set[str]:
 
 def numeric_block(frame: pd.DataFrame, names: list[str]) -> Array:
     """A fresh float matrix of some columns, with NaN for what is missing."""
-    numeric = numeric_columns(frame)
-    if text := [name for name in names if name not in numeric]:
-        frame = frame.assign(**{name: as_numbers(frame[name], name) for name in text})
-    return frame[names].to_numpy(dtype=float, copy=True)
+    places = {name: j for j, name in enumerate(frame.columns.tolist())}
+    part = frame.take([places[name] for name in names], axis=1)
+    if text := [name for name, dtype in zip(names, part.dtypes) if dtype.kind not in "fiu"]:
+        part = part.assign(**{name: as_numbers(part[name], name) for name in text})
+    return part.to_numpy(dtype=float, copy=True)
 
 
 def as_numbers(values: Any, name: str) -> Array:
     """A column that has to be numeric, as floats."""
-    column = tidy(pd.Series(values))
+    column = tidy(values if isinstance(values, pd.Series) else pd.Series(values))
     if column.dtype.kind in "fiub":
         return column.to_numpy(dtype=float, na_value=np.nan, copy=True)
     present = column.dropna().astype(object)
@@ -104,9 +105,16 @@ def as_numbers(values: Any, name: str) -> Array:
     )
 
 
+def renumbered(column: pd.Series) -> pd.Series:
+    """A column whose index counts from zero."""
+    index = column.index
+    counts = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+    return column if counts else column.reset_index(drop=True)
+
+
 def tidy(column: pd.Series) -> pd.Series:
     """Strip text, read blank text as missing, and unbox numbers held as objects."""
-    column = column.reset_index(drop=True)
+    column = renumbered(column)
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "fiubmM":
         return column
     if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered"):
@@ -138,13 +146,13 @@ def missing(column: pd.Series) -> Array:
     """Which entries are missing. Nullable floats can hold NaN as well as NA."""
     if column.dtype.kind == "f":
         return np.isnan(column.to_numpy(dtype=float, na_value=np.nan))
-    return column.isna().to_numpy()
+    return np.asarray(column.array.isna())
 
 
 def plain(column: pd.Series) -> pd.Series:
     """A tidy column in numpy's own dtypes, unless it is categorical."""
     kind = column.dtype.kind
-    if kind == "f" or (kind in "iub" and column.hasnans):
+    if (kind == "f" and column.dtype != np.float64) or (kind in "iub" and column.hasnans):
         return pd.Series(column.to_numpy(dtype=float, na_value=np.nan), name=column.name)
     widest = {"b": "bool", "i": "int64", "u": "uint64"}
     return column.astype(np.dtype(widest[kind])) if kind in widest else column
@@ -152,9 +160,10 @@ def plain(column: pd.Series) -> pd.Series:
 
 def factorize(values: Any, levels: Iterable[Any] | None = None) -> tuple[Array, list[Any]]:
     """Codes, with -1 for missing, and the levels that occur, in their natural order."""
-    column = pd.Series(values)
+    column = values if isinstance(values, pd.Series) else pd.Series(values)
     if levels is None and isinstance(column.dtype, pd.CategoricalDtype):
-        levels = column.cat.categories
+        factor = without_unused(column.array)
+        return factor.codes.astype(int), factor.categories.tolist()
     codes, found = pd.factorize(column)
     present = found.tolist()
     if levels is None:
@@ -163,6 +172,12 @@ def factorize(values: Any, levels: Iterable[Any] | None = None) -> tuple[Array, 
         occurring = set(present)
         order = [level for level in pd.Index(levels).tolist() if level in occurring]
     return recode(codes, present, order, column.name), order
+
+
+def without_unused(factor: pd.Categorical) -> pd.Categorical:
+    """A factor with only the levels that occur. Counting them is far quicker than removing."""
+    counts = np.bincount(factor.codes + np.intp(1), minlength=len(factor.categories) + 1)
+    return factor if counts[1:].all() else factor.remove_unused_categories()
 
 
 def recode(codes: Array, found: list[Any], levels: list[Any], name: Any) -> Array:
@@ -176,10 +191,11 @@ def recode(codes: Array, found: list[Any], levels: list[Any], name: Any) -> Arra
     return np.array([*(places[level] for level in found), -1])[codes]
 
 
-def check_factor(column: pd.Series, name: str, under_dot: bool) -> None:
-    """Refuse a tidy column that would become a factor by accident."""
+def check_factor(column: pd.Series, rows: Array, name: str, under_dot: bool) -> None:
+    """Refuse a tidy column that would become a factor by accident, on the rows in use."""
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "fiub":
         return
+    column = column.iloc[rows]
     values = column.dropna().unique()
     texts = [str(value) for value in values[:1000]]
     is_time = len(values) and isinstance(values[0], date | time | timedelta | pd.Period)

@@ -83,8 +83,8 @@ def _read_response(endog: Any, rows: Rows) -> dict[str, pd.Series]:
     for k, part in enumerate(parts, 1):
         column = rows.spread(part, "endog")
         default = "y" if len(parts) == 1 else f"y{k}"
-        name = default if column.name in (None, "") else str(column.name)
-        response[name] = frames.tidy(column.rename(name))
+        column.name = name = default if column.name in (None, "") else str(column.name)
+        response[name] = frames.tidy(column)
     return response
 
 

@@ -1,6 +1,8 @@
 """A design from a formula and a frame."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,12 @@ from regselect.design.coding import (
     code_term,
     count_columns,
     is_declared,
+    order_terms,
 )
 from regselect.design.design import Design, Intercept
 from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
+from regselect.design.parser import quote
 from regselect.design.rows import Rows
 from regselect.design.sample import (
     Sample,
@@ -88,11 +92,10 @@ class _Builder:
         used = {name for e in [*self.response, *self.offsets] for name in e.variables}
         used.update(source for source in self.sources.values() if source)
         dotted = [name for name in given if name not in used] if "." in tokens else []
-        rest = [Expression.of_column(name) for name in dotted]
-        self.expressions = {e.code: e for e in [*rest, *written.values()]}
-        self.dotted = {e.code for e in rest}
-        meanings = {".": [e.code for e in rest], **{k: [e.code] for k, e in written.items()}}
+        self.dotted = {quote(name): name for name in dotted}
+        meanings = {".": list(self.dotted), **{k: [e.code] for k, e in written.items()}}
         parsed = parser.Parser(tokens, meanings).parse()
+        self.sort_factors(list(written.values()))
         self.has_intercept = bool(parsed.intercept)
         check_entries(len(self.rows.positions), sum(len(term) > 1 for term in parsed.terms))
         self.set_terms(list(parsed.terms.values()))
@@ -100,32 +103,42 @@ class _Builder:
             if (response.code,) in self.terms:
                 raise ValueError(f"{response.label!r} is both the response and a predictor.")
 
+    def sort_factors(self, written: list[Expression]) -> None:
+        """Tell the plain numeric columns, which need only a name, from the other factors."""
+        numeric = frames.numeric_columns(self.frame)
+        columns = self.dotted | {e.code: e.label for e in written if e.is_column}
+        self.plain = {code: name for code, name in columns.items() if name in numeric}
+        others = [Expression.of_column(name) for name in columns.values() if name not in numeric]
+        self.expressions = {e.code: e for e in others + [e for e in written if not e.is_column]}
+
     def set_terms(self, terms: list[parser.TermCodes]) -> None:
-        self.terms = terms
-        self.expressions = {code: self.expressions[code] for term in terms for code in term}
+        self.terms, used = terms, dict.fromkeys(chain.from_iterable(terms))
+        self.plain = {code: self.plain[code] for code in used if code in self.plain}
+        self.expressions = {c: self.expressions[c] for c in used if c in self.expressions}
 
     def leave_out(self, labels: list[str]) -> None:
         """Remove the terms of some columns, if they came in through the dot."""
-        codes = {code: name for name in labels if (code := parser.quote(name)) in self.dotted}
-        self.left_out += [name for code, name in codes.items() if code in self.expressions]
+        codes = {code: name for name in labels if (code := quote(name)) in self.dotted}
+        used = (self.plain, self.expressions)
+        self.left_out += [name for code, name in codes.items() if any(code in u for u in used)]
         if codes:
             self.set_terms([term for term in self.terms if codes.keys().isdisjoint(term)])
 
     def read_columns(self) -> None:
-        numeric = frames.numeric_columns(self.frame)
-        factors = list(self.expressions.values())
-        self.plain = [e.label for e in factors if e.is_column and e.label in numeric]
-        self.places = {name: j for j, name in enumerate(self.plain)}
-        self.block = frames.numeric_block(self.frame, self.plain)
-        self.block_gaps = gaps_in_matrix(self.block, self.plain, self.rows)
+        self.block_names = list(self.plain.values())
+        self.places = {name: j for j, name in enumerate(self.block_names)}
+        self.block = frames.numeric_block(self.frame, self.block_names)
+        self.block_gaps = gaps_in_matrix(self.block, self.block_names, self.rows)
         names = dict.fromkeys(name for e in self.computed() for name in e.variables)
         self.columns = {name: frames.tidy(self.frame[name]) for name in names}
         gaps = {**self.block_gaps, **gaps_in(self.columns, self.rows)}
         self.leave_out([name for name, mask in gaps.items() if self.is_idle(name, mask)])
         for code, expression in self.expressions.items():
-            if expression.is_column and expression.label in self.columns:
-                column = self.columns[expression.label].iloc[self.rows.positions]
-                frames.check_factor(column, expression.label, code in self.dotted)
+            if expression.is_column:
+                name = expression.label
+                frames.check_factor(
+                    self.columns[name], self.rows.positions, name, code in self.dotted
+                )
 
     def is_idle(self, name: str, gaps: Array) -> bool:
         """Whether a column has gaps and at most one value, so that it would only cost rows."""
@@ -139,10 +152,7 @@ class _Builder:
 
     def computed(self) -> list[Expression]:
         """The expressions that do not come from the numeric block."""
-        factors = [
-            e for e in self.expressions.values() if not (e.is_column and e.label in self.places)
-        ]
-        return [*factors, *self.response, *self.offsets]
+        return [*self.expressions.values(), *self.response, *self.offsets]
 
     def drop_incomplete(self, missing: str) -> None:
         """Drop rows with missing variables, and then those where a transform gives NaN."""
@@ -180,70 +190,72 @@ class _Builder:
                 frames.check_not_numbers(pd.Series(levels), expression.label)
 
     def leave_out_constants(self) -> None:
-        flat = [self.plain[j] for j in np.flatnonzero(constant_columns(self.block))]
+        flat = [self.block_names[j] for j in np.flatnonzero(constant_columns(self.block))]
         for code, value in self.values.items():
             if code in self.expressions and value.levels is not None and len(value.levels) == 1:
                 flat.append(self.expressions[code].label)
         # Without an intercept a constant column is a predictor like any other.
-        self.leave_out(flat if self.has_intercept else [n for n in flat if n not in self.plain])
+        self.leave_out(flat if self.has_intercept else [n for n in flat if n not in self.places])
 
-    def code_terms(self) -> list[Term]:
-        labels = {code: expression.label for code, expression in self.expressions.items()}
+    def code_terms(self) -> tuple[list[str], dict[str, Term]]:
+        """The names of the terms in order, and the coding of all but the plain columns."""
         categorical = {code for code, value in self.values.items() if value.levels is not None}
-        for code in labels.keys() - self.values.keys():
-            self.values[code] = Values(self.block[:, self.places[labels[code]], None])
-        terms, chosen = [], choose_contrasts(self.terms, categorical, self.has_intercept)
-        if len(self.plain) < len(labels) or len(labels) < len(chosen):
-            check_entries(len(self.block), count_columns(chosen, self.values))
-        for codes, choices in chosen.items():
-            if len(codes) == 1 and labels[codes[0]] in self.places:
-                term = Term(labels[codes[0]], codes, [{codes[0]: None}], [labels[codes[0]]])
-            else:
-                term = code_term(codes, choices, self.values, labels)
-            if term.columns:
-                terms.append(term)
-            else:
-                self.left_out.append(term.name)
-        return terms
+        ordered, plain = order_terms(self.terms, categorical), self.plain
+        others = [term for term in ordered if len(term) > 1 or term[0] not in plain]
+        crossed = {code for term in others for code in term if code in plain}
+        for code in sorted(crossed):
+            self.expressions[code] = Expression.of_column(plain[code])
+            self.values[code] = Values(self.block[:, self.places[plain[code]], None])
+            self.variables.setdefault(plain[code], pd.Series(self.values[code].data[:, 0]))
+        related = [term for term in ordered if len(term) > 1 or term[0] in self.expressions]
+        chosen = choose_contrasts(related, categorical, self.has_intercept)
+        if others:
+            width = count_columns(chosen, self.values) + len(ordered) - len(related)
+            check_entries(len(self.block), width)
+        labels = {code: expression.label for code, expression in self.expressions.items()}
+        coded = {term: code_term(term, chosen[term], self.values, labels) for term in others}
+        self.left_out += [term.name for term in coded.values() if not term.columns]
+        names = [
+            coded[term].name if term in coded else plain[term[0]]
+            for term in ordered
+            if term not in coded or coded[term].columns
+        ]
+        _check_distinct(names, "terms")
+        return names, {term.name: term for term in coded.values() if term.columns}
 
-    def matrix(self, terms: list[Term], names: list[str]) -> Array:
-        if names == self.plain:
+    def matrix(self, term_names: list[str], coded: dict[str, Term], names: list[str]) -> Array:
+        if names == self.block_names:
             return self.block
         exog, start = np.empty((len(self.block), len(names)), order="F"), 0
-        for term in terms:
-            exog[:, start : start + len(term.columns)] = term.build(self.values)
-            start += len(term.columns)
+        for name in term_names:
+            part = (
+                coded[name].build(self.values)
+                if name in coded
+                else self.block[:, self.places[name], None]
+            )
+            exog[:, start : start + part.shape[1]], start = part, start + part.shape[1]
         frames.check_finite(exog, names)
         return exog
 
     def design(self, intercept: Intercept) -> Design:
-        terms = self.code_terms()
-        names = [name for term in terms for name in term.columns]
-        labels = pd.Index(names + [intercept.name] * self.has_intercept, dtype=object)
-        if labels.has_duplicates:
-            repeated = listing(labels[labels.duplicated()])
-            raise ValueError(f"Two columns of the design would be called {repeated}. Rename one.")
+        term_names, coded = self.code_terms()
+        columns = [coded[name].columns if name in coded else (name,) for name in term_names]
+        names = list(chain.from_iterable(columns))
+        _check_distinct(names + [intercept.name] * self.has_intercept, "columns")
         levels = {code: v.levels for code, v in self.values.items() if v.levels is not None}
-        by_name = {term.name: term for term in terms}
-        crossed = {code for term in terms if len(term.factors) > 1 for code in term.factors}
-        variables = {
-            self.expressions[code].label: pd.Series(self.values[code].data[:, 0])
-            for code in crossed
-            if self.expressions[code].is_column and code not in levels
-        }
         return Design(
-            exog=self.matrix(terms, names),
+            exog=self.matrix(term_names, coded, names),
             names=names,
-            term_names=list(by_name),
-            term_of=np.repeat(np.arange(len(terms)), [len(term.columns) for term in terms]),
+            term_names=term_names,
+            term_of=np.repeat(np.arange(len(columns)), np.fromiter(map(len, columns), int)),
             intercept=intercept if self.has_intercept else None,
-            encoder=FormulaEncoder(self.expressions, levels, by_name),
+            encoder=FormulaEncoder(self.expressions, levels, coded),
             rows=self.rows,
             response=" + ".join(expression.label for expression in self.response),
             response_code=" + ".join(expression.code for expression in self.response),
             offsets=self.offsets,
             arguments=self.sources,
-            variables=variables | self.variables,
+            variables=self.variables,
             left_out=self.left_out,
         )
 
@@ -265,3 +277,9 @@ class _Builder:
             frames.check_finite(values, [expression.label])
             offset += values
         return Sample.gather(response, self.arguments, self.rows, offset)
+
+
+def _check_distinct(names: list[str], kind: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = listing(name for name, count in Counter(names).items() if count > 1)
+        raise ValueError(f"Two {kind} of the design would be called {repeated}. Rename one.")

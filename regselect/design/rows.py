@@ -9,7 +9,7 @@ import pandas as pd
 
 from regselect._checks import check_choice, listing
 from regselect._typing import Array
-from regselect.design.frames import to_pandas
+from regselect.design.frames import renumbered, to_pandas
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Rows:
                 f"{name} needs one value for each of the {len(self.given)} rows, "
                 f"but its length is {size}."
             )
-        return pd.Series(to_pandas(values)).reset_index(drop=True)
+        return renumbered(pd.Series(to_pandas(values)))
 
     def align(self, values: Any, name: str) -> pd.Series:
         """One value for each row in use, from values for those rows or for all."""

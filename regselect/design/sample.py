@@ -66,10 +66,10 @@ class Sample:
 
 def take(column: pd.Series, rows: Rows) -> pd.Series:
     """A plain copy of a tidy column, on the rows in use."""
-    kept = frames.plain(
-        pd.Series(column.array.take(rows.positions), name=column.name, dtype=column.dtype)
-    )
-    return kept.cat.remove_unused_categories() if kept.dtype == "category" else kept
+    values = column.array.take(rows.positions)
+    if isinstance(values, pd.Categorical):
+        return pd.Series(frames.without_unused(values), name=column.name, copy=False)
+    return frames.plain(pd.Series(values, name=column.name, dtype=column.dtype, copy=False))
 
 
 def read_arguments(
@@ -106,6 +106,8 @@ def gaps_in_matrix(matrix: Array, names: list[str], rows: Rows) -> dict[str, Arr
     """The missing entries of a matrix, by column. Infinite entries are an error."""
     with np.errstate(all="ignore"):
         suspects = np.flatnonzero(~np.isfinite(np.ones(len(matrix)) @ matrix))
+    if not suspects.size:
+        return {}
     part, labels = matrix[np.ix_(rows.positions, suspects)], [names[j] for j in suspects]
     frames.check_finite(part, labels)
     return dict(zip(labels, np.isnan(part).T))
