@@ -8,6 +8,7 @@ from regselect._kernels.compiler import helper, kernel
 from regselect._kernels.least_squares import TRIAL, minimize
 from regselect._kernels.losses import copy_derivatives, evaluate
 from regselect._kernels.quadratic import SLOPE, feasible, penalty_change, violation
+from regselect._kernels.references import by_reference
 from regselect._kernels.thresholds import LASSO, enters
 from regselect._kernels.vectors import assign
 from regselect._kernels.workspace import Groups, Workspace
@@ -21,8 +22,8 @@ def follow_path(
     matrix: Any,
     loss: Any,
     offset: Array,
-    groups: Groups,
-    w: Workspace,
+    penalty: Groups,
+    workspace: Workspace,
     start: Array,
     alphas: Array,
     tolerances: Array,
@@ -30,6 +31,7 @@ def follow_path(
     residuals: Array,
 ) -> None:
     """Solve at each alpha in turn, from ``start``. Fills in ``coefs`` and ``residuals``."""
+    groups, w = by_reference(penalty), by_reference(workspace)
     state = w.state
     state.places = state.blocks = state.modelled = 0
     state.explicit = True
