@@ -127,8 +127,8 @@ def _blocks(design: Design, starts: Array) -> dict[int, Array]:
     for term, name in enumerate(design.term_names):
         coded = design.encoder.has_contrast(name)
         if starts[term + 1] - starts[term] > 1 or (coded and term in margins):
-            inside = margins.get(term, []) if coded else []
-            blocks[term] = np.flatnonzero(np.isin(design.term_of, inside))
+            inside = sorted(margins.get(term, [])) if coded else []
+            blocks[term] = np.array([j for t in inside for j in range(*starts[t : t + 2])], int)
     return blocks
 
 

@@ -299,3 +299,24 @@ def test_unknown_keywords_are_errors():
         rs.OLS.from_formula("y ~ a", frame("OLS"), wieghts="w")
     with pytest.raises(TypeError, match=r"l1_ratio.*L1_wt"):
         model_of("OLS").fit_regularized(alpha=1, l1_ratio=0.5)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (15, 14), (15, 60)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_ridge_leave_one_out_in_closed_form_equals_a_fit_for_each_row(shape, intercept):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=shape) * np.geomspace(0.1, 10, shape[1]) + 1
+    x[:, 1] = np.arange(len(x)) == 3
+    y, weights = x[:, 0] + rng.normal(size=len(x)), rng.uniform(0.5, 2, len(x))
+    factor, alphas = rng.uniform(0.5, 2, shape[1]), [10.0, 0.3, 1e-4]
+    model = rs.OLS(y, x, intercept=intercept, var_weights=weights)
+    results = rs.RidgeCV(alphas=alphas, cv="loo", standardize=False, penalty_factor=factor).fit(
+        model
+    )
+    z = x / np.sqrt(factor)
+    for i in range(len(x)):
+        rest = np.arange(len(x)) != i
+        for k, alpha in enumerate(alphas):
+            ridge = linear_model.Ridge(alpha * rest.sum(), fit_intercept=intercept, solver="svd")
+            error = y[i] - ridge.fit(z[rest], y[rest], weights[rest]).predict(z[[i]])[0]
+            assert_allclose(results.fold_scores.iloc[k, i], weights[i] * error**2, rtol=1e-7)

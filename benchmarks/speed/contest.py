@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from benchmarks.speed.data import Data, Inputs
 from benchmarks.speed.measure import Timed
 from benchmarks.speed.workers import Worker
@@ -55,3 +57,9 @@ class Job:
 
 class Missed(Exception):
     """The answer misses the target, whatever the time."""
+
+
+def agree(ours: Any, theirs: Any, peer: str) -> str:
+    if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, rtol=1e-9, atol=0):
+        raise Missed(f"DISAGREES with {peer}")
+    return f"agrees with {peer}"

@@ -10,7 +10,7 @@ from typing import Any
 #: A call that takes longer than this many seconds is run once.
 LONG = 1.5
 #: Other calls are repeated this many times, or until they have used this many seconds.
-RUNS, BUDGET = 5, 1.0
+RUNS, BUDGET = 25, 1.0
 
 #: The seconds that something took, and what it returned.
 Timed = tuple[float, Any]

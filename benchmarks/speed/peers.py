@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 import statsmodels.api as sm
 from sklearn import linear_model, model_selection
@@ -28,6 +29,20 @@ def in_python(package: str, call: Callable[[], Any], label: str = "") -> Peer:
 
 def stated(name: str, seconds: float, aside: bool = False) -> Peer:
     return Peer(name, lambda: (seconds, None), stated=True, aside=aside)
+
+
+def after(seconds: float, peer: Peer) -> Peer:
+    """A peer that needs some seconds of work done first."""
+
+    def measure() -> Timed:
+        own, answer = peer.measure()
+        return seconds + own, answer
+
+    return Peer(peer.name, measure)
+
+
+def dummies(data: Data) -> np.ndarray:
+    return pd.get_dummies(data.frame.drop(columns="y"), drop_first=True).to_numpy(dtype=float)
 
 
 def adelie_paths(bench: Bench, data: Data, alphas: np.ndarray) -> list[Peer]:
@@ -91,7 +106,7 @@ def sklearn_cv(data: Data, alphas: np.ndarray, ratios: Any) -> Peer:
 
 
 def sklearn_ridge_loo(data: Data, alphas: np.ndarray) -> Peer:
-    ridge = linear_model.RidgeCV(alphas * len(data.y) / data.y.std())
+    ridge = linear_model.RidgeCV(alphas * (len(data.y) - 1))
     return in_python("scikit-learn", lambda: ridge.fit(standardize(data.x)[0], data.y))
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 import regselect as rs
-from benchmarks.speed import optimality, peers
-from benchmarks.speed.contest import Bench, Contest, Peer
+from benchmarks.speed import optimality, peers, rst
+from benchmarks.speed.contest import Bench, Contest, Peer, agree
 from benchmarks.speed.data import Data
 from benchmarks.speed.measure import timed
+from benchmarks.speed.standardize import standardize
 
 #: The half-samples that are timed in R, of the 100 that stability selection draws.
 TIMED_SPLITS = 10
@@ -65,7 +66,10 @@ def group_path(bench: Bench, data: Data) -> Contest:
     rivals = peers.adelie_paths(bench, data, alphas)
     if bench.all_peers or not rivals:
         rivals.append(peers.skglm_path(data, alphas))
-    return _path_contest(data, alphas, rivals, grouped=True)
+    coding = timed(lambda: peers.dummies(data))[0]
+    contest = _path_contest(data, alphas, [peers.after(coding, p) for p in rivals], grouped=True)
+    note = f"{contest.note}; the peer's time includes {rst.duration(coding)} of pandas.get_dummies"
+    return replace(contest, note=note)
 
 
 def cross_validation(bench: Bench, data: Data, L1_wt: Any = 1.0, refit: bool = False) -> Contest:
@@ -79,11 +83,24 @@ def cross_validation(bench: Bench, data: Data, L1_wt: Any = 1.0, refit: bool = F
     return Contest(lambda: selector.fit(data.model()), rivals, data, note=f"{len(alphas)} alphas")
 
 
-def ridge_loo(bench: Bench, data: Data) -> Contest:
+def ridge_loo(bench: Bench, data: Data, rescaled: bool) -> Contest:
+    """scikit-learn scales the columns once. glmnet, and our default, scale them in each fold."""
     alphas = glmnet_grid(bench, data, alpha=0)
-    selector, rival = rs.RidgeCV(alphas=alphas, cv="loo"), peers.sklearn_ridge_loo(data, alphas)
-    note = "the peer scales once, and regselect in each fold"
-    return Contest(lambda: selector.fit(data.model()), [rival], data, note=note)
+    if rescaled:
+        data, selector = replace(data), rs.RidgeCV(alphas=alphas, cv="loo")
+        data.folds = np.arange(len(data.y))
+        glmnet = peers.in_r(bench, "glmnet", "cv", data, alpha=0, relax=False, **{"lambda": alphas})
+        return Contest(lambda: selector.fit(data.model()), [glmnet], data)
+    alphas = alphas / data.y.std()
+    selector = rs.RidgeCV(alphas=alphas, cv="loo", standardize=False)
+
+    def check(results: Any, ridge: Any) -> str:
+        return agree(results.cv_score, -ridge.best_score_, "scikit-learn")
+
+    def ours() -> Any:
+        return selector.fit(rs.OLS(data.y, standardize(data.x)[0]))
+
+    return Contest(ours, [peers.sklearn_ridge_loo(data, alphas)], data, check=check)
 
 
 def l1_half_cv(bench: Bench, data: Data) -> Contest:

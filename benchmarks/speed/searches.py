@@ -9,15 +9,9 @@ import numpy as np
 
 import regselect as rs
 from benchmarks.speed import peers
-from benchmarks.speed.contest import Bench, Contest, Missed, Peer
+from benchmarks.speed.contest import Bench, Contest, Missed, Peer, agree
 from benchmarks.speed.data import Data, Inputs
 from benchmarks.speed.measure import Timed, timed
-
-
-def _agree(ours: Any, theirs: Any, peer: str) -> str:
-    if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, rtol=1e-9, atol=0):
-        raise Missed(f"DISAGREES with {peer}")
-    return f"agrees with {peer}"
 
 
 def _proved(results: Any, _: Any = None) -> str:
@@ -40,8 +34,8 @@ def every_size(bench: Bench, data: Data) -> Contest:
     def check(by_size: Any, ssr: np.ndarray) -> str:
         for criterion in ("aic", "bic"):
             best = getattr(rs.Bruteforce(criterion).fit(data.model()), criterion)
-            _agree(best, _lowest(criterion, ssr, len(data.y)), "leaps")
-        return _agree(by_size["llf"], _loglike(ssr, len(data.y)), "leaps")
+            agree(best, _lowest(criterion, ssr, len(data.y)), "leaps")
+        return agree(by_size["llf"], _loglike(ssr, len(data.y)), "leaps")
 
     def ours() -> Any:
         return rs.Bruteforce().fit(data.model()).by_size
@@ -60,9 +54,7 @@ def best_subset(
         used = np.unique(np.concatenate(results.top_columns))
         ssr = bench.r.run("subsets", replace(data, x=data.x[:, used]), method="exhaustive")[1]
         best = _lowest(criterion, ssr, len(data.y))
-        return "exact; " + _agree(
-            getattr(results, criterion), best, f"leaps on {len(used)} columns"
-        )
+        return "exact; " + agree(getattr(results, criterion), best, f"leaps on {len(used)} columns")
 
     selector = rs.Bruteforce(criterion, time_limit=time_limit)
     rivals = [peers.stated("lmSubsets", stated)] if stated else []
@@ -81,7 +73,7 @@ def logistic_subset(bench: Bench, p: int) -> Contest:
     name = f"statsmodels {version('statsmodels')} loop over 14 columns"
 
     def check(results: Any, aic: float) -> str:
-        return _proved(results) + ("; " + _agree(results.aic, aic, "the loop") if p == 14 else "")
+        return _proved(results) + ("; " + agree(results.aic, aic, "the loop") if p == 14 else "")
 
     loop = Peer(name, lambda: _logit_loop(bench.inputs))
     return Contest(lambda: selector.fit(data.model()), [loop], data, check=check, search=True)
@@ -95,7 +87,7 @@ def hierarchical_subset(bench: Bench, data: Data) -> Contest:
 def stepwise(bench: Bench, data: Data, direction: str) -> Contest:
     def check(results: Any, positions: np.ndarray) -> str:
         names = data.model().exog_names[1:]
-        return _agree([names.index(name) for name in results.selected], positions, "step")
+        return agree([names.index(name) for name in results.selected], positions, "step")
 
     if direction == "forward":
         rival, check = peers.in_r(bench, "leaps", "subsets", data, method="forward"), None

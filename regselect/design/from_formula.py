@@ -38,7 +38,7 @@ from regselect.design.sample import (
 
 def from_formula(
     formula: str,
-    data: Any,
+    frame: pd.DataFrame,
     arguments: Mapping[str, Any],
     visible: Mapping[str, Any],
     subset: Any = None,
@@ -46,7 +46,7 @@ def from_formula(
     intercept: Intercept | None = None,
 ) -> tuple[Design, Sample]:
     """Build the design and the sample. ``visible`` holds the names that the code may use."""
-    builder = _Builder(frames.as_frame(data), subset, arguments, visible)
+    builder = _Builder(frame, subset, arguments, visible)
     try:
         builder.parse(formula)
     except RecursionError:

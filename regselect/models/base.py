@@ -106,11 +106,11 @@ class Model(LikelihoodModel):
         """
         model = cls.__new__(cls)
         family, given = model._read_options(options)
-        visible = capture_names(eval_env, depth=1)
+        visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
         with serial_blas():
             model._observe(family, *from_formula(formula, data, given, visible, subset, missing))
         model.formula = formula
-        model.design.source = frames.as_frame(data).copy(deep=False)
+        model.design.source = data.copy(deep=False)
         return model
 
     @classmethod

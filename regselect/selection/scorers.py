@@ -17,7 +17,7 @@ from regselect.selection.term_space import TermSpace
 from regselect.solvers.compression import Problems
 from regselect.solvers.estimate import null_loglike, unpenalized
 from regselect.solvers.likelihood import Fitter, Optimum
-from regselect.solvers.linalg import drop_aliased, negligible, triangle
+from regselect.solvers.linalg import drop_aliased, triangle
 from regselect.solvers.problem import Dataset, Problem
 
 
@@ -78,7 +78,7 @@ class Scorer:
     def projection(self) -> Projection:
         obs = self.problem.obs
         stacked = np.vstack([self.problem.values, obs.y]) * np.sqrt(obs.weights)
-        return Projection(stacked, negligible(self.problem))
+        return Projection(stacked, self.problem.negligible())
 
     @cached_property
     def geometry(self) -> tuple[int, float]:

@@ -34,7 +34,8 @@ class Problems:
         self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits or []
         rows, width = dataset.exog.shape
         dense = not sparse.issparse(dataset.exog)
-        self.tall = dataset.family.quadratic and dense and rows >= 2 * (width + 2)
+        pays = rows >= 2 * (width + 2) and rows * width > 2000
+        self.tall = dataset.family.quadratic and dense and pays
         self.held_out: list[Array] = []
         if self.tall:
             self.total = self._total_products()

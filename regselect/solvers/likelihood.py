@@ -10,7 +10,7 @@ from regselect._kernels.losses import EXPECTED, Derivatives, new_derivatives
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
 from regselect.families.base import Family, places_of
-from regselect.solvers.linalg import drop_aliased, invert_upper, negligible, solve_upper, triangle
+from regselect.solvers.linalg import drop_aliased, invert_upper, solve_upper, triangle
 from regselect.solvers.problem import Problem
 
 #: Where no maximum exists, this times half the variance of the linear predictor is taken off
@@ -41,7 +41,7 @@ class Fitter:
 
     def __init__(self, problem: Problem, precise: bool = False) -> None:
         self.problem, self.family, obs = problem, problem.family, problem.obs
-        self.tolerances, self.root_weights = negligible(problem), np.sqrt(obs.weights)
+        self.tolerances, self.root_weights = problem.negligible(), np.sqrt(obs.weights)
         if self.family.quadratic:
             return
         self.loss, self.constant = self.family.loss(obs), self.family.start(obs)

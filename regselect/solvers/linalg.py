@@ -5,7 +5,6 @@ from scipy.linalg import lapack
 
 from regselect._threads import LONG_JOB, interruptible
 from regselect._typing import Array
-from regselect.solvers.problem import Problem
 
 
 def triangle(columns: Array) -> Array:
@@ -29,16 +28,18 @@ def invert_upper(root: Array) -> Array:
     return lapack.dtrtri(root)[0] if root.size else root
 
 
-def negligible(problem: Problem) -> Array:
-    """For each column, the length below which what is left of it is rounding error.
+def whitening(columns: Array, margins: int, floor: float) -> Array:
+    """Weights that make some columns orthonormal, and free of the first ``margins`` of them.
 
-    A column far from zero was rounded more, for its spread, before it was centred.
+    ``columns`` has one in each row, and is overwritten. Directions below ``floor`` get zeros.
     """
-    unit = np.sqrt(problem.total_weight / problem.nobs)
-    sd = problem.norm[int(problem.intercept) :] / unit * problem.scale
-    shift = np.abs(problem.centre[sd > 0]) / sd[sd > 0]
-    share = np.clip(1e-15 * shift.max(initial=0.0), 1e-10, 1e-4)
-    return np.where(problem.norm > 0, share * problem.norm * np.sqrt(problem.nobs), np.inf)
+    root, partial = triangle(columns), np.eye(len(columns))[:, margins:]
+    if margins:
+        partial[:margins] = -np.linalg.lstsq(root[:, :margins], root[:, margins:], 1e-12)[0]
+    _, sizes, axes = np.linalg.svd(root @ partial)
+    rank, weights = np.count_nonzero(sizes > floor), np.zeros_like(partial)
+    weights[:, :rank] = partial @ axes[:rank].T / sizes[:rank]
+    return weights
 
 
 def drop_aliased(root: Array, tolerances: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from regselect._kernels import thresholds
 from regselect._kernels.columns import Dense
 from regselect._kernels.path import first_entry, follow_path
-from regselect._kernels.workspace import Groups, new_workspace
+from regselect._kernels.workspace import Groups, Workspace, new_workspace
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
 from regselect.families.base import Family
@@ -41,9 +41,12 @@ class PenalizedSolver:
         if penalty.method == "adaptive" and penalty.L1_wt:
             self.groups = self._adapted(self.groups)
         self._measure_gradient()
-        room = 0 if problem.is_sparse else min(4 * problem.obs.y.size + 100, MAX_HESSIAN)
-        capacity = min(self.null.size, room)
-        self.workspace = new_workspace(self.loss, self.groups, capacity, self.family.quadratic)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        room = 0 if self.problem.is_sparse else 5 * self.problem.obs.y.size // 2 + 100
+        capacity = min(self.null.size, room, MAX_HESSIAN)
+        return new_workspace(self.loss, self.groups, capacity, self.family.quadratic)
 
     def _fit_constant(self) -> None:
         problem, family = self.problem, self.family
@@ -128,7 +131,7 @@ class PenalizedSolver:
         shares = np.minimum(0.4 * PATH_TOLERANCE, 0.02 * alphas / self.largest_gradient)
         shares[alphas == 0] = 0.4 * PATH_TOLERANCE
         shares = np.maximum(shares * (not final), FINAL_TOLERANCE / 10)
-        if not final and self._is_plain_ridge and alphas[-1] > 0:
+        if not final and self.is_plain_ridge and alphas[-1] > 0:
             path = self._ridge_path(alphas)
             if (path.residuals <= PATH_TOLERANCE).all():
                 return path
@@ -157,7 +160,7 @@ class PenalizedSolver:
     def solve(self, alpha: float, start: Array | None = None) -> Path:
         """Fit at one alpha, to the final tolerance."""
         alphas = np.array([float(alpha)])
-        if start is None and self._is_plain_ridge:
+        if start is None and self.is_plain_ridge:
             start = self.path(alphas).full(0, self.problem.width)
         return self.path(alphas, start, final=True)
 
@@ -216,7 +219,7 @@ class PenalizedSolver:
         return np.array(coefs), np.array(residuals), families
 
     @cached_property
-    def _is_plain_ridge(self) -> bool:
+    def is_plain_ridge(self) -> bool:
         """Whether a rotation of the columns leaves the penalty as it is, and helps."""
         problem, slopes = self.problem, slice(int(self.problem.intercept), None)
         if self.penalty.L1_wt or self.penalty.bounded or problem.is_sparse or not self.l2.any():
@@ -226,9 +229,14 @@ class PenalizedSolver:
             helps and ((self.l2 > 0) == self.usable)[slopes].all() and not self.family.nuisances
         )
 
+    @property
+    def stretch(self) -> Array:
+        """What to multiply each column by, so that ridge shrinks them all alike."""
+        l2 = self.l2[int(self.problem.intercept) :, None]
+        return np.sqrt(np.where(l2 > 0, 1 / np.maximum(l2, 1e-300), 0.0))
+
     def _ridge_path(self, alphas: Array) -> Path:
-        problem, skip = self.problem, int(self.problem.intercept)
-        stretch = np.sqrt(np.where(self.l2 > 0, 1 / np.maximum(self.l2, 1e-300), 0.0))[skip:, None]
+        problem, skip, stretch = self.problem, int(self.problem.intercept), self.stretch
         columns = problem.values[skip:] * stretch
         coefs = np.zeros((len(alphas), problem.width, self.family.outputs))
         if self.family.quadratic:

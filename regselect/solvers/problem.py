@@ -12,6 +12,7 @@ from regselect._kernels.scaling import sparse_moments, standardize
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix
 from regselect.families.base import Family, Observations
+from regselect.solvers.linalg import whitening
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,17 @@ class Problem:
         parts = (self.matrix.values, *(index.view(np.int32) for index in self.matrix[1:]))
         return sparse.csr_array(parts, shape=(self.width, self.rows))
 
+    def negligible(self) -> Array:
+        """For each column, the length below which what is left of it is rounding error.
+
+        A column far from zero was rounded more, for its spread, before it was centred.
+        """
+        unit = np.sqrt(self.total_weight / self.nobs)
+        sd = self.norm[int(self.intercept) :] / unit * self.scale
+        shift = np.abs(self.centre[sd > 0]) / sd[sd > 0]
+        share = np.clip(1e-15 * shift.max(initial=0.0), 1e-10, 1e-4)
+        return np.where(self.norm > 0, share * self.norm * np.sqrt(self.nobs), np.inf)
+
     def dense(self, columns: Array) -> Array:
         return self.values[columns].toarray() if self.is_sparse else self.values[columns]
 
@@ -104,12 +116,17 @@ class Problem:
 
         ``coefs`` may have leading axes. It must hold every column that ``bases`` touches.
         """
-        restored = coefs.copy()
-        for _, made, _ in self.bases:
-            restored[..., np.searchsorted(columns, made), :] = 0.0
+        restored = coefs.copy() if self.bases else coefs
         for source, made, weights in self.bases:
-            part = coefs[..., np.searchsorted(columns, made), :]
-            restored[..., np.searchsorted(columns, source), :] += weights @ part
+            places, count = columns.searchsorted(source), len(made)
+            own = slice(places[-count], places[-1] + 1)
+            restored[..., own, :] = weights[-count:] @ coefs[..., own, :]
+        for source, made, weights in self.bases:
+            if margins := len(source) - len(made):
+                places = columns.searchsorted(source)
+                restored[..., places[:margins], :] += (
+                    weights[:margins] @ coefs[..., places[margins:], :]
+                )
         skip = int(self.intercept)
         own = columns[skip:] - skip
         slopes = restored[..., skip:, :] / self.scale[own, None]
@@ -143,14 +160,9 @@ class Problem:
         for group, margins in blocks.items():
             made = np.arange(starts[group], starts[group + 1]) + skip
             source = np.concatenate([margins + skip, made])
-            weighted = self.values[source].T * root[:, None]
-            below, own = weighted[:, : len(margins)], weighted[:, len(margins) :]
-            partial = np.vstack([-np.linalg.lstsq(below, own)[0], np.eye(len(made))])
-            _, sizes, axes = np.linalg.svd(weighted @ partial, full_matrices=len(own) < len(made))
-            rank = int((sizes > 1e-9 * self.norm[made].max()).sum())
-            weights = np.zeros_like(partial)
-            weights[:, :rank] = partial @ axes[:rank].T * unit / sizes[:rank]
-            values[made], norm[made] = weights.T @ self.values[source], unit * weights.any(axis=0)
+            columns, floor = self.values[source], 1e-9 * self.norm[made].max()
+            weights = unit * whitening(columns * root, len(margins), floor)
+            values[made], norm[made] = weights.T @ columns, unit * weights.any(axis=0)
             bases.append((source, made, weights))
         return replace(self, matrix=Dense(values), norm=norm, bases=bases)
 

@@ -42,6 +42,25 @@ def ridge_path(columns: Array, y: Array, alphas: Array) -> Array:
     return coefs
 
 
+def leave_one_out(columns: Array, y: Array, fixed: Array, alphas: Array) -> Array:
+    """Each row's squared error under the ridge fit of all the other rows, by row and alpha.
+
+    ``fixed`` is each row's leverage from the intercept, which is out of the columns and ``y``.
+    """
+    work = columns.size * min(columns.shape) / 50
+    vectors, sizes, _ = interruptible(lambda: np.linalg.svd(columns.T, full_matrices=False), work)
+    rank = np.count_nonzero(sizes > 1e-14 * sizes[0])
+    vectors, left = vectors[:, :rank], alphas / (sizes[:rank, None] ** 2 + alphas)
+    # Summing what the fit leaves, and not what it takes, keeps the digits of a near-perfect fit.
+    incomplete = rank + fixed.any() < len(fixed)
+    spare = vectors**2 @ left + incomplete * (1 - fixed - (vectors**2).sum(axis=1))[:, None]
+    squares = np.zeros(spare.shape)
+    for response, along in zip(y, y @ vectors):
+        unexplained = incomplete * (response - vectors @ along)
+        squares += (vectors @ (along[:, None] * left) + unexplained[:, None]) ** 2
+    return squares / spare**2
+
+
 def _lanczos(columns: Array, gradient: Array, alphas: Array) -> Array:
     """The same solutions, from one Krylov space that grows until the least alpha is solved."""
     length = float(np.linalg.norm(gradient))
