@@ -1,6 +1,6 @@
 """Checks of options, with errors that name the option."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -25,6 +25,17 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     if value is None:
         return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def by_name(items: Mapping[Any, Any] | Iterable[Any], describe: Any) -> dict[Any, Any]:
+    """A mapping as it is, or a list under its items' descriptions, made distinct."""
+    if isinstance(items, Mapping):
+        return dict(items)
+    named: dict[Any, Any] = {}
+    for item in items:
+        name = describe(item)
+        named[f"{name} ({len(named) + 1})" if name in named else name] = item
+    return named
 
 
 def listing(names: Iterable[Any], most: int = 12) -> str:

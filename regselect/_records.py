@@ -12,7 +12,7 @@ from regselect.families import (
     negative_binomial,
 )
 from regselect.models import classes
-from regselect.results import path, report, results, storage
+from regselect.results import figures, path, report, storage
 from regselect.solvers import estimate
 
 
@@ -22,7 +22,7 @@ def register() -> None:
         *(encoders.ArrayEncoder, encoders.FormulaEncoder, base.Observations),
         *(cox.Cox, discriminant.Discriminant, gaussian.Gaussian, glm.Exponential),
         *(multinomial.Multinomial, negative_binomial.EstimatedDispersion),
-        *(estimate.Estimate, path.PathResults, report.Report, results.Context),
+        *(estimate.Estimate, path.PathResults, report.Report, figures.Context),
         *(classes.OLS, classes.GLM, classes.Logit, classes.Poisson),
         *(classes.NegativeBinomial, classes.MNLogit, classes.PHReg),
         *(FDA, RFDA, RDA, RRDA, LaDA, ENDA, kernel.KernelRFDA, kernel.Kernel),

@@ -20,6 +20,8 @@ TITLES = {
     "r2_adj": "Adj. R-squared",
     "llf": "Log-likelihood",
 }
+#: The criteria that every result has, and whose differences give weights.
+INFORMATION_CRITERIA = ("aic", "aicc", "bic")
 _HIGHEST_WINS = ("r2", "r2_adj", "llf")
 
 
@@ -52,10 +54,10 @@ class Candidate:
 
     Attributes
     ----------
-    llf, nobs, df_model, df_resid, aic, bic, ssr : float
+    llf, nobs, df_model, aic, bic, ssr : float
         As in the results. ``ssr`` is NaN outside least squares.
-    k_params : float
-        The number of parameters that AIC counts.
+    k_params, df_resid : float
+        The number of parameters that AIC counts, and ``nobs`` less that.
     """
 
     llf: float

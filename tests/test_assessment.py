@@ -301,7 +301,7 @@ def test_average_equals_one_made_from_statsmodels(criterion):
     weights /= weights.sum()
     params, bse = (pd.DataFrame([getattr(f, k) for f in fits]).fillna(0) for k in ("params", "bse"))
     mean = weights @ params
-    averaged = rs.average(rs.Bruteforce(top=8).fit(rs.OLS(y, X)), weights=criterion)
+    averaged = rs.average(rs.Bruteforce(top=8).fit(rs.OLS(y, X)), criterion=criterion)
     assert_allclose(averaged.params, mean)
     assert_allclose(averaged.bse, np.sqrt(weights @ (bse**2 + (params - mean) ** 2)))
     assert_allclose(averaged.term_weights[X.columns], weights @ (params[X.columns] != 0))
@@ -426,3 +426,18 @@ def test_double_selection_ignores_units_storage_and_aggregation():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(rs.OLS(*linear()))
+
+
+def test_weights_follow_the_criterion_of_the_search_or_the_comparison():
+    model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    averaged = rs.average(rs.Bruteforce("bic").fit(model))
+    likelihoods = np.exp(-(averaged.models["bic"] - averaged.models["bic"].min()) / 2)
+    assert_allclose(averaged.weights, likelihoods / likelihoods.sum())
+    assert_allclose(rs.compare(averaged.fits, "bic")["weight"], averaged.weights)
+
+
+def test_the_seed_shuffles_the_folds_of_a_number():
+    model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    scores = rs.cross_validate(model, "full", cv=3, seed=7).scores
+    assert scores.equals(rs.cross_validate(model, "full", cv=rs.Folds(3, seed=7)).scores)
+    assert not scores.equals(rs.cross_validate(model, "full", cv=3).scores)

@@ -336,3 +336,10 @@ def test_predict_names_a_column_that_is_missing(iris):
     assert_array_equal(results.predict(iris.assign(other=1.0)), results.predict())
     with pytest.raises(ValueError, match=r"Petal\.Width"):
         results.predict(iris.drop(columns="Petal.Width"))
+
+
+def test_confusion_aligns_the_classes_by_their_index():
+    cancer = rs.datasets.load_breast_cancer()
+    results = rs.FDA.from_formula("diagnosis ~ .", cancer).fit()
+    for classes in (cancer["diagnosis"].sort_values(), "diagnosis"):
+        assert results.confusion(cancer, classes).equals(results.confusion())

@@ -1,5 +1,6 @@
 """Formulas give patsy's designs, and the extensions give a design or a clear error."""
 
+import pickle
 import traceback
 
 import numpy as np
@@ -217,3 +218,24 @@ def test_any_text_gives_a_design_or_a_clear_error(left, right):
     else:
         assert model.exog.shape == (model.nobs, len(model.exog_names))
         assert np.isfinite(model.exog).all()
+
+
+@pytest.mark.parametrize(
+    "code", ["I((bmi - bmi.mean()) / np.std(bmi))", "I(bmi > bmi.median())", "I(bmi / max(bmi))"]
+)
+def test_summaries_of_the_training_rows_hold_for_new_rows(code):
+    diabetes = rs.datasets.load_diabetes()
+    results = rs.OLS.from_formula(f"y ~ {code} + age", diabetes).fit()
+    for restored in (results, pickle.loads(pickle.dumps(results))):
+        np.testing.assert_allclose(restored.predict(diabetes[:2]), results.fittedvalues[:2])
+
+
+def test_a_cox_formula_with_a_factor_gives_the_same_fit_again():
+    data = rs.datasets.load_diabetes().assign(band=lambda d: pd.qcut(d["bmi"], 3))
+    results = rs.PHReg.from_formula("y ~ band + age", data).fit()
+    assert results.formula == "y ~ band + age"
+    pd.testing.assert_series_equal(
+        rs.PHReg.from_formula(results.formula, data).fit().params, results.params
+    )
+    robust = results.with_covariance("HC0")
+    pd.testing.assert_series_equal(robust.with_covariance("nonrobust").bse, results.bse)

@@ -146,7 +146,7 @@ def test_wide_pictures_name_only_the_strongest(wide):
     ax = drawn(rs.LassoCV(cv=3).fit(wide), "path")
     heights = np.sort([text.xyann[1] for text in ax.texts])
     assert "x501" in [text.get_text() for text in ax.texts]
-    assert len(heights) == 12 and np.diff(heights).min() > 0.05
+    assert len(heights) == 10 and np.diff(heights).min() > 0.05
 
 
 def test_supports_too_large_to_refit_leave_a_gap(wide):

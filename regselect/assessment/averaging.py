@@ -9,9 +9,10 @@ from scipy import special
 from regselect import plots
 from regselect._checks import check_choice
 from regselect._threads import serial_blas
-from regselect.assessment.procedures import flattened
+from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
-from regselect.results import inference
+from regselect.results.inference import flattened, intervals
+from regselect.results.prediction import likeliest
 from regselect.results.report import Report
 from regselect.results.results import Results
 from regselect.results.tables import Displayed, Summary, coefficient_frame, frame_table
@@ -76,23 +77,15 @@ class AveragedResults(Displayed):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Normal intervals from the unconditional standard errors. They are approximate."""
-        params, reach = (
-            flattened(self.params),
-            flattened(self.bse) * inference.critical_value(alpha, None),
-        )
-        return pd.DataFrame({0: params - reach, 1: params + reach})
+        return intervals(flattened(self.params), flattened(self.bse), alpha, None)
 
     def predict(self, exog: Any = None, which: str = "mean", **per_row: Any) -> Any:
         """The weighted mean of the models' predictions. The arguments are `Results.predict`'s."""
         if which != "class":
             return self._mean([fit.predict(exog, which, **per_row) for fit in self.fits])
         probabilities = self.predict(exog, "prob", **per_row)
-        values = np.asarray(probabilities)
-        labels = pd.Series(self.fits[0].family.classes).take(values.argmax(axis=1))
-        if (unknown := np.isnan(values).any(axis=1)).any():
-            labels = labels.astype(object).mask(unknown)
-        labelled = isinstance(probabilities, pd.DataFrame)
-        return labels.set_axis(probabilities.index) if labelled else labels.to_numpy()
+        index = getattr(probabilities, "index", None)
+        return likeliest(self.fits[0].family.classes, np.asarray(probabilities).T, index)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The averaged coefficients, the weight of each term, and the models."""
@@ -120,15 +113,18 @@ class AveragedResults(Displayed):
 
 
 @serial_blas()
-def average(results: Results, weights: str = "aic", model: Model | None = None) -> AveragedResults:
+def average(
+    results: Results, criterion: str | None = None, model: Model | None = None
+) -> AveragedResults:
     """Average the top models of a best-subset search.
 
     Parameters
     ----------
     results : Results
         From `Bruteforce`, whose ``top`` sets the number of models.
-    weights : {"aic", "aicc", "bic"}
-        A model's weight is proportional to ``exp(-criterion / 2)``.
+    criterion : {"aic", "aicc", "bic"}, optional
+        A model's weight is proportional to ``exp(-criterion / 2)``. By default it is the
+        search's own; BIC after a search by EBIC; and AIC after any other.
     model : Model, optional
         The model that was searched. It is needed only after ``load`` or ``remove_data``.
 
@@ -143,9 +139,12 @@ def average(results: Results, weights: str = "aic", model: Model | None = None) 
     >>> round(float(averaged.term_weights["bmi"]), 2)
     1.0
     """
-    check_choice("weights", weights, ("aic", "aicc", "bic"))
     if not isinstance(results, Results) or not hasattr(results, "top_columns"):
         raise TypeError("average takes the results of Bruteforce.")
+    if criterion is None:
+        own = {"ebic": "bic"}.get(results.criterion, results.criterion)
+        criterion = own if own in INFORMATION_CRITERIA else "aic"
+    check_choice("criterion", criterion, INFORMATION_CRITERIA)
     if results.family.learns_rule:
         raise ValueError("Discriminants have no common scale to average on. Use Logit or MNLogit.")
     model = results.report.candidates if model is None else model
@@ -157,4 +156,4 @@ def average(results: Results, weights: str = "aic", model: Model | None = None) 
     fits = [model.refit(own, Report()).with_covariance(*robust) for own in results.top_columns]
     if fits[0].context.response_digest != results.context.response_digest:
         raise ValueError("model is not the one that was searched: its response differs.")
-    return AveragedResults(fits, weights)
+    return AveragedResults(fits, criterion)

@@ -1,17 +1,18 @@
 """Double selection: the effect of named variables among many controls."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
 from regselect import plots
 from regselect._checks import as_tuple, listing
 from regselect._threads import serial_blas
 from regselect._typing import Array
 from regselect.assessment import procedures
+from regselect.assessment.plug_in import PlugInLasso
 from regselect.models.base import Model
 from regselect.models.classes import OLS
 from regselect.results.report import Report
@@ -24,9 +25,6 @@ from regselect.results.tables import (
     frame_table,
 )
 from regselect.selection.base import Selector
-
-#: The plug-in lasso starts from the residuals of this many columns, and has so many rounds.
-START_COLUMNS, MAX_ROUNDS = 5, 15
 
 
 class DoubleSelectionResults(Displayed):
@@ -59,7 +57,7 @@ class DoubleSelectionResults(Displayed):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The effects, and the controls that each regression chose."""
         fit, letter = self.results, "t" if self.results.use_t else "z"
-        candidates = len(fit.context.labels) - fit.model.k_constant - len(self.params)
+        candidates = fit._candidates - len(self.params)
         left = {"Dep. Variable": fit.design.response[:28], "Covariance Type": fit.cov_type}
         right = {
             "No. Observations": f"{fit.nobs:.10g}",
@@ -75,9 +73,9 @@ class DoubleSelectionResults(Displayed):
         tables = [facts_table(self.title, left, right), frame_table(frame, most=len(frame))]
         return Summary(tables, notes + fit.design.notes())
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, kind: str = "coefficients", ax: Any = None) -> Any:
         """Draw the effects with their intervals, and return the Figure."""
-        return plots.draw(self, "coefficients", ax)
+        return plots.draw(self, kind, ax)
 
     def __repr__(self) -> str:
         return f"<{self.title}: {listing(self.params.index, 6)}, {len(self.controls)} controls>"
@@ -130,7 +128,7 @@ def double_selection(
     targets = design.find(as_tuple(names), "names")
     if not len(targets):
         raise ValueError("names is empty. Name at least one term or column.")
-    procedure = _PlugInLasso() if selector is None else procedures.read_procedure(selector)
+    procedure = PlugInLasso() if selector is None else procedures.read_procedure(selector)
     others = np.setdiff1d(np.arange(len(design.names)), targets)
     pool = _with_columns(model, others)
     regressions = [pool, *(_explaining(model, j, pool) for j in targets)]
@@ -160,7 +158,6 @@ def _with_columns(model: Model, columns: Array) -> Model:
 def _explaining(model: Model, column: int, predictors: Model) -> Model:
     """The regression of one of ``model``'s columns on those of ``predictors``."""
     obs, values = model.dataset.obs, model.select(np.array([column])).design.exog
-    values = values.toarray() if sparse.issparse(values) else values
     obs = replace(obs, y=np.array(values.T, order="C"), offset=np.zeros(len(values)))
     return predictors.assemble(predictors.design, predictors.family, obs)
 
@@ -178,42 +175,3 @@ def _check_identified(model: Model, targets: Array, columns: Array) -> None:
                 f"The effect of {model.design.names[target]!r} cannot be estimated, because it "
                 f"is a combination of {listing(fit.selected) or 'the intercept'}."
             )
-
-
-@dataclass(frozen=True, repr=False)
-class _PlugInLasso(Selector):
-    """The refitted lasso, at a penalty just above the noise in each column's gradient."""
-
-    def _select(self, model: Model) -> Results:
-        obs, width = model.dataset.obs, len(model.design.names)
-        level = 0.1 / np.log(max(obs.nobs, 3))
-        alpha = 1.1 * stats.norm.isf(level / (2 * width)) / obs.nobs
-        fit = model.refit(_most_correlated(model), Report())
-        for attempt in range(MAX_ROUNDS):
-            if fit.deviance <= 1e-20 * fit.null_deviance:
-                break
-            gradients = obs.precision * (obs.y[0] - fit.estimate.eta[0])
-            noise = np.sqrt(_sums_of_squares(model, obs.frequency * gradients**2))
-            before = fit.selected
-            fit = model.fit_regularized(alpha=alpha * noise, standardize=False, refit=True)
-            if attempt and fit.selected == before:
-                break
-        return fit
-
-
-def _sums_of_squares(model: Model, weights: Array) -> Array:
-    """The weighted sum of squares of each column, centred if there is an intercept."""
-    exog, own = model.dataset.exog, model.dataset.obs.weights
-    centre = own @ exog / own.sum() * model.k_constant
-    if not sparse.issparse(exog):
-        return weights @ (exog - centre) ** 2
-    squares = weights @ exog**2 - centre * (2 * weights @ exog - centre * weights.sum())
-    return np.maximum(squares, 0.0)
-
-
-def _most_correlated(model: Model) -> Array:
-    obs = model.dataset.obs
-    residuals = obs.y[0] - model.refit(np.arange(0), Report()).estimate.eta[0]
-    products = (obs.weights * residuals) @ model.dataset.exog
-    gains = products**2 / np.maximum(_sums_of_squares(model, obs.weights), 1e-300)
-    return np.sort(np.argsort(-gains, kind="stable")[: min(START_COLUMNS, int(obs.nobs) // 4)])

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regselect._checks import as_tuple
+from regselect._checks import as_tuple, by_name
 from regselect._typing import Array
 from regselect.design.encoders import ArrayEncoder
 from regselect.design.rows import Rows
 from regselect.models.base import Model
-from regselect.results.compare import by_name
 from regselect.results.results import Results
 from regselect.selection.base import Selector
 from regselect.selection.folds import Folds
@@ -59,11 +58,6 @@ def describe(procedure: Procedure) -> str:
 
 def name_index(names: Iterable[Any], title: str) -> pd.Index:
     return pd.Index(list(names), name=title, tupleize_cols=False)
-
-
-def flattened(values: pd.Series | pd.DataFrame) -> pd.Series:
-    """Figures by column and class as one series, a class after another."""
-    return values if values.ndim == 1 else values.T.stack()
 
 
 def fit(procedure: Procedure, model: Model) -> Results:

@@ -11,11 +11,12 @@ from regselect import plots
 from regselect._checks import check_between, check_count
 from regselect._typing import Array
 from regselect.assessment import procedures, resampling
-from regselect.assessment.procedures import Procedure, flattened
+from regselect.assessment.procedures import Procedure
 from regselect.assessment.resampling import Resample
 from regselect.models.base import Model
+from regselect.results.inference import flattened
 from regselect.results.report import Report
-from regselect.results.tables import Displayed, Summary, frame_table
+from regselect.results.tables import Displayed, Summary, frame_table, interval_headings
 from regselect.selection.folds import Folds
 
 #: The lowest quantile of the splits' p-values that is searched.
@@ -122,7 +123,7 @@ class SplitResults(Displayed):
         frame = pd.DataFrame({"coef": flattened(self.params)})
         frame["chosen"] = self.frequencies[frame.index.get_level_values(-1)].to_numpy()
         frame["P>|t|"] = flattened(self.pvalues)
-        frame[[f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]] = self.conf_int(alpha).to_numpy()
+        frame[interval_headings(alpha)] = self.conf_int(alpha).to_numpy()
         frame = frame[frame["chosen"] > 0].sort_values(["P>|t|", "chosen"], ascending=[True, False])
         note = (
             f"Columns were chosen on half of the rows and tested on the rest, {self.n_splits} "
@@ -132,9 +133,9 @@ class SplitResults(Displayed):
         most = max(20, int((frame["P>|t|"] <= alpha).sum()))
         return Summary([frame_table(frame, self.title, most)], [note, *self.notes])
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, kind: str = "coefficients", ax: Any = None) -> Any:
         """Draw the estimates with their intervals, and return the Figure."""
-        return plots.draw(self, "coefficients", ax)
+        return plots.draw(self, kind, ax)
 
     def __repr__(self) -> str:
         return f"<{self.title}: {len(self.selected)} of {len(self._names)} columns at 5%>"

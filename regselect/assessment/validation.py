@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from regselect.assessment.procedures import Procedure, name_index
 from regselect.assessment.resampling import Resample, successes
 from regselect.models.base import Model
 from regselect.results.tables import Displayed, Summary, frame_table
-from regselect.selection.folds import make_splits
+from regselect.selection.folds import Folds, make_splits
 from regselect.selection.scoring import Holdout, Score
 
 
@@ -108,7 +109,7 @@ def cross_validate(
         How many times to redo everything with the response shuffled, for a p-value against
         no relation. This takes the rows to be exchangeable, which grouped rows are not.
     seed : int
-        For the permutations. The folds have their own.
+        For the permutations, and for the folds where ``cv`` is a number.
     n_jobs : int, optional
         The number of workers: by default as many as BLAS may use, and -1 for all cores. They
         are threads, unless ``joblib.parallel_config`` names another backend, such as Dask.
@@ -129,6 +130,7 @@ def cross_validate(
     check_count("seed", seed)
     named = procedures.read_procedures(["full"] if selectors is None else selectors)
     score = Score.of(model.family.assessment_score if scoring is None else scoring, model.family)
+    cv = Folds(int(cv), seed=seed) if isinstance(cv, Integral) else cv
     splits, per_round = make_splits(cv, model)
     resamples, names = [Resample(*split) for split in splits], name_index(named, "procedure")
     task = partial(_validate, score)

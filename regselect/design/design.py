@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from regselect._checks import listing
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
 from regselect.design.encoders import ArrayEncoder, FormulaEncoder, evaluate_complete
 from regselect.design.expressions import Expression
@@ -47,6 +47,8 @@ class Design:
     arguments: dict[str, str | None] = field(default_factory=dict)
     variables: dict[str, pd.Series] = field(default_factory=dict)  # those not in the matrix
     left_out: list[str] = field(default_factory=list)
+    #: Whether the terms were coded for an intercept that the likelihood has no use for.
+    absorbs_intercept: bool = False
     #: The user's frame, in which options may name columns. It is never saved.
     source: pd.DataFrame | None = field(default=None, metadata={"saved": False})
 
@@ -62,7 +64,7 @@ class Design:
         exog = self.exog[:, columns]
         return replace(
             self,
-            exog=exog.toarray() if sparse.issparse(exog) else exog,
+            exog=dense(exog),
             names=[self.names[j] for j in columns],
             term_names=term_names,
             term_of=term_of,
@@ -172,7 +174,8 @@ class Design:
 
     def formula(self, columns: Array) -> str | None:
         """A formula for these columns, if there is one."""
-        names, intercept = [self.names[j] for j in columns], self.intercept is not None
+        names = [self.names[j] for j in columns]
+        intercept = self.intercept is not None or self.absorbs_intercept
         terms = self.encoder.right_side(names, self.terms_of(columns), intercept)
         if terms is None:
             return None

@@ -104,9 +104,19 @@ class Expression:
                 self.learned[key] = transforms.learn(function, *args, **kwargs)
             return transforms.apply(function, self.learned[key], *args, **kwargs)
 
+        def remembered(key: str, call: Callable[[], Any]) -> Any:
+            # A summary of the training rows, such as x.mean(), holds for new rows too.
+            if key in self.learned and not learn:
+                return self.learned[key]["value"]
+            value = call()
+            if learn and isinstance(value, int | float | np.integer | np.floating):
+                self.learned[key] = {"value": value}
+            return value
+
         names = self.resolved_names()
         tree = ast.fix_missing_locations(_Binder(self.variables, names).visit(_parse(self.code)))
         scope = {**_BUILTINS, **names, "_column": column, "_transform": transform}
+        scope["_remembered"] = remembered
         try:
             with np.errstate(all="ignore"):
                 return eval(compile(tree, "<formula>", "eval"), scope)
@@ -144,7 +154,7 @@ class _Binder(ast.NodeTransformer):
         self.columns, self.visible = columns, visible
         self.variables: dict[str, None] = {}
         self.names: dict[str, Any] = {}
-        self.transforms = 0
+        self.transforms = self.calls = 0
         self.bound: set[str] = set()  # by the lambdas and comprehensions around a node
 
     def column(self, name: str) -> ast.Call:
@@ -193,11 +203,21 @@ class _Binder(ast.NodeTransformer):
         return self.column(dotted) if dotted in self.columns else self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if not isinstance(node.func, ast.Name):
-            return self.generic_visit(node)
-        name = node.func.id
-        if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
-            return self.column(str(node.args[0].value))
+        match node:
+            case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=name)]):
+                return self.column(str(name))
+            case ast.Call(func=ast.Name(id=name)):
+                self.visit_function(node, name)
+            case _:
+                self.generic_visit(node)
+        if self.bound:  # It may run many times, with a different answer each time.
+            return node
+        self.calls += 1
+        wrapper: Any = _parse(f"_remembered('call {self.calls}', lambda: 0)").body
+        wrapper.args[1].body = node
+        return wrapper
+
+    def visit_function(self, node: ast.Call, name: str) -> None:
         function = self.look_up(name, called=True)
         if function is None:
             hint = f" Write np.{name}." if hasattr(np, name) else ""
@@ -211,4 +231,3 @@ class _Binder(ast.NodeTransformer):
             self.transforms += 1
             node.args = [ast.Constant(str(self.transforms)), node.func, *node.args]
             node.func = ast.Name("_transform", ast.Load())
-        return node

@@ -15,7 +15,9 @@ from regselect.families.discriminant import Discriminant
 from regselect.models.base import Model
 from regselect.results.report import Report
 from regselect.results.results import Results
+from regselect.selection.folds import check_cv
 from regselect.selection.penalized_cv import PenalizedCV
+from regselect.selection.scoring import check_scoring
 from regselect.solvers.estimate import Estimate, null_loglike
 from regselect.solvers.problem import standardized
 
@@ -77,6 +79,8 @@ class DiscriminantModel(Model):
 
     def _fit_penalized(self, alpha: Any, cv: Any, scoring: Any, **options: Any) -> Results:
         """The fit at ``alpha``, or at the one that cross-validation chooses."""
+        check_cv(cv)
+        check_scoring(scoring)
         if alpha is None:
             results = PenalizedCV(cv=cv, scoring=scoring, **options).fit(self)
             results.report.picture = "scores"

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.linalg import lapack
 
 from regselect._checks import check_between, check_choice, check_count
 from regselect._threads import interruptible
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Matrix, dense
 from regselect.design.design import Design, Intercept
 from regselect.discriminant.base import DiscriminantModel
 from regselect.discriminant.results import DiscriminantResults
@@ -44,14 +43,14 @@ class Kernel:
                 f"A kernel discriminant takes at most {MAX_ROWS:,} rows, and there are {rows:,}. "
                 "Fit it to a sample of them."
             )
-        problem = standardized(replace(model.dataset, exog=_dense(model.design.exog)))
+        problem = standardized(replace(model.dataset, exog=dense(model.design.exog)))
         varies = problem.norm[1:] > 0
         gamma = 1 / max(varies.sum(), 1) if gamma is None else gamma
         check_between("gamma", gamma, 1e-12, 1e12)
         return cls(name, float(gamma), int(degree), problem.centre, varies / problem.scale)
 
     def __call__(self, left: Matrix, right: Matrix) -> Array:
-        left, right = ((_dense(rows) - self.centre) * self.inverse_scale for rows in (left, right))
+        left, right = ((dense(rows) - self.centre) * self.inverse_scale for rows in (left, right))
         values = left @ right.T
         if self.name == "poly":
             values *= self.gamma
@@ -66,10 +65,6 @@ class Kernel:
     def __str__(self) -> str:
         shape = f"poly {self.degree}" if self.name == "poly" else self.name
         return f"{shape}, gamma {self.gamma:.3g}"
-
-
-def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 class FeatureMap:

@@ -133,9 +133,10 @@ class DiscriminantResults(Results):
 
         Parameters
         ----------
-        exog, endog : array_like, optional
-            New rows, and their classes in the same order. By default, the training rows.
-            Incomplete rows are not counted.
+        exog : DataFrame or array_like, optional
+            New rows. By default, the training rows. Incomplete rows are not counted.
+        endog : array_like or str, optional
+            Their classes, or the name of that column. A Series is aligned by its index.
 
         Returns
         -------
@@ -145,10 +146,10 @@ class DiscriminantResults(Results):
             return self.report.attributes["training_confusion"].copy()
         if exog is None or endog is None:
             raise ValueError("Pass both the new rows and their classes, or neither.")
-        known, labels = pd.Index(self.family.classes), pd.Series(endog)
-        predicted, observed = known.get_indexer(self.predict(exog)), known.get_indexer(labels)
-        if len(observed) != len(predicted):
-            raise ValueError(f"There are {len(predicted)} rows, but {len(observed)} classes.")
+        known = pd.Index(self.family.classes)
+        predicted = known.get_indexer(self.predict(exog))
+        labels: Any = self.design.argument_for("endog", exog, endog, len(predicted))
+        observed = known.get_indexer(labels)
         if len(unseen := labels[(observed < 0) & labels.notna()].unique()):
             raise ValueError(f"These classes were not in the training rows: {listing(unseen)}.")
         both = (observed >= 0) & (predicted >= 0)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Matrix, dense
 
 
 class LogWilks:
@@ -15,7 +14,7 @@ class LogWilks:
     """
 
     def __init__(self, exog: Matrix, indicators: Array, weights: Array, params: Array) -> None:
-        exog = exog.toarray() if sparse.issparse(exog) else exog
+        exog = dense(exog)
         weighted, root = indicators * weights, np.sqrt(weights)[:, None]
         means = weighted @ exog / weighted.sum(axis=1, keepdims=True)
         self.within = (exog - indicators.T @ means) * root

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from regselect._checks import check_choice
@@ -10,60 +9,17 @@ from regselect._typing import Array
 from regselect.families import cox, glm, multinomial, negative_binomial
 from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
+from regselect.models import twins
 from regselect.models.base import Model
+from regselect.results.least_squares import LeastSquaresResults
 from regselect.results.report import Report
-from regselect.results.results import LeastSquaresResults, Results
 from regselect.results.survival import SurvivalResults
 from regselect.solvers.estimate import Estimate
 
-_Twin = tuple[Any, Array, dict[str, Any], dict[str, Any]]
 _COUNT_ARGUMENTS = (*Model.arguments, "exposure")
 
 
-def _statsmodels() -> Any:
-    import statsmodels.api  # It is slow to import, and only twins need it.
-
-    return statsmodels.api
-
-
-class _Regression(Model):
-    def _unweighted(self, rows: Array) -> bool:
-        obs = self.dataset.obs
-        return len(rows) == obs.nobs and bool((obs.precision == 1).all())
-
-    def _need_unweighted(self, rows: Array) -> None:
-        if not self._unweighted(rows):
-            raise ValueError(
-                f"statsmodels' {type(self).__name__} takes no such weights, so there is no twin."
-            )
-
-    def _offset(self, rows: Array) -> dict[str, Any]:
-        offset = self.dataset.obs.offset
-        return {"offset": offset[rows]} if offset.any() else {}
-
-    def _start(self, results: Results) -> dict[str, Any]:
-        known = ~np.isnan(results._covariance().diagonal()) | (results.df_resid <= 0)
-        return {"start_params": results._flat_params.to_numpy()[known]}
-
-    def twin(self, results: Results, rows: Array) -> _Twin:
-        sm, obs = _statsmodels(), self.dataset.obs
-        family = (
-            results.family.statsmodels()
-            if isinstance(results.family, glm.Exponential)
-            else sm.families.Gaussian()
-        )
-        arguments = {"family": family, **self._offset(rows)}
-        endog, trials = obs.y[0, rows], obs.extra.get("trials", np.ones(len(obs.offset)))[rows]
-        if "trials" in obs.extra:
-            endog = np.column_stack([endog, 1 - endog]) * trials[:, None]
-        if (obs.precision[rows] != trials).any():
-            arguments["var_weights"] = obs.precision[rows] / trials
-        if len(rows) != obs.nobs:
-            arguments["freq_weights"] = obs.frequency
-        return sm.GLM, endog, arguments, self._start(results)
-
-
-class OLS(_Regression):
+class OLS(Model):
     """Least squares. See `Model` for the parameters.
 
     Examples
@@ -74,24 +30,14 @@ class OLS(_Regression):
     """
 
     results_class = LeastSquaresResults
+    twin = twins.least_squares
     uses_t: ClassVar[bool] = True
 
     def _family(self) -> Family:
         return Gaussian()
 
-    def twin(self, results: Results, rows: Array) -> _Twin:
-        sm, obs = _statsmodels(), self.dataset.obs
-        if len(rows) != obs.nobs:
-            return super().twin(results, rows)
-        endog = (obs.y[0] - obs.offset)[rows]
-        return (
-            (sm.OLS, endog, {}, {})
-            if self._unweighted(rows)
-            else (sm.WLS, endog, {"weights": obs.precision[rows]}, {})
-        )
 
-
-class GLM(_Regression):
+class GLM(Model):
     """A generalized linear model. See `Model` for the other parameters.
 
     Parameters
@@ -102,6 +48,7 @@ class GLM(_Regression):
     """
 
     arguments = _COUNT_ARGUMENTS
+    twin = twins.generalized
 
     def _family(self, family: Any = None) -> Family:
         return Gaussian() if family is None else glm.from_statsmodels(family)
@@ -125,44 +72,27 @@ class GLM(_Regression):
         return self.assemble(self.design, known, self.dataset.obs)
 
 
-class Logit(_Regression):
+class Logit(Model):
     """Logistic regression. See `Model` for the parameters.
 
     The response is 0/1, boolean, text or categorical, and the event is True or the last
     level. It may also be a proportion, or two columns of successes and failures.
     """
 
+    twin = twins.logit
+
     def _family(self) -> Family:
         return glm.Exponential(kind="Binomial", link="Logit")
 
-    def twin(self, results: Results, rows: Array) -> _Twin:
-        if not self._unweighted(rows) or self.family.labels(self.dataset.obs) is None:
-            return super().twin(results, rows)
-        return (
-            _statsmodels().Logit,
-            self.endog[rows],
-            self._offset(rows),
-            {**self._start(results), "disp": 0},
-        )
 
-
-class Poisson(_Regression):
+class Poisson(Model):
     """Poisson regression with a log link. See `Model` for the parameters."""
 
     arguments = _COUNT_ARGUMENTS
+    twin = twins.poisson
 
     def _family(self) -> Family:
         return glm.Exponential(kind="Poisson", link="Log")
-
-    def twin(self, results: Results, rows: Array) -> _Twin:
-        if not self._unweighted(rows):
-            return super().twin(results, rows)
-        return (
-            _statsmodels().Poisson,
-            self.endog[rows],
-            self._offset(rows),
-            {**self._start(results), "disp": 0},
-        )
 
 
 class NegativeBinomial(Poisson):
@@ -172,21 +102,13 @@ class NegativeBinomial(Poisson):
     ``dispersion`` and, as in statsmodels, last in an unpenalized fit's ``params``.
     """
 
+    twin = twins.negative_binomial
+
     def _family(self) -> Family:
         return negative_binomial.EstimatedDispersion()
 
-    def twin(self, results: Results, rows: Array) -> _Twin:
-        self._need_unweighted(rows)
-        kind, endog, arguments, options = super().twin(results, rows)
-        return (
-            _statsmodels().NegativeBinomial if results.dispersion else kind,
-            endog,
-            arguments,
-            options,
-        )
 
-
-class MNLogit(_Regression):
+class MNLogit(Model):
     """Multinomial logistic regression. See `Model` for the parameters.
 
     An unpenalized fit has coefficients against the first class. A shrunken fit has them for
@@ -194,16 +116,13 @@ class MNLogit(_Regression):
     """
 
     arguments = ("freq_weights", "var_weights")
+    twin = twins.multinomial
 
     def _family(self) -> Family:
         return multinomial.Multinomial()
 
-    def twin(self, results: Results, rows: Array) -> _Twin:
-        self._need_unweighted(rows)
-        return _statsmodels().MNLogit, self.endog[rows], {}, {**self._start(results), "disp": 0}
 
-
-class PHReg(_Regression):
+class PHReg(Model):
     """Cox regression, whose response is the time. See `Model` for the other parameters.
 
     Parameters
@@ -220,6 +139,7 @@ class PHReg(_Regression):
 
     arguments = (*Model.arguments, "status", "strata", "entry")
     results_class = SurvivalResults
+    twin = twins.cox
 
     def _family(self, ties: str = "efron") -> Family:
         check_choice("ties", ties, ("efron", "breslow"))
@@ -235,21 +155,3 @@ class PHReg(_Regression):
         # The estimate's own linear predictor may come from centred columns.
         eta = (fitted.dataset.exog @ estimate.coef).T + self.dataset.obs.offset
         report.attributes["baseline"] = self.family.baseline(self.dataset.obs, eta)
-
-    def twin(self, results: Results, rows: Array) -> _Twin:
-        assert isinstance(self.family, cox.Cox)
-        self._need_unweighted(rows)
-        obs = self.dataset.obs.take(rows)
-        arguments = {"status": obs.y[0], "strata": obs.extra["stratum"], "ties": self.family.ties}
-        if np.isfinite(obs.extra["entry"]).all():
-            # statsmodels counts a row as at risk at its entry time; R and this package do not.
-            arguments["entry"] = np.nextafter(obs.extra["entry"], np.inf)
-        return (
-            _statsmodels().PHReg,
-            obs.extra["time"],
-            arguments | self._offset(rows),
-            self._start(results),
-        )
-
-    def robust_options(self, cov_type: str, cov_kwds: dict[str, Any], rows: int) -> dict[str, Any]:
-        return {"groups": cov_kwds["groups"] if cov_type == "cluster" else np.arange(rows)}

@@ -35,7 +35,8 @@ def coefficients(results: Any, ax: Any) -> None:
     canvas.name_rows(ax, params.index[rows])
     ax.grid(axis="y", alpha=0.3)
     title = canvas.cut_title("Coefficients", len(rows), len(candidates))
-    canvas.label(ax, title, "Estimate" if np.isnan(bounds).all() else "Estimate and 95% interval")
+    what = "Log hazard ratio" if hasattr(results, "hazard_ratios") else "Estimate"
+    canvas.label(ax, title, what if np.isnan(bounds).all() else f"{what} and 95% interval")
 
 
 def _bounds(results: Any, params: pd.DataFrame) -> Array:

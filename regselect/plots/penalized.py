@@ -9,7 +9,7 @@ from regselect._typing import Array
 from regselect.plots import canvas
 from regselect.plots.canvas import ACCENT, FAINT, GUIDE, MAIN, PLAIN
 
-MOST_LABELS, MOST_LINES, MOST_FOLDS = 12, 300, 100
+MOST_LABELS, MOST_LINES, MOST_FOLDS = 10, 300, 100
 
 
 class _AlphaAxis:

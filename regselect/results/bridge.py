@@ -1,13 +1,29 @@
 """statsmodels' own fit of a selected model."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from regselect._typing import Array
 from regselect.design.expressions import patsy_environment
+
+
+class Twin(NamedTuple):
+    """A class of statsmodels, its response, its other arguments, and the options of its fit."""
+
+    kind: Any
+    endog: Array
+    arguments: dict[str, Any]
+    options: dict[str, Any]
+
+
+def _repeated_rows(frequency: Array) -> Array:
+    """The twin's rows. Whole frequencies become repeated rows."""
+    few = frequency.sum() <= max(10**7, len(frequency))
+    whole = few and (frequency == np.round(frequency)).all()
+    return np.repeat(np.arange(len(frequency)), frequency.astype(int) if whole else 1)
 
 
 def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
@@ -21,12 +37,12 @@ def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
         )
         raise ValueError(f"There is no statsmodels twin: this fit {reason}.")
     model, design = results.model, results.design
-    rows = model.twin_rows()
+    rows = _repeated_rows(model.dataset.obs.frequency)
     kind, endog, arguments, options = model.twin(results, rows)
     if "groups" in cov_kwds:
         cov_kwds = cov_kwds | {"groups": cov_kwds["groups"][rows]}
     if cov_type != "nonrobust":
-        options |= model.robust_options(cov_type, cov_kwds, len(rows))
+        options |= results._robust_options(cov_type, cov_kwds, len(rows))
     index, name = design.rows.index[rows], design.response
     by_formula = design.is_formula and results.formula and not results.estimate.aliased
     if by_formula and model.family.has_intercept and endog.ndim == 1:

@@ -7,19 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from regselect._checks import check_choice
+from regselect._checks import by_name, check_choice
+from regselect.criteria import INFORMATION_CRITERIA
 from regselect.results.results import Results
-
-
-def by_name(items: Mapping[Any, Any] | Iterable[Any], describe: Any) -> dict[Any, Any]:
-    """A mapping as it is, or a list under its items' descriptions, made distinct."""
-    if isinstance(items, Mapping):
-        return dict(items)
-    named: dict[Any, Any] = {}
-    for item in items:
-        name = describe(item)
-        named[f"{name} ({len(named) + 1})" if name in named else name] = item
-    return named
 
 
 def compare(
@@ -32,29 +22,29 @@ def compare(
     results : dict or list of Results
         Fits of the same response on the same rows.
     criterion : {"aic", "aicc", "bic"}
-        What to sort by.
+        What to sort and to weight by.
 
     Returns
     -------
     DataFrame
         For each model its size in columns, ``df_model``, ``llf``, the three criteria, their
-        differences from the best, and its Akaike weight.
+        differences from the best, and its ``weight``, which for AIC is the Akaike weight.
     """
-    check_choice("criterion", criterion, ("aic", "aicc", "bic"))
+    check_choice("criterion", criterion, INFORMATION_CRITERIA)
     named = by_name(results, lambda fit: getattr(fit, "title", ""))
     if not named or not all(isinstance(fit, Results) for fit in named.values()):
         raise TypeError("compare takes a dict or a list of regselect results.")
     (first_name, first), *others = named.items()
     for name, fit in others:
         _check_comparable(first, fit, f"{first_name!r} and {name!r}")
-    figures = ("df_model", "llf", "aic", "aicc", "bic")
+    figures = ("df_model", "llf", *INFORMATION_CRITERIA)
     rows = [[len(fit.selected), *(getattr(fit, k) for k in figures)] for fit in named.values()]
     table = pd.DataFrame(
         rows, index=pd.Index(named, name="model", tupleize_cols=False), columns=["size", *figures]
     )
-    for name in figures[2:]:
+    for name in INFORMATION_CRITERIA:
         table[f"delta_{name}"] = table[name] - table[name].min()
-    table["weight"] = special.softmax(-np.asarray(table["delta_aic"]) / 2)
+    table["weight"] = special.softmax(-np.asarray(table[f"delta_{criterion}"]) / 2)
     # A narrow terminal hides the middle columns.
     first_columns = ["size", "aic", "bic"]
     table = table[first_columns + table.columns.drop(first_columns).tolist()]

@@ -19,10 +19,9 @@ def header(results: Any) -> Table:
     left = {"Dep. Variable": results.design.response[:28], "Model": type(results.model).__name__}
     if left["Model"] in ("GLM", "PHReg"):
         left["Family"] = results.family.name
-    candidates = len(results.context.labels) - (results.design.intercept is not None)
     left |= results.report.facts
     left |= {
-        "Columns used": f"{len(results.selected)} of {candidates}",
+        "Columns used": f"{len(results.selected)} of {results._candidates}",
         "No. Observations": f"{results.nobs:.10g}",
     }
     right = results._fit_facts() | {"AIC": results.aic, "BIC": results.bic}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from regselect._checks import check_choice
-from regselect._typing import Array
+from regselect._typing import Array, dense
 from regselect.design import frames
 from regselect.families.cox import Cox
 from regselect.results.results import Results
@@ -28,11 +28,12 @@ class SurvivalResults(Results):
         self, cov_type: str, cov_kwds: dict[str, Any]
     ) -> tuple[Array, dict[str, Any]]:
         """Lin and Wei's sandwich. statsmodels' takes no weights, and ignores Efron's rule."""
-        check_choice("A Cox model's cov_type", cov_type, ("HC0", "cluster"))
+        check_choice("A Cox model's cov_type", cov_type, ("nonrobust", "HC0", "cluster"))
         dataset, bread = self.model.dataset, self.model.fit().estimate.cov
         assert bread is not None
-        obs, exog = dataset.obs, dataset.exog
-        exog = exog.toarray() if hasattr(exog, "toarray") else exog
+        if cov_type == "nonrobust":
+            return bread, {}
+        obs, exog = dataset.obs, dense(dataset.exog)
         scores = self.family.score_residuals(obs, self.estimate.eta, exog) * obs.weights[:, None]
         if cov_type == "cluster":
             scores = pd.DataFrame(scores).groupby(cov_kwds["groups"]).sum().to_numpy()
@@ -40,6 +41,9 @@ class SurvivalResults(Results):
             scores /= np.sqrt(obs.frequency)[:, None]
         influence = scores @ np.nan_to_num(bread)
         return np.where(np.isnan(bread), np.nan, influence.T @ influence), {}
+
+    def _robust_options(self, cov_type: str, cov_kwds: dict[str, Any], rows: int) -> dict[str, Any]:
+        return {"groups": cov_kwds["groups"] if cov_type == "cluster" else np.arange(rows)}
 
     def predict_survival(
         self, exog: Any = None, times: Any = None, *, strata: Any = None, offset: Any = None
@@ -51,7 +55,7 @@ class SurvivalResults(Results):
         exog, offset
             As in `predict`.
         times : array_like, optional
-            By default, every event time of the training rows.
+            By default, every event time of the training rows. A curve stays level after its last.
         strata : array_like or str, optional
             For the new rows. By default they are read from the column that training used.
 
@@ -75,6 +79,8 @@ class SurvivalResults(Results):
             if times is None
             else np.atleast_1d(times)
         )
+        if pd.isna(times).any():
+            raise ValueError("times has missing values.")
         hazards = [
             np.append(-np.inf, logs)[np.searchsorted(at, times, side="right")]
             for at, logs in curves

@@ -186,6 +186,10 @@ class Displayed:
         return self.summary().as_html()
 
 
+def interval_headings(alpha: float) -> list[str]:
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
 def coefficient_frame(
     params: pd.Series, bse: Any, pvalues: Any, intervals: Any, alpha: float, letter: str
 ) -> pd.DataFrame:
@@ -194,5 +198,5 @@ def coefficient_frame(
         figures = np.column_stack(
             [params, bse, np.asarray(params) / np.asarray(bse), pvalues, intervals]
         )
-    names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    names = ["coef", "std err", letter, f"P>|{letter}|", *interval_headings(alpha)]
     return pd.DataFrame(figures, index=params.index, columns=names)

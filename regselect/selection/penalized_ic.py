@@ -1,6 +1,6 @@
 """Penalized fits, tuned by an information criterion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class PenalizedIC(PenaltyOptions, Selector):
     The results gain ``alpha``, ``L1_wt``, ``ic_table`` and ``path``.
     """
 
-    criterion: Any = "bic"
+    criterion: Any = field(default="bic", kw_only=False)
     alphas: Any = None
     refit: bool = False
 

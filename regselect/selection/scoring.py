@@ -176,6 +176,8 @@ class Score:
             raise ValueError(f"scoring={scoring!r} needs a response with classes.")
         if scoring != "deviance" and survival != (scoring == "concordance"):
             raise ValueError(f"scoring={scoring!r} does not suit the family {family.name}.")
+        if scoring == "deviance" and family.nuisances:
+            return cls(scoring, "-2 log-lik.")
         squared = scoring == "deviance" and family.quadratic and not family.learns_rule
         return cls(scoring, "MSE" if squared else _TITLES.get(scoring, scoring))
 

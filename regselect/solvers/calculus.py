@@ -1,9 +1,8 @@
 """The derivatives of a log-likelihood with respect to the user's parameters."""
 
 import numpy as np
-from scipy import sparse
 
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Family, Observations
 from regselect.families.negative_binomial import EstimatedDispersion
 
@@ -21,7 +20,7 @@ def score(family: Family, eta: Array, obs: Observations, exog: Matrix) -> Array:
 
 def hessian(family: Family, eta: Array, obs: Observations, exog: Matrix) -> Array:
     """The Hessian, in the order of `score`."""
-    columns = (exog.toarray() if sparse.issparse(exog) else exog).T
+    columns = dense(exog).T
     free, loss = np.array(family.free_outputs), family.derivatives(obs, eta)[0]
     places = np.tile(np.arange(len(columns)), len(free)), np.repeat(free, len(columns))
     information = family.information(obs, eta, columns, places) / _scale(

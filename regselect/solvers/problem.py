@@ -10,7 +10,7 @@ from scipy import sparse
 from regselect._kernels.columns import Dense, Sparse
 from regselect._kernels.scaling import sparse_moments, standardize
 from regselect._threads import interruptible
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Family, Observations
 from regselect.solvers.linalg import whitening
 
@@ -99,7 +99,7 @@ class Problem:
         return np.where(self.norm > 0, share * self.norm * np.sqrt(self.nobs), np.inf)
 
     def dense(self, columns: Array) -> Array:
-        return self.values[columns].toarray() if self.is_sparse else self.values[columns]
+        return dense(self.values[columns])
 
     def with_intercept(self, columns: Array) -> Array:
         """The positions here of some of the dataset's columns, after the intercept's."""
@@ -119,8 +119,8 @@ class Problem:
         restored = coefs.copy() if self.bases else coefs
         for source, made, weights in self.bases:
             places, count = columns.searchsorted(source), len(made)
-            own = slice(places[-count], places[-1] + 1)
-            restored[..., own, :] = weights[-count:] @ coefs[..., own, :]
+            span = slice(places[-count], places[-1] + 1)
+            restored[..., span, :] = weights[-count:] @ coefs[..., span, :]
         for source, made, weights in self.bases:
             if margins := len(source) - len(made):
                 places = columns.searchsorted(source)
