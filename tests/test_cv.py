@@ -320,3 +320,15 @@ def test_ridge_leave_one_out_in_closed_form_equals_a_fit_for_each_row(shape, int
             ridge = linear_model.Ridge(alpha * rest.sum(), fit_intercept=intercept, solver="svd")
             error = y[i] - ridge.fit(z[rest], y[rest], weights[rest]).predict(z[[i]])[0]
             assert_allclose(results.fold_scores.iloc[k, i], weights[i] * error**2, rtol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["OLS", "Logit"])
+def test_setting_the_whole_problem_aside_changes_nothing(family, monkeypatch):
+    data = frame(family)[:12].assign(y=np.arange(12) % 2)
+    model = getattr(rs, family).from_formula("y ~ .", data)
+    selector = rs.PenalizedCV(L1_wt=[0.5, 1.0], cv=3)
+    kept = selector.fit(model)
+    monkeypatch.setattr("regselect.selection.tuning.LONG_JOB", 0)
+    rebuilt = selector.fit(model)
+    assert_allclose(rebuilt.cv_table, kept.cv_table)
+    assert_allclose(rebuilt.params, kept.params, atol=1e-7)

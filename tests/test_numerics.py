@@ -206,3 +206,24 @@ def test_a_fit_that_misses_its_tolerance_says_so_everywhere(name, monkeypatch):
         results = FITS[name](rs.OLS(EXOG.a + NOISE, EXOG))
     assert not results.converged
     assert "did not converge" in str(results.summary())
+
+
+def smooth_curves(rows, points):
+    """Bumps and dips at very different heights, whose columns are nearly collinear."""
+    rng = np.random.default_rng(0)
+    sign, grid = rng.choice([-1, 1], (rows, 1)), np.linspace(0, 1, points)
+    bumps = np.exp(-(((grid - rng.uniform(0.2, 0.8, (rows, 1))) / 0.15) ** 2))
+    curves = 10 ** rng.uniform(0, 5, (rows, 1)) * (1 + 0.1 * sign * bumps)
+    return 1.0 * (sign[:, 0] > 0), curves * (1 + 1e-8 * rng.normal(size=curves.shape))
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_no_penalty_gives_least_squares_on_collinear_columns():
+    model = rs.OLS(*smooth_curves(400, 60))
+    assert_allclose(model.fit_regularized(alpha=0).ssr, model.fit().ssr, rtol=1e-6)
+
+
+def test_firth_converges_when_a_few_rows_hold_all_the_information():
+    y, curves = smooth_curves(400, 60)
+    results = rs.Logit(y, np.column_stack([curves[:, 0], curves.mean(axis=1)])).fit()
+    assert results.separated and results.converged

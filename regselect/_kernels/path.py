@@ -101,10 +101,11 @@ def _newton_step(
         assign(w.row_images[SLOPE, k], w.current.score[k])
     accuracy = goal / 2 if state.quadratic else max(goal / 3, worst / 100)
     minimize(matrix, loss, groups, w, accuracy)
+    rounding = 1e-9 * state.loss + goal * goal if state.quadratic else 1e-13 * abs(state.loss)
     for attempt in range(40):
         value = _evaluate_loss(matrix, loss, offset, w)
         rise = value - state.loss + penalty_change(groups, w, w.anchor, w.coef)
-        if rise <= 1e-13 * abs(state.loss) or (state.quadratic and rise < math.inf):
+        if rise <= rounding:
             break
         if attempt == 0 and groups.kind != LASSO:
             state.caution *= 2

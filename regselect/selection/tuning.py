@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from regselect._progress import progress_bar
-from regselect._threads import thread_map
+from regselect._threads import LONG_JOB, thread_map
 from regselect._typing import Array
 from regselect.models.base import Model
 from regselect.penalties import Penalty
@@ -17,7 +17,7 @@ from regselect.solvers.compression import Problems
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PATH_TOLERANCE, PenalizedSolver
 from regselect.solvers.problem import Problem, standardized
-from regselect.solvers.refits import refit_path, supports_of
+from regselect.solvers.refits import refit_path, supporting_path, supports_of
 from regselect.solvers.ridge import leave_one_out
 
 if TYPE_CHECKING:
@@ -49,23 +49,23 @@ class Tuning:
     """One run of cross-validation."""
 
     def __init__(self, options: "PenalizedCV", model: Model) -> None:
-        self.options, self.dataset = options, model.dataset
+        self.options, self.model, self.dataset = options, model, model.dataset
         family = self.dataset.family
         self.score = Score.of(options.scoring or family.tuning_score, family)
         self.unconverged = 0
-        self.whole = self._prepare(model)
 
-    def _prepare(self, model: Model) -> Problem:
+    def _prepare(self) -> Problem:
         """Split the rows. Returns the problem on all of them."""
-        self.splits, self.per_round = make_splits(self.options.cv, model)
+        self.splits, self.per_round = make_splits(self.options.cv, self.model)
         self.problems = Problems(self.dataset, self.options.standardize, self.splits)
         return self.problems.whole()
 
     def curves(self, penalties: list[Penalty]) -> list[Curve]:
         """Score each penalty's grid, and go further down while the best is at the edge."""
-        options, whole = self.options, self.whole
+        options, whole = self.options, self._prepare()
         solvers = [PenalizedSolver(whole, penalty) for penalty in penalties]
         with_zero = options.refit and all(whole.width < len(train) for train, _ in self.splits)
+        del whole
         grids = [
             first_grid(s, with_zero) if options.alphas is None else np.array(options.alphas)
             for s in solvers
@@ -86,9 +86,14 @@ class Tuning:
     def _score(
         self, solvers: list[PenalizedSolver], grids: list[Array], earlier: list[Any]
     ) -> list[Curve]:
+        # A large copy of all rows is not kept beside those of the folds. It is soon built again.
+        idle = solvers if self.dataset.entries > LONG_JOB and not self.problems.tall else []
+
         def run(fold: int) -> list[tuple[Path, Array]]:
             if fold < 0:
                 outcome = [self._whole(*job) for job in zip(solvers, grids, earlier)]
+                for solver in idle:
+                    solver.set_aside()
             else:
                 problem = self.problems.training(fold)
                 if not problem.family.quadratic:
@@ -102,6 +107,10 @@ class Tuning:
 
         with progress_bar("Cross-validation", len(self.splits) + 1, unit=" fits") as bar:
             whole, *folds = thread_map(run, range(-1, len(self.splits)), 10 * self.dataset.entries)
+        if idle:
+            problem = self.problems.whole()
+            for solver in idle:
+                solver.take_up(problem)
         curves = []
         for k, (solver, (path, sizes)) in enumerate(zip(solvers, whole)):
             scores = np.array([fold[k][1] for fold in folds])
@@ -123,8 +132,9 @@ class Tuning:
         self, fold: int, solver: PenalizedSolver, alphas: Array, curve: Curve | None
     ) -> tuple[Path, Array]:
         problem, dataset = solver.problem, self.dataset
-        path = fits = solver.path(
-            alphas, curve.starts[fold].full(0, problem.width) if curve else None
+        start = curve.starts[fold].full(0, problem.width) if curve else None
+        path = fits = (supporting_path if self.options.refit else PenalizedSolver.path)(
+            solver, alphas, start
         )
         self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
         if self.options.refit:
@@ -151,7 +161,7 @@ class Tuning:
 class RidgeLeaveOneOut(Tuning):
     """Leave-one-out in closed form. It needs the same penalty on the same columns in each fold."""
 
-    def _prepare(self, model: Model) -> Problem:
+    def _prepare(self) -> Problem:
         self.per_round = len(self.dataset.obs.offset)
         return standardized(self.dataset, unit_scale=False)
 
@@ -159,7 +169,7 @@ class RidgeLeaveOneOut(Tuning):
         self, solvers: list[PenalizedSolver], grids: list[Array], earlier: list[Any]
     ) -> list[Curve]:
         (solver,), (alphas,), (curve,) = solvers, grids, earlier
-        problem, obs = self.whole, self.whole.obs
+        problem, obs = solver.problem, solver.problem.obs
         root, fixed = np.sqrt(obs.weights), problem.intercept * obs.weights / problem.total_weight
         columns = problem.values[int(problem.intercept) :] * solver.stretch * root
         squares = leave_one_out(columns, obs.y * root, fixed, alphas * (problem.nobs - 1))

@@ -85,21 +85,36 @@ class Fitter:
         if fit.status != newton.RUNAWAY:
             return fit
         assert fit.root is not None
-        matrix = Dense(self.basis(self.problem.dense(fit.columns), fit.root))
-        columns, offset = np.arange(len(fit.columns)), self.problem.obs.offset
+        values, root = self.problem.dense(fit.columns), fit.root
         if self.family.has_firth:
-            coef, loss = np.zeros((len(columns), 1)), self.loss._replace(information=EXPECTED)
-            at = new_derivatives(loss)
-            converged = interruptible(
-                lambda: newton.firth(matrix, loss, offset, stop_flag(), coef.reshape(-1), at),
-                matrix.values.size * len(columns),
-            )
+            root, coef, converged = self._firth(values, root)
         else:
+            matrix, columns = Dense(self.basis(values, root)), np.arange(len(values))
             cold = self._cold_start(matrix, columns)
             weak = self._newton(fit.family, matrix, columns, cold, self.ridge(len(columns)))
             coef, converged = weak.coef, weak.status == newton.CONVERGED
-        eta, status = coef.T @ matrix.values + offset, fit.status if converged else newton.FAILED
-        return replace(fit, coef=solve_upper(fit.root, coef), eta=eta, status=status)
+        coef, status = solve_upper(root, coef), fit.status if converged else newton.FAILED
+        eta = coef.T @ values + self.problem.obs.offset
+        return replace(fit, coef=coef, eta=eta, status=status, root=root)
+
+    def _firth(self, values: Array, root: Array) -> tuple[Array, Array, bool]:
+        """A basis, Firth's estimates in it, and whether they converged."""
+        coef, loss = np.zeros((len(values), 1)), self.loss._replace(information=EXPECTED)
+        at, offset = new_derivatives(loss), self.problem.obs.offset
+
+        def run() -> bool:
+            return newton.firth(Dense(basis), loss, offset, stop_flag(), coef.reshape(-1), at)
+
+        for _ in range(4):
+            basis = self.basis(values, root)
+            if converged := interruptible(run, basis.size * len(basis)):
+                break
+            # A few rows can come to hold all the information. Go on in a basis that suits them.
+            change = triangle(basis * np.sqrt(at.curvature))
+            if not np.abs(change.diagonal()).min() > 0:
+                break
+            root, coef = change @ root, change @ coef
+        return root, coef, converged
 
     def ridge(self, rank: int) -> Array:
         """The weak ridge in the orthonormal basis. It favours no class."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from regselect._kernels import thresholds
 from regselect._kernels.columns import Dense
+from regselect._kernels.newton import CONVERGED
 from regselect._kernels.path import first_entry, follow_path
 from regselect._kernels.workspace import Groups, Workspace, new_workspace
 from regselect._threads import interruptible, stop_flag
@@ -30,9 +31,13 @@ _HUGE_ALPHA = 1e60
 class PenalizedSolver:
     """Solves one problem under one penalty."""
 
+    problem: Problem
+    usable: Array  # by column: whether it varies, and is not excluded
+
     def __init__(self, problem: Problem, penalty: Penalty) -> None:
-        self.problem = problem = problem.orthonormalized(penalty.starts, penalty.blocks)
         self.penalty, self.family = penalty, problem.family
+        self.take_up(problem)
+        problem = self.problem
         self.null = np.zeros((problem.width, self.family.outputs))
         self._fit_constant()
         self.loss = self.family.loss(problem.obs, 1 / problem.nobs)
@@ -47,6 +52,15 @@ class PenalizedSolver:
         room = 0 if self.problem.is_sparse else 5 * self.problem.obs.y.size // 2 + 100
         capacity = min(self.null.size, room, MAX_HESSIAN)
         return new_workspace(self.loss, self.groups, capacity, self.family.quadratic)
+
+    def set_aside(self) -> None:
+        """Free the columns and the workspace, until `take_up`."""
+        self.problem = replace(self.problem, matrix=None)
+        vars(self).pop("workspace", None)
+
+    def take_up(self, problem: Problem) -> None:
+        """Work on a problem. After `set_aside`, it has to be the same one, built again."""
+        self.problem = problem.orthonormalized(self.penalty.starts, self.penalty.blocks)
 
     def _fit_constant(self) -> None:
         problem, family = self.problem, self.family
@@ -128,6 +142,24 @@ class PenalizedSolver:
 
     def path(self, alphas: Array, start: Array | None = None, final: bool = False) -> Path:
         """Fit at decreasing alphas. Without a start, come down to them from ``alpha_max``."""
+        if alphas[-1] > 0 or (maximum := self._unpenalized()) is None:
+            return self._descend(alphas, start, final)
+        last = self._descend(alphas[-1:], maximum, final)
+        return self._descend(alphas[:-1], start, final).joined(last)[0] if alphas[0] else last
+
+    def _unpenalized(self) -> Array | None:
+        """The fit at alpha = 0 by QR, if it exists. Cross-products may lack the digits for it."""
+        problem = self.problem
+        if self.penalty.bounded or problem.is_sparse or problem.width > problem.rows:
+            return None
+        fit = Fitter(problem, precise=True).fit(np.flatnonzero(self.usable))
+        coef = np.zeros(self.null.shape)
+        coef[fit.columns] = fit.coef
+        if self.family.free_outputs.start:  # No class is the reference here.
+            coef -= coef.mean(axis=1, keepdims=True)
+        return coef if fit.status == CONVERGED else None
+
+    def _descend(self, alphas: Array, start: Array | None, final: bool) -> Path:
         shares = np.minimum(0.4 * PATH_TOLERANCE, 0.02 * alphas / self.largest_gradient)
         shares[alphas == 0] = 0.4 * PATH_TOLERANCE
         shares = np.maximum(shares * (not final), FINAL_TOLERANCE / 10)

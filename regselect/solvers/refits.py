@@ -14,6 +14,15 @@ from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Problem
 
 
+def supporting_path(solver: PenalizedSolver, alphas: Array, start: Array | None) -> Path:
+    """A path that is wanted for its supports. At alpha = 0 that is every column, with no fit."""
+    if alphas[-1] > 0 or len(alphas) == 1:
+        return solver.path(alphas, start)
+    columns, zeros = np.arange(solver.problem.width), np.zeros((1, *solver.null.shape))
+    unfitted = Path(alphas[-1:], columns, zeros, np.zeros(1), [solver.family])
+    return solver.path(alphas[:-1], start).joined(unfitted)[0]
+
+
 def supports_of(solver: PenalizedSolver, path: Path) -> Array:
     """By alpha, which of the path's columns are selected or unpenalized."""
     problem, penalty, skip = solver.problem, solver.penalty, int(solver.problem.intercept)
