@@ -3,6 +3,7 @@
 A *coordinate* is one coefficient: a column and the output that it feeds. A *group* is a run
 of coordinates that the penalty treats as one. The solver works on the *working set*, the
 groups that have been near entering; there a group is a *block*, and a coordinate has a *place*.
+Positions are unsigned, which spares numba a test for a negative index at each use.
 """
 
 from typing import Any, NamedTuple
@@ -95,7 +96,7 @@ def new_workspace(loss: Any, groups: Groups, capacity: int, quadratic: bool) -> 
     outputs, rows = loss.y.shape
     state = np.zeros(1, _STATE)[0]
     state["quadratic"] = quadratic
-    coordinate, column, output, block, support = np.empty((5, n_places), np.int64)
+    coordinate, column, output, block, support = np.empty((5, n_places), np.uint32)
     coef, anchor, gradient = np.empty((3, n_places))
     return Workspace(
         state=state,
@@ -104,8 +105,8 @@ def new_workspace(loss: Any, groups: Groups, capacity: int, quadratic: bool) -> 
         bound=np.full(n_groups, np.inf),
         pull=np.zeros(n_groups),
         height=groups.norm**2,
-        group=np.empty(n_groups + 1, np.int64),
-        start=np.zeros(n_groups + 1, np.int64),
+        group=np.empty(n_groups + 1, np.uint32),
+        start=np.zeros(n_groups + 1, np.uint32),
         curvature=np.empty(n_groups),
         coordinate=coordinate,
         column=column,
