@@ -227,3 +227,14 @@ def test_firth_converges_when_a_few_rows_hold_all_the_information():
     y, curves = smooth_curves(400, 60)
     results = rs.Logit(y, np.column_stack([curves[:, 0], curves.mean(axis=1)])).fit()
     assert results.separated and results.converged
+
+
+@pytest.mark.parametrize("kind", [rs.Poisson, rs.NegativeBinomial])
+@pytest.mark.parametrize("L1_wt", [0.0, 0.5])
+def test_penalized_fits_converge_on_large_counts(kind, L1_wt):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 4))
+    y = rng.poisson(1e6 * np.exp(0.01 * x[:, 0]) * rng.gamma(1e5, 1e-5, 30))
+    model = kind(y, x)
+    for alpha in model.fit_path(L1_wt=L1_wt).alphas[10::20]:
+        assert model.fit_regularized(alpha=alpha, L1_wt=L1_wt).converged

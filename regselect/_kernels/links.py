@@ -59,8 +59,12 @@ def variance(kind: int, dispersion: float, mean: float, rest: float) -> tuple[fl
 
 
 @helper
-def _log_ratio(y: float, mean: float) -> float:
-    return y * math.log(y / mean) if y > 0 else 0.0
+def _log_ratio(y: float, mean: float, dispersion: float) -> float:
+    """``y * log(y / mean)``, or its negative binomial form, with no cancellation at large y."""
+    below = mean * (1 + dispersion * y)
+    if 2 * y > mean:
+        return y * math.log1p((y - mean) / below)
+    return y * math.log(y * (1 + dispersion * mean) / below) if y > 0 else 0.0
 
 
 @helper
@@ -73,12 +77,12 @@ def half_deviance(kind: int, dispersion: float, y: float, mean: float, rest: flo
     if kind == BINOMIAL:
         if y * (1 - y) == 0:
             return -math.log(y * mean + (1 - y) * rest)
-        return _log_ratio(y, mean) + _log_ratio(1 - y, rest)
+        return _log_ratio(y, mean, 0.0) + _log_ratio(1 - y, rest, 0.0)
     if kind == GAMMA:
         return (y - mean) / mean - math.log(y / mean)
     if kind == INVERSE_GAUSSIAN:
         return (y - mean) ** 2 / (2 * y * mean * mean)
     if dispersion == 0:
-        return _log_ratio(y, mean) - (y - mean)
+        return _log_ratio(y, mean, dispersion) - (y - mean)
     excess = math.log1p(dispersion * (y - mean) / (1 + dispersion * mean))
-    return _log_ratio(y, mean) - (y + 1 / dispersion) * excess
+    return _log_ratio(y, mean, dispersion) - excess / dispersion
