@@ -92,7 +92,8 @@ def _seed(scorer: Scorer, board: Leaderboard, deadline: float) -> None:
         cost = float(criterion.cost(fit.llf, criterion.yardstick.df(fit.rank)))
         improved = cost < best or board.per_size or board.per_rank
         best, worse = min(cost, best), 0 if improved else worse + 1
-    found, llfs, all_ranks = zip(*offers)
+    # The walk stops just after its best step, so the early steps rarely matter.
+    found, llfs, all_ranks = zip(*(offers if board.per_size or board.per_rank else offers[-5:]))
     board.offer(
         [s for part in found for s in part], np.concatenate(llfs), np.concatenate(all_ranks)
     )

@@ -93,7 +93,7 @@ class Bruteforce(Selector):
             raise ValueError(_needs_max_size(space, model.nobs))
         criterion = scorer.criterion(self.criterion)
         best, exact = self._search(scorer, criterion, per_size=False)
-        models = _table(best, space, criterion).rename_axis("rank").rename(lambda k: k + 1)
+        models = _table(best, space, criterion, pd.RangeIndex(1, len(best) + 1, name="rank"))
         columns = [space.columns(entry.subset) for entry in best]
         report = Report("Best subset", "subsets", {"models": models, "exact": exact})
         report.attributes |= {"criterion": criterion.name, "top_columns": columns}
@@ -156,8 +156,8 @@ class Bruteforce(Selector):
     @serial_blas()
     def _by_size(self, scorer: Scorer, criterion: Criterion, seconds: float) -> pd.DataFrame:
         best, exact = self._search(scorer, criterion, per_size=True, seconds=seconds)
-        table = _table(best, scorer.space, criterion).assign(exact=exact)
-        return table.set_axis(table["size"].to_numpy())
+        sizes = np.array([entry.size for entry in best])
+        return _table(best, scorer.space, criterion, sizes, exact=exact)
 
 
 def _needs_max_size(space: TermSpace, nobs: float) -> str:
@@ -167,11 +167,13 @@ def _needs_max_size(space: TermSpace, nobs: float) -> str:
     )
 
 
-def _table(entries: list[Entry], space: TermSpace, criterion: Criterion) -> pd.DataFrame:
+def _table(
+    entries: list[Entry], space: TermSpace, criterion: Criterion, index: Any, **more: Any
+) -> pd.DataFrame:
     llf, ranks = np.array([e.llf for e in entries]), np.array([e.rank for e in entries])
     columns = {
         "terms": [space.label(entry.subset) for entry in entries],
         "size": [entry.size for entry in entries],
         **criterion.columns(llf, criterion.yardstick.df(ranks)),
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | more, index)

@@ -10,7 +10,6 @@ from scipy import sparse
 from regselect._kernels import newton
 from regselect._typing import Array
 from regselect.criteria import Criterion, Yardstick
-from regselect.families.base import places_of
 from regselect.families.gaussian import Gaussian, log_determinant
 from regselect.selection.projection import Projection
 from regselect.selection.term_space import TermSpace
@@ -229,8 +228,7 @@ class LikelihoodScorer(Scorer):
         values, obs = self.problem.dense(best.columns), self.problem.obs
         at = self.family.derivatives(obs, best.coef.T @ values + obs.offset)[1]
         weights, score = at.curvature[0], at.score[0]
-        places = places_of(np.arange(len(values)), range(1))
-        hessian = self.family.weighted_products(weights, values, places)
+        hessian = (values * weights) @ values.T
         if not self.independent and np.linalg.cond(hessian) > 1e9:
             return np.full(len(blocks), np.inf)
         inverse = np.linalg.inv(hessian)

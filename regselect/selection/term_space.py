@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class TermSpace:
         return np.flatnonzero(subset[self.unit_of])
 
     def label(self, subset: Array) -> tuple[str, ...]:
-        return tuple(self.names[unit] for unit in np.flatnonzero(subset))
+        return tuple(compress(self.names, subset.tolist()))
 
     def addable(self, subset: Array) -> Array:
         allowed = ~subset & (subset.sum() < self.max_size)
@@ -89,6 +90,8 @@ class TermSpace:
 
     def by_width(self, units: Array) -> list[tuple[Array, Array]]:
         """Some units in batches of equal width: their places in ``units``, and their columns."""
+        if len(self.unit_of) == len(self.names):
+            return [(np.arange(len(units)), units[:, None])]
         widths = self.widths[units]
         batches = [
             (np.flatnonzero(widths == width), width) for width in sorted(set(widths.tolist()))
