@@ -32,5 +32,5 @@ def make_groups(problem: Problem, penalty: Penalty, l1: Array, l2: Array, usable
     upper = np.repeat(np.concatenate([free, penalty.upper * problem.scale]), outputs)
     places = places_of(np.arange(problem.width), range(outputs))
     kind = penalty.shape.kind if penalty.L1_wt else thresholds.LASSO
-    first, *places = (part.astype(np.uint32) for part in (first, *places))
-    return Groups(kind, penalty.gamma, joint, first, l1, l2, norm, *places, lower, upper)
+    first, column, output = (part.astype(np.uint32) for part in (first, *places))
+    return Groups(kind, penalty.gamma, joint, first, l1, l2, norm, column, output, lower, upper)
