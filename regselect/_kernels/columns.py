@@ -65,18 +65,14 @@ class Dense(NamedTuple):
 
 @inner
 def _gather(matrix: Array, rows: Four, i: int) -> Four:
-    return matrix[rows[0], i], matrix[rows[1], i], matrix[rows[2], i], matrix[rows[3], i]
+    a, b, c, d = rows
+    return matrix[a, i], matrix[b, i], matrix[c, i], matrix[d, i]
 
 
 @inner
 def _add_products(sums: Four, entries: Four, vectors: Array, outputs: Four, i: int) -> Four:
-    a, b, c, d = _gather(vectors, outputs, i)
-    return (
-        sums[0] + entries[0] * a,
-        sums[1] + entries[1] * b,
-        sums[2] + entries[2] * c,
-        sums[3] + entries[3] * d,
-    )
+    (s, t, u, v), (a, b, c, d), (p, q, r, z) = sums, entries, _gather(vectors, outputs, i)
+    return s + a * p, t + b * q, u + c * r, v + d * z
 
 
 class Sparse(NamedTuple):

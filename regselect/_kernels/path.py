@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from regselect._kernels.columns import add_predictor, column_square, fill_gradient, fill_hessian
 from regselect._kernels.compiler import helper, kernel
 from regselect._kernels.least_squares import TRIAL, minimize
@@ -207,14 +209,18 @@ def _find_suspects(loss: Any, groups: Groups, w: Workspace, alpha: float, varyin
     are cleared by a running bound, without a look at their columns.
     """
     multiple, drift = _score_drift(loss, groups, w)
-    end = w.state.blocks
-    for group in range(w.bound.size):
-        w.bound[group] = multiple * w.bound[group] + drift * groups.norm[group]
+    kind, gamma, bound, suspect = groups.kind, groups.gamma, w.bound, w.suspect
+    for group in range(bound.size):
+        bound[group] = multiple * bound[group] + drift * groups.norm[group]
+        suspect[group] = bound[group] > alpha * groups.l1[group]
+    for group in range(bound.size if kind != LASSO else 0):
         least = alpha * groups.l2[group] + (0.0 if varying else w.height[group])
-        suspect = enters(groups.kind, groups.gamma, alpha * groups.l1[group], w.bound[group], least)
-        w.group[end] = group
-        end += suspect & (not w.inside[group])  # A branch here would be guessed wrong too often.
-    return end
+        suspect[group] = enters(kind, gamma, alpha * groups.l1[group], bound[group], least)
+    end = np.uint64(w.state.blocks)
+    for group in range(bound.size):
+        w.group[end] = group  # A branch here would be guessed wrong too often.
+        end += np.uint64(suspect[group] > w.inside[group])
+    return int(end)
 
 
 @helper

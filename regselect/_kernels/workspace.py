@@ -58,6 +58,7 @@ class Workspace(NamedTuple):
     stop: Array
     # By group.
     inside: Array
+    suspect: Array  # whether its bound is high enough for it to enter
     bound: Array  # no less than the norm of the gradient
     pull: Array  # that norm, over the directions that the bounds allow, when last computed
     height: Array  # the curvature, when last computed
@@ -102,6 +103,7 @@ def new_workspace(loss: Any, groups: Groups, capacity: int, quadratic: bool) -> 
         state=state,
         stop=np.zeros(1, np.bool_),
         inside=np.zeros(n_groups, np.bool_),
+        suspect=np.empty(n_groups, np.bool_),
         bound=np.full(n_groups, np.inf),
         pull=np.zeros(n_groups),
         height=groups.norm**2,

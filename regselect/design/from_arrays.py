@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def from_arrays(
         matrix = as_matrix(np.empty((len(endog), 0)) if exog is None else exog, "exog")
         labelled = isinstance(endog, pd.Series | pd.DataFrame) and len(endog) == matrix.shape[0]
         rows = Rows.of(endog.index if labelled else pd.RangeIndex(matrix.shape[0]), labelled)
-        names = _numbered(matrix.shape[1])
+        names = list(_numbered(matrix.shape[1]))
     else:
         rows, names = Rows.of(frame.index), frame.columns.tolist()
     response = _read_response(endog, rows)
@@ -49,7 +50,7 @@ def from_arrays(
 
     place = _find_constant(matrix)
     if place is not None and frame is None:
-        names = _numbered(len(names) - 1)
+        names.pop()
         names.insert(place, "const")
     encoder = ArrayEncoder(names, frame is not None, place)
     constant = Intercept("Intercept" if "const" in names else "const") if intercept else None
@@ -68,8 +69,10 @@ def from_arrays(
     return replace(design, arguments=sources), sample
 
 
-def _numbered(count: int) -> list[str]:
-    return [f"x{j}" for j in range(1, count + 1)]
+@lru_cache(maxsize=2)
+def _numbered(count: int) -> tuple[str, ...]:
+    """Default names. Thousands cost a good part of a fit, and loops ask for the same ones."""
+    return tuple([f"x{j}" for j in range(1, count + 1)])
 
 
 def _read_response(endog: Any, rows: Rows) -> dict[str, pd.Series]:

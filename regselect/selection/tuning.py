@@ -1,5 +1,6 @@
 """The cross-validation of penalized paths."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,9 @@ from regselect.solvers.ridge import leave_one_out
 
 if TYPE_CHECKING:
     from regselect.selection.penalized_cv import PenalizedCV
+
+#: The folds' copies of the data are kept while they have fewer entries than this, in all.
+KEPT_ENTRIES = 4_000_000
 
 
 @dataclass
@@ -53,6 +57,7 @@ class Tuning:
         family = self.dataset.family
         self.score = Score.of(options.scoring or family.tuning_score, family)
         self.unconverged = 0
+        self.kept: dict[tuple[int, PenalizedSolver], PenalizedSolver] = {}
 
     def _prepare(self) -> Problem:
         """Split the rows. Returns the problem on all of them."""
@@ -95,13 +100,8 @@ class Tuning:
                 for solver in idle:
                     solver.set_aside()
             else:
-                problem = self.problems.training(fold)
-                if not problem.family.quadratic:
-                    problem.family.check(problem.obs)
-                outcome = [
-                    self._fold(fold, PenalizedSolver(problem, solver.penalty), grid, curve)
-                    for solver, grid, curve in zip(solvers, grids, earlier)
-                ]
+                jobs = zip(self._fold_solvers(fold, solvers), grids, earlier)
+                outcome = [self._fold(fold, *job) for job in jobs]
             bar.update()
             return outcome
 
@@ -121,6 +121,21 @@ class Tuning:
             curves.append(Curve(solver, path, scores, sizes, [fold[k][0] for fold in folds]))
         return curves
 
+    def _fold_solvers(self, fold: int, like: list[PenalizedSolver]) -> Iterator[PenalizedSolver]:
+        """The solvers of a fold. Small ones are kept, in case the grid is extended."""
+        if (fold, like[0]) in self.kept:
+            yield self.kept[fold, like[0]]
+            return
+        problem = self.problems.training(fold)
+        if not problem.family.quadratic:
+            problem.family.check(problem.obs)
+        small = len(self.splits) * len(like) * self.dataset.entries < KEPT_ENTRIES
+        for whole in like:
+            solver = PenalizedSolver(problem, whole.penalty)
+            if small and self.options.alphas is None:
+                self.kept[fold, whole] = solver
+            yield solver
+
     def _whole(
         self, solver: PenalizedSolver, alphas: Array, curve: Curve | None
     ) -> tuple[Path, Array]:
@@ -136,6 +151,7 @@ class Tuning:
         path = fits = (supporting_path if self.options.refit else PenalizedSolver.path)(
             solver, alphas, start
         )
+        solver.free_workspace()
         self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
         if self.options.refit:
             fits = refit_path(problem, path, supports_of(solver, path))

@@ -56,6 +56,9 @@ class PenalizedSolver:
     def set_aside(self) -> None:
         """Free the columns and the workspace, until `take_up`."""
         self.problem = replace(self.problem, matrix=None)
+        self.free_workspace()
+
+    def free_workspace(self) -> None:
         vars(self).pop("workspace", None)
 
     def take_up(self, problem: Problem) -> None:
