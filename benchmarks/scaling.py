@@ -30,15 +30,16 @@ def discriminant(name: str, data: Data) -> Any:
     return getattr(rs, name)(data.y, data.x).fit(cv=10)
 
 
-#: The title, the fit, the family, and the two shapes.
+#: The title, the fit, the family, and two shapes: that of the speed table, and ten times that.
 JOBS = [
-    ("Lasso path", path, "gaussian", [(20000, 100), (200000, 100)]),
-    ("Logistic path", path, "binomial", [(5000, 50), (50000, 50)]),
-    ("Lasso CV", lasso_cv, "gaussian", [(20000, 100), (200000, 100)]),
-    ("Logistic CV", lasso_cv, "binomial", [(2000, 50), (20000, 50)]),
-    ("Stepwise", stepwise, "gaussian", [(20000, 100), (200000, 100)]),
-    ("Lasso path", path, "gaussian", [(200, 5000), (200, 50000)]),
-    ("Logistic path", path, "binomial", [(200, 5000), (200, 50000)]),
+    ("Lasso path", path, "gaussian", [(20000, 200), (200000, 200)]),
+    ("Logistic path", path, "binomial", [(10000, 200), (100000, 200)]),
+    ("Lasso CV", lasso_cv, "gaussian", [(20000, 200), (200000, 200)]),
+    ("Logistic CV", lasso_cv, "binomial", [(10000, 200), (100000, 200)]),
+    ("Stepwise", stepwise, "gaussian", [(5000, 100), (50000, 100)]),
+    ("Lasso path", path, "gaussian", [(200, 10000), (200, 100000)]),
+    ("Logistic path", path, "binomial", [(100, 6000), (100, 60000)]),
+    ("Lasso CV", lasso_cv, "gaussian", [(200, 10000), (200, 100000)]),
 ]
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import regselect as rs
@@ -127,3 +128,18 @@ def test_the_package_runs_with_no_writable_cache(tmp_path):
     )
     assert output.splitlines() == [str(package / "__init__.py"), "[10.0, 2.0]"]
     assert set(tmp_path.rglob("*")) == files
+
+
+@pytest.mark.parametrize("kind", [rs.OLS, rs.PHReg])
+def test_a_shrunken_fit_leaves_its_sparse_columns_sparse(kind):
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((5000, 300), density=0.004, random_state=rng)
+    y = np.exp(x @ rng.normal(size=300) + rng.normal(size=5000))
+    expected = kind(y, x.toarray()).fit_regularized(alpha=0.002, L1_wt=0.5)
+    kind(y, x).fit_regularized(alpha=0.002, L1_wt=0.5)  # It compiles here.
+    tracemalloc.start()
+    results = kind(y, x).fit_regularized(alpha=0.002, L1_wt=0.5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert results.df_model == pytest.approx(expected.df_model, rel=1e-6)
+    assert peak < 8 * 5000 * len(results.selected) / 2

@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+from scipy import sparse
+
 from regselect._kernels.compiler import helper, inner, method
 from regselect._kernels.losses import couple
 from regselect._kernels.vectors import add_scaled, clear, dot
-from regselect._typing import Array
+from regselect._typing import Array, Matrix
 
 #: Rows of a Hessian that are computed in one pass over the columns.
 BATCH = 8
@@ -112,6 +115,14 @@ class Sparse(NamedTuple):
 
     def dot_tile(self, columns: Four, outputs: Four, batch: Array) -> Four:
         return _tile_by_rows(self, columns, outputs, batch)
+
+
+def columns_of(values: Matrix) -> Dense | Sparse:
+    """The columns that are the rows of a dense or sparse array."""
+    if not sparse.issparse(values):
+        return Dense(np.ascontiguousarray(values))
+    rows = sparse.csr_array(values)
+    return Sparse(rows.data, rows.indices.astype(np.uint32), rows.indptr.astype(np.uint32))
 
 
 @helper

@@ -237,9 +237,7 @@ def solve_supports(
 
 
 @kernel
-def loss_hessian(
-    matrix: Dense, loss: Any, at: Derivatives, columns: Array, outputs: Array
-) -> Array:
+def loss_hessian(matrix: Any, loss: Any, at: Derivatives, columns: Array, outputs: Array) -> Array:
     """The Hessian of a loss with respect to some coefficients."""
     hessian = np.empty((columns.size, columns.size))
     batch = np.zeros((BATCH, at.score.shape[0], at.score.shape[1]))

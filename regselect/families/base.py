@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from regselect._kernels.columns import Dense
+from regselect._kernels.columns import columns_of
 from regselect._kernels.losses import Derivatives, evaluate_each, evaluate_loss, new_derivatives
 from regselect._kernels.newton import loss_hessian
-from regselect._typing import Array
+from regselect._typing import Array, Matrix, dense
 from regselect.design.sample import Sample
 
 
@@ -176,26 +176,26 @@ class Family:
         return out
 
     def information(
-        self, obs: Observations, eta: Array, columns: Array, places: tuple[Array, Array]
+        self, obs: Observations, eta: Array, columns: Matrix, places: tuple[Array, Array]
     ) -> Array:
         """The Hessian of the loss. ``places`` gives each coefficient's column and output."""
         at = self.derivatives(obs, eta)[1]
         if self.coupled:
-            return loss_hessian(Dense(np.ascontiguousarray(columns)), self.loss(obs), at, *places)
+            return loss_hessian(columns_of(columns), self.loss(obs), at, *places)
         return self.weighted_products(at.curvature[0], columns, places)
 
     @staticmethod
-    def weighted_products(weights: Array, columns: Array, places: tuple[Array, Array]) -> Array:
+    def weighted_products(weights: Array, columns: Matrix, places: tuple[Array, Array]) -> Array:
         if (weights >= 0).all():
             scaled = columns * np.sqrt(weights)
             products = scaled @ scaled.T
         else:
             products = (columns * weights) @ columns.T
         column, output = places
-        return products[np.ix_(column, column)] * (output[:, None] == output)
+        return dense(products)[np.ix_(column, column)] * (output[:, None] == output)
 
     def expected_information(
-        self, obs: Observations, eta: Array, columns: Array, places: tuple[Array, Array]
+        self, obs: Observations, eta: Array, columns: Matrix, places: tuple[Array, Array]
     ) -> Array:
         """The information that standard errors come from."""
         return self.information(obs, eta, columns, places)

@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 
 from regselect._kernels import thresholds
 from regselect._threads import interruptible
-from regselect._typing import Array
+from regselect._typing import Array, dense
 from regselect.families.base import Family, places_of
 from regselect.solvers.linalg import invert_upper
 from regselect.solvers.penalized import PenalizedSolver
@@ -33,9 +33,9 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
         curvature = family.derivatives(problem.obs, eta)[1].curvature
         diagonal = (problem.values[used].power(2) @ curvature.T)[places]
         return float((diagonal / (diagonal + ridge)).sum()) + family.nuisances
-    columns = problem.dense(used)
+    columns = problem.values[used]
     if not groups.l1.any() and len(used) > problem.rows and len(free) == len(used) * family.outputs:
-        columns, ridge = _fewer_columns(columns, ridge[:: family.outputs])
+        columns, ridge = _fewer_columns(dense(columns), ridge[:: family.outputs])
         places, ridge = (
             places_of(np.arange(len(ridge)), range(family.outputs)),
             np.repeat(ridge, family.outputs),
