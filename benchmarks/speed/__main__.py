@@ -10,6 +10,7 @@ import traceback
 import warnings
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -59,13 +60,13 @@ def warm_up(job: Job, bench: Bench) -> None:
 
 def run(contest: Contest) -> Row:
     residual = contest.residual or (lambda answer: None)
-    seconds, ours = measure.timed(contest.ours)
+    sides = [partial(measure.timed, contest.ours), *(peer.measure for peer in contest.peers)]
+    (seconds, ours), *theirs = measure.in_turn(sides)
     row = {"seconds": seconds, "residual": residual(ours), "memory": None, "missed": False}
     if contest.data and not (contest.search and seconds > measure.LONG):
         row["memory"] = measure.peak_bytes(contest.ours) / contest.data.nbytes
     peers, answers, remark = [], [], ""
-    for peer in contest.peers:
-        seconds, answer = peer.measure()
+    for peer, (seconds, answer) in zip(contest.peers, theirs):
         kind = {"name": peer.name, "stated": peer.stated, "aside": peer.aside}
         peers.append(kind | {"seconds": seconds, "residual": residual(answer)})
         answers.append(answer)
@@ -97,7 +98,7 @@ def main() -> int:
     warnings.simplefilter("ignore", ConvergenceWarning)  # The peer's residual shows it.
     gc.freeze()  # Collections between the timings then skip the imported modules.
     if arguments.smoke:
-        measure.RUNS = 1
+        measure.RUNS = measure.TURNS = 1
     print(rst.hardware())
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))

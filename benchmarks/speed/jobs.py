@@ -123,8 +123,8 @@ OTHER_METHODS = [
         job(f"{name} CV", PROSTATE, penalized.discriminant_cv, name=name)
         for name in ("RFDA", "RRDA", "LaDA")
     ),
-    job("Stability selection", PROSTATE, penalized.stability),
-    job("Stability selection, 30 splits, n_jobs=2", PROSTATE, penalized.stability_jobs, 1),
+    job("Stability selection", PROSTATE, penalized.stability, 4),
+    job("Stability selection, 10 splits, n_jobs=2", PROSTATE, penalized.stability_jobs, 1.6),
     *(
         job("L1/2 CV from a formula", real(name, formula=True), penalized.l1_half_cv, seconds=1)
         for name in ("colon", "leukemia_raw", "prostate_singh", "dlbcl")

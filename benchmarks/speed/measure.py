@@ -10,7 +10,9 @@ from typing import Any
 #: A call that takes longer than this many seconds is run once.
 LONG = 1.5
 #: Other calls are repeated this many times, or until they have used this many seconds.
-RUNS, BUDGET = 25, 1.0
+RUNS, BUDGET = 9, 0.3
+#: The sides of a contest take this many turns. One that has used this many seconds stops.
+TURNS, ALLOWANCE = 5, 4.0
 
 #: The seconds that something took, and what it returned.
 Timed = tuple[float, Any]
@@ -36,6 +38,16 @@ def repeat(run: Callable[[], Timed]) -> Timed:
 
 def timed(call: Callable[[], Any]) -> Timed:
     return repeat(lambda: clock(call))
+
+
+def in_turn(sides: list[Callable[[], Timed]]) -> list[Timed]:
+    """Each side's median over some turns, so that a machine whose speed drifts favours none."""
+    turns: list[list[Timed]] = [[] for _ in sides]
+    for _ in range(TURNS):
+        for side, own in zip(sides, turns):
+            if sum(used for used, _ in own) < ALLOWANCE:
+                own.append(clock(side))
+    return [(median(seconds for _, (seconds, _) in own), own[0][1][1]) for own in turns]
 
 
 def peak_bytes(call: Callable[[], Any]) -> int:
