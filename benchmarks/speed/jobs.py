@@ -124,7 +124,7 @@ OTHER_METHODS = [
         for name in ("RFDA", "RRDA", "LaDA")
     ),
     job("Stability selection", PROSTATE, penalized.stability, 4),
-    job("Stability selection, 10 splits, n_jobs=2", PROSTATE, penalized.stability_jobs, 1.6),
+    job("Stability selection, n_jobs=2", PROSTATE, penalized.stability_jobs, 1.6),
     *(
         job("L1/2 CV from a formula", real(name, formula=True), penalized.l1_half_cv, seconds=1)
         for name in ("colon", "leukemia_raw", "prostate_singh", "dlbcl")

@@ -132,7 +132,7 @@ def stability(bench: Bench, data: Data) -> Contest:
 
 def stability_jobs(bench: Bench, data: Data) -> Contest:
     def fit(n_jobs: int) -> Any:
-        selector = rs.StabilitySelection(n_splits=bench.inputs.size(10, 4), n_jobs=n_jobs)
+        selector = rs.StabilitySelection(n_splits=bench.inputs.size(100, 4), n_jobs=n_jobs)
         return selector.fit(data.model())
 
     serial = Peer("regselect, n_jobs=1", lambda: timed(lambda: fit(1)))
