@@ -441,3 +441,9 @@ def test_the_seed_shuffles_the_folds_of_a_number():
     scores = rs.cross_validate(model, "full", cv=3, seed=7).scores
     assert scores.equals(rs.cross_validate(model, "full", cv=rs.Folds(3, seed=7)).scores)
     assert not scores.equals(rs.cross_validate(model, "full", cv=3).scores)
+
+
+def test_double_selection_takes_one_sparse_column():
+    x, noise = np.random.default_rng(0).normal(size=(2, 40, 1))
+    dense, thin = (rs.OLS((x + noise)[:, 0], exog) for exog in (x, sparse.csc_array(x)))
+    assert_allclose(rs.double_selection(thin, "x1").bse, rs.double_selection(dense, "x1").bse)

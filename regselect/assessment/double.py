@@ -10,7 +10,7 @@ from scipy import sparse
 from regselect import plots
 from regselect._checks import as_tuple, listing
 from regselect._threads import serial_blas
-from regselect._typing import Array
+from regselect._typing import Array, dense
 from regselect.assessment import procedures
 from regselect.assessment.plug_in import PlugInLasso
 from regselect.models.base import Model
@@ -157,7 +157,7 @@ def _with_columns(model: Model, columns: Array) -> Model:
 
 def _explaining(model: Model, column: int, predictors: Model) -> Model:
     """The regression of one of ``model``'s columns on those of ``predictors``."""
-    obs, values = model.dataset.obs, model.select(np.array([column])).design.exog
+    obs, values = model.dataset.obs, dense(model.design.exog[:, [column]])
     obs = replace(obs, y=np.array(values.T, order="C"), offset=np.zeros(len(values)))
     return predictors.assemble(predictors.design, predictors.family, obs)
 
