@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from regselect._typing import Array
+from regselect._typing import Array, dense
 from regselect.design.expressions import patsy_environment
 
 
@@ -55,7 +55,7 @@ def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
             return kind.from_formula(formula, frame, eval_env=environment, **arguments).fit(
                 **options
             )
-    exog = pd.DataFrame(design.with_constant(design.exog)[rows], index=index, columns=design.labels)
+    exog = pd.DataFrame(design.with_constant(dense(design.exog))[rows], index, design.labels)
     exog = exog.drop(
         columns=[design.names[j - bool(design.intercept)] for j in results.estimate.aliased]
     )
