@@ -115,6 +115,8 @@ def choose_contrasts(
     terms: Iterable[TermCodes], categorical: Collection[str], intercept: bool
 ) -> dict[TermCodes, list[dict[str, bool]]]:
     """For each part of each of some ordered terms, whether a factor keeps all its levels."""
+    if not categorical:
+        return {term: [{}] for term in terms}
     spanned: defaultdict[frozenset[str], set[Any]] = defaultdict(set)
     chosen = {}
     for term in [(), *terms] if intercept else terms:

@@ -79,12 +79,12 @@ class DiscriminantModel(Model):
 
     def _fit_penalized(self, alpha: Any, cv: Any, scoring: Any, **options: Any) -> Results:
         """The fit at ``alpha``, or at the one that cross-validation chooses."""
-        check_cv(cv)
-        check_scoring(scoring)
         if alpha is None:
             results = PenalizedCV(cv=cv, scoring=scoring, **options).fit(self)
             results.report.picture = "scores"
             return results
+        check_cv(cv)
+        check_scoring(scoring)
         if unused := [name for name in ("alphas", "rule") if name in options]:
             raise ValueError(f"{unused[0]} is for choosing alpha, so it cannot be given with it.")
         if np.all(np.asarray(alpha) == 0):

@@ -39,7 +39,7 @@ class Report:
             self.get(name, seconds=2.0)
 
     def show(self, title: str, table: pd.DataFrame, columns: list[str]) -> None:
-        self.tables[title] = table.take([list(table).index(name) for name in columns], axis=1)
+        self.tables[title] = table[columns]
 
     def warn(self, message: str) -> None:
         self.notes.append(message)

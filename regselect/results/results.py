@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,6 @@ from regselect.design import frames
 from regselect.results import bridge, prediction, storage, summaries
 from regselect.results.figures import Figures
 from regselect.results.tables import Summary
-
-if TYPE_CHECKING:
-    pass
 
 
 class Results(Figures):

@@ -148,13 +148,11 @@ class Tuning:
     ) -> tuple[Path, Array]:
         problem, dataset = solver.problem, self.dataset
         start = curve.starts[fold].full(0, problem.width) if curve else None
-        path = fits = (supporting_path if self.options.refit else PenalizedSolver.path)(
-            solver, alphas, start
-        )
+        refit = self.options.refit
+        path = supporting_path(solver, alphas, start) if refit else solver.path(alphas, start)
         solver.free_workspace()
         self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
-        if self.options.refit:
-            fits = refit_path(problem, path, supports_of(solver, path))
+        fits = refit_path(problem, path, supports_of(solver, path)) if refit else path
         fitted = ~np.isnan(fits.coefs).any(axis=(1, 2))
         intercepts, slopes = problem.restore(
             fits.coefs if fitted.all() else fits.coefs[fitted], path.columns

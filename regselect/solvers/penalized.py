@@ -166,7 +166,7 @@ class PenalizedSolver:
         shares = np.minimum(0.4 * PATH_TOLERANCE, 0.02 * alphas / self.largest_gradient)
         shares[alphas == 0] = 0.4 * PATH_TOLERANCE
         shares = np.maximum(shares * (not final), FINAL_TOLERANCE / 10)
-        if not final and self.is_plain_ridge and alphas[-1] > 0:
+        if not final and self._is_plain_ridge and alphas[-1] > 0:
             path = self._ridge_path(alphas)
             if (path.residuals <= PATH_TOLERANCE).all():
                 return path
@@ -195,7 +195,7 @@ class PenalizedSolver:
     def solve(self, alpha: float, start: Array | None = None) -> Path:
         """Fit at one alpha, to the final tolerance."""
         alphas = np.array([float(alpha)])
-        if start is None and self.is_plain_ridge:
+        if start is None and self._is_plain_ridge:
             start = self.path(alphas).full(0, self.problem.width)
         return self.path(alphas, start, final=True)
 
@@ -254,7 +254,7 @@ class PenalizedSolver:
         return np.array(coefs), np.array(residuals), families
 
     @cached_property
-    def is_plain_ridge(self) -> bool:
+    def _is_plain_ridge(self) -> bool:
         """Whether a rotation of the columns leaves the penalty as it is, and helps."""
         problem, slopes = self.problem, slice(int(self.problem.intercept), None)
         if self.penalty.L1_wt or self.penalty.bounded or problem.is_sparse or not self.l2.any():

@@ -117,16 +117,11 @@ class Problem:
         ``coefs`` may have leading axes. It must hold every column that ``bases`` touches.
         """
         restored = coefs.copy() if self.bases else coefs
+        for _, made, _ in self.bases:
+            restored[..., np.searchsorted(columns, made), :] = 0.0
         for source, made, weights in self.bases:
-            places, count = columns.searchsorted(source), len(made)
-            span = slice(places[-count], places[-1] + 1)
-            restored[..., span, :] = weights[-count:] @ coefs[..., span, :]
-        for source, made, weights in self.bases:
-            if margins := len(source) - len(made):
-                places = columns.searchsorted(source)
-                restored[..., places[:margins], :] += (
-                    weights[:margins] @ coefs[..., places[margins:], :]
-                )
+            part = coefs[..., np.searchsorted(columns, made), :]
+            restored[..., np.searchsorted(columns, source), :] += weights @ part
         skip = int(self.intercept)
         own = columns[skip:] - skip
         slopes = restored[..., skip:, :] / self.scale[own, None]
