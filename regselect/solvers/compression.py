@@ -25,6 +25,13 @@ LEAST_PIVOT = 1e-7
 Split = tuple[Array, Array]
 
 
+def is_partition(parts: list[Array], rows: int) -> bool:
+    """Whether each row is in just one of the parts, once."""
+    return sum(map(len, parts)) == rows and bool(
+        np.bincount(np.concatenate(parts), None, rows).all()
+    )
+
+
 class Problems:
     """The problem on all rows of a dataset, and on the training rows of each split."""
 
@@ -47,7 +54,7 @@ class Problems:
     def training(self, fold: int) -> Problem:
         train, test = self.splits[fold]
         compressed = None
-        if self.tall and len(train) + len(test) == len(self.dataset.exog):
+        if self.tall and is_partition([train, test], len(self.dataset.exog)):
             held_out = self.held_out[fold] if self.held_out else self._products(test)
             compressed = self._compress(self.total - held_out, self.dataset.obs.take(train))
         return compressed or standardized(self.dataset, train, self.unit_scale)
@@ -62,8 +69,7 @@ class Problems:
 
     def _total_products(self) -> Array:
         (rows, width), tests = self.dataset.exog.shape, [test for _, test in self.splits]
-        few = 0 < len(tests) * width <= rows
-        partition = few and (np.bincount(np.concatenate(tests), minlength=rows) == 1).all()
+        partition = 0 < len(tests) * width <= rows and is_partition(tests, rows)
         count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
         parts = tests if partition else np.array_split(np.arange(rows), count)
         products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))
