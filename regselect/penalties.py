@@ -135,23 +135,33 @@ def _blocks(design: Design, starts: Array) -> dict[int, Array]:
 def by_column(values: Any, option: str, design: Design, default: float) -> Array:
     """Spread a number, a vector, or a mapping from names over the columns.
 
-    A vector may have an entry for the intercept, as statsmodels' do. It is ignored.
+    As in statsmodels there may be an entry for the intercept, but it has to leave that free.
     """
-    width = len(design.names)
+    width, intercept = len(design.names), design.intercept
     if isinstance(values, pd.Series) and values.index.inferred_type == "string":
         values = values.to_dict()
-    spread = np.full(width, default)
+    spread, free = np.full(width, default), default if np.isinf(default) else 0.0
+    for_intercept = free
     if isinstance(values, Mapping):
         for name, value in values.items():
             known = name in design.names
             spread[design.names.index(name) if known else design.find([name], option)] = value
+        for_intercept = values.get(intercept.name, free) if intercept else free
     elif values is not None:
         vector = np.asarray(values, dtype=float)
-        if design.intercept and vector.shape == (width + 1,):
-            vector = np.delete(vector, design.intercept.position)
+        if intercept and vector.shape == (width + 1,):
+            for_intercept, vector = (
+                vector[intercept.position],
+                np.delete(vector, intercept.position),
+            )
         if vector.shape not in ((), (width,)):
             raise ValueError(f"{option} has {vector.size} values, but there are {width} columns.")
         spread[:] = vector
+    if for_intercept != free:
+        raise ValueError(
+            f"{option} gives the intercept {for_intercept:g}, but the intercept is never penalized "
+            f"or bounded. Give it {free:g}, or leave its entry out."
+        )
     if np.isnan(spread).any():
         raise ValueError(f"{option} has missing values.")
     return spread

@@ -90,7 +90,9 @@ class _Selection(SelectorMixin, BaseEstimator):
 
     def _read_coefficients(self, model: Model) -> None:
         """Line the results up with the columns of X, of which a constant one is the intercept."""
-        params, constant = self.results_.params_full, model.design.intercept
+        # A selector may have searched a restricted model, which lacks some of the columns.
+        params = self.results_.params_full.reindex(model.exog_names, fill_value=0.0)
+        constant = model.design.intercept
         if params.ndim == 2 and not model.family.learns_rule:
             params = params.reindex(columns=model.family.classes, fill_value=0.0)
         coef = params.to_numpy(copy=True).reshape(len(params), -1)

@@ -291,3 +291,19 @@ def test_sparse_equals_dense(family):
     for selector in (rs.LassoCV, rs.PostLassoCV):
         tuned = selector(cv=3, alphas=[0.1, 0.05, 0.02])
         assert_allclose(tuned.fit(thin).cv_table, tuned.fit(dense).cv_table, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha": [1, 0.5]},
+        {"alpha": 0.5, "penalty_factor": [2, 1]},
+        {"alpha": 0.5, "penalty_factor": {"Intercept": 2}},
+        {"alpha": 0.5, "upper": [1, 9]},
+    ],
+)
+def test_a_penalty_or_bound_on_the_intercept_is_refused_and_not_ignored(options):
+    model = rs.OLS.from_formula("y ~ x", {"x": [-1, -1, 1, 1], "y": [1, 3, 5, 7]})
+    with pytest.raises(ValueError, match="intercept is never penalized"):
+        model.fit_regularized(**options)
+    assert_allclose(model.fit_regularized(alpha=[0, 0.5], upper=[np.inf, 9]).params, [4, 1.5])

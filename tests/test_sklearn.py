@@ -151,3 +151,16 @@ def test_another_model_class(diabetes):
 def test_what_is_not_a_selector_is_refused(diabetes):
     with pytest.raises(TypeError, match="regselect selector"):
         SelectionRegressor(Lasso()).fit(*diabetes)
+
+
+@pytest.mark.parametrize("names", [["bmi", "ltg"], ["sex", "bmi", "map", "tc", "ldl", "ltg"]])
+def test_coefficients_line_up_after_a_selector_restricts_the_model(names):
+    class Restricting(rs.Selector):
+        def _select(self, model):
+            return model.restrict(names).fit()
+
+    X = rs.datasets.load_diabetes()
+    y = X.pop("y")
+    fitted = SelectionRegressor(Restricting()).fit(X, y)
+    assert fitted.get_feature_names_out().tolist() == names
+    assert_allclose(X @ fitted.coef_ + fitted.intercept_, rs.OLS(y, X[names]).fit().fittedvalues)
