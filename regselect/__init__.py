@@ -1,7 +1,7 @@
 """Variable selection for regression and classification, in the style of statsmodels."""
 
 from regselect import _records, datasets
-from regselect._progress import options
+from regselect._options import options
 from regselect.assessment import (
     ResampleWarning,
     StabilitySelection,

@@ -1,34 +1,52 @@
-"""Progress bars, which appear only on long work."""
+"""Progress, which shows only on long work: a bar on a screen, and one line in a log."""
 
-from dataclasses import dataclass
-from typing import Any
+import sys
+import time
+from typing import Any, Self
 
+from tqdm import tqdm
+
+from regselect._options import options
 from regselect._threads import in_worker
 
 
-@dataclass
-class Options:
-    """Settings for the whole package, changed through ``regselect.options``.
+class Progress:
+    """Counts work, and makes a bar only once one is due.
 
-    Attributes
-    ----------
-    progress : bool
-        Whether long work shows a progress bar.
-    progress_delay : float
-        The seconds that pass before a bar appears.
+    The wait starts at the first update, and so leaves out any compilation.
     """
 
-    progress: bool = True
-    progress_delay: float = 2.0
+    def __init__(self, description: str, total: float | None, **style: Any) -> None:
+        self.description, self.n = description, 0.0
+        self.style = {"total": total, "leave": False, **style}
+        self.waiting = options.progress and not in_worker() and sys.stderr is not None
+        self.started: float | None = None
+        self.bar: tqdm | None = None
+
+    def update(self, amount: float = 1) -> None:
+        self.n += amount
+        if self.bar is not None:
+            self.bar.update(amount)
+        elif self.waiting:
+            self.started = self.started or time.monotonic()
+            if time.monotonic() - self.started >= options.progress_delay:
+                self._show()
+
+    def _show(self) -> None:
+        self.waiting = False
+        # A notebook's stream redraws a line as a terminal does, but is none.
+        if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
+            self.bar = tqdm(desc=self.description, initial=self.n, **self.style)
+        else:
+            print(f"{self.description}: running.", file=sys.stderr, flush=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.waiting = False
+        if self.bar is not None:
+            self.bar.close()
 
 
-options = Options()
-
-
-def progress_bar(description: str, total: float | None, **style: Any) -> Any:
-    """A text bar, which terminals and notebooks both draw without a widget package."""
-    from tqdm import tqdm
-
-    hidden = in_worker() or not options.progress
-    delay = options.progress_delay
-    return tqdm(desc=description, total=total, delay=delay, leave=False, disable=hidden, **style)
+progress_bar = Progress

@@ -8,7 +8,8 @@ import regselect
 ROOT = Path(regselect.__file__).parent
 # Lowest first. A module may import from its own layer and from those before it.
 LAYERS = [
-    "_typing", "_checks", "_kernels", "_threads", "_progress", "datasets", "design", "criteria",
+    "_typing", "_checks", "_cached", "_options", "_kernels", "_threads", "_progress",
+    "datasets", "design", "criteria",
     "penalties", "families", "solvers", "plots", "results", "models", "selection", "assessment",
     "discriminant", "sklearn", "_records", "__init__",
 ]  # fmt: skip

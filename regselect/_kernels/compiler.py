@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import overload, register_jitable
 
+from regselect._kernels.cache import cache_on_disk
 from regselect._kernels.linking import LinkOnly
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,8 +30,7 @@ def kernel(function: F) -> F:
     function.__qualname__ += f"_{_VERSION}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
-        with suppress(RuntimeError):  # No folder is writable: compile in each process.
-            compiled.enable_caching()
+        cache_on_disk(compiled)
     return cast(F, compiled)
 
 

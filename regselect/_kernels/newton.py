@@ -237,9 +237,9 @@ def solve_supports(
 
 
 @kernel
-def loss_hessian(matrix: Any, loss: Any, at: Derivatives, columns: Array, outputs: Array) -> Array:
-    """The Hessian of a loss with respect to some coefficients."""
-    hessian = np.empty((columns.size, columns.size))
+def loss_hessian(
+    matrix: Any, loss: Any, at: Derivatives, columns: Array, outputs: Array, hessian: Array
+) -> None:
+    """Fill in the Hessian of a loss with respect to some coefficients."""
     batch = np.zeros((BATCH, at.score.shape[0], at.score.shape[1]))
     fill_hessian(matrix, loss, at, columns, outputs, 0, batch, hessian)
-    return hessian

@@ -8,7 +8,7 @@ from scipy import special
 
 from regselect import plots
 from regselect._checks import check_choice
-from regselect._threads import serial_blas
+from regselect._threads import with_serial_blas
 from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
 from regselect.results.inference import flattened, intervals
@@ -112,7 +112,7 @@ class AveragedResults(Displayed):
         return f"<{self.title}>"
 
 
-@serial_blas()
+@with_serial_blas
 def average(
     results: Results, criterion: str | None = None, model: Model | None = None
 ) -> AveragedResults:

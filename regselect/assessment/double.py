@@ -9,7 +9,7 @@ from scipy import sparse
 
 from regselect import plots
 from regselect._checks import as_tuple, listing
-from regselect._threads import serial_blas
+from regselect._threads import with_serial_blas
 from regselect._typing import Array, dense
 from regselect.assessment import procedures
 from regselect.assessment.plug_in import PlugInLasso
@@ -81,7 +81,7 @@ class DoubleSelectionResults(Displayed):
         return f"<{self.title}: {listing(self.params.index, 6)}, {len(self.controls)} controls>"
 
 
-@serial_blas()
+@with_serial_blas
 def double_selection(
     model: Model,
     names: Any,

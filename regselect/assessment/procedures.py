@@ -14,7 +14,7 @@ from regselect.design.rows import Rows
 from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.selection.base import Selector
-from regselect.selection.folds import Folds
+from regselect.selection.folds import Folds, are_pairs, make_splits
 
 #: A selector, or None for the full model.
 Procedure = Selector | None
@@ -116,6 +116,8 @@ def with_row_labels(value: Any, model: Model) -> Any:
         option = getattr(value, name)
         if name == "selectors" or isinstance(option, Folds):
             changes[name] = with_row_labels(option, model)
+        elif are_pairs(option):
+            changes[name] = make_splits(option, model)
         elif np.ndim(option) == 1 or (isinstance(option, str) and name != "cv"):
             changes[name] = model.column(option, name).to_numpy()
     return replace(value, **changes) if changes else value

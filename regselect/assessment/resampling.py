@@ -11,11 +11,22 @@ import numpy as np
 import pandas as pd
 
 from regselect._progress import progress_bar
-from regselect._threads import as_worker, in_worker, interruptible, serial_blas, thread_count
+from regselect._threads import (
+    as_worker,
+    in_worker,
+    interruptible,
+    new_stop_flag,
+    thread_count,
+    with_serial_blas,
+)
 from regselect._typing import Array
 from regselect.assessment.procedures import Procedure, slim, with_row_labels
 from regselect.models.base import Model
-from regselect.selection.folds import Folds, label_codes
+from regselect.selection.folds import Folds, check_size, label_codes
+
+#: What a fit raises on rows that do not suit it. Anything else, such as Ctrl-C, a lack of memory
+#: or a slip in a custom selector, stops the whole run.
+FIT_ERRORS = (ValueError, ArithmeticError, RuntimeError, Warning)
 
 
 class ResampleWarning(UserWarning):
@@ -46,6 +57,7 @@ def bootstrap(model: Model, folds: Folds) -> list[Resample]:
     units = np.arange(model.design.exog.shape[0])
     units = units if folds.groups is None else label_codes(model, folds.groups, "groups")
     count = int(units.max()) + 1
+    check_size(folds.repeats, len(units))
     strata = folds.strata_of(model, units, count)
     strata = np.zeros(count) if strata is None else strata
     members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
@@ -83,7 +95,7 @@ class _Job:
     task: Task
     model: Model
     procedures: list[Procedure]
-    stop: Array = field(default_factory=lambda: np.zeros(1, dtype=np.bool_))
+    stop: Array = field(default_factory=new_stop_flag)
 
     def __sizeof__(self) -> int:
         # joblib's Dask backend scatters an argument once, provided that it looks large.
@@ -91,13 +103,11 @@ class _Job:
 
 
 def _attempt(job: _Job, procedure: int, resample: Resample) -> Any:
-    with as_worker(job.stop), serial_blas():
-        try:
-            return job.task(
-                shuffled(job.model, resample.shuffle), job.procedures[procedure], resample
-            )
-        except Exception as error:  # It is counted and reported by `failures_of`.
-            return Failure(f"{type(error).__name__}: {error}")
+    model = shuffled(job.model, resample.shuffle)
+    try:
+        return as_worker(job.stop, job.task, model, job.procedures[procedure], resample)
+    except FIT_ERRORS as error:  # It is counted and reported by `failures_of`.
+        return Failure(f"{type(error).__name__}: {error}")
 
 
 def check_jobs(n_jobs: Any) -> None:
@@ -126,6 +136,7 @@ def _outcomes(
     return iter(parallel(joblib.delayed(_attempt)(job, *call) for call in calls))
 
 
+@with_serial_blas
 def run(
     task: Task,
     model: Model,
@@ -143,7 +154,7 @@ def run(
     count, outcomes = len(job.procedures), []
     calls = [(procedure, resample) for resample in resamples for procedure in range(count)]
     try:
-        with serial_blas(), progress_bar(title, len(calls), unit=" fits") as bar:
+        with progress_bar(title, len(calls), unit=" fits") as bar:
             for outcome in _outcomes(job, calls, n_jobs):
                 outcomes.append(outcome)
                 bar.update()

@@ -19,7 +19,7 @@ from regselect.assessment.procedures import Procedure, name_index
 from regselect.assessment.resampling import Resample, successes
 from regselect.models.base import Model
 from regselect.results.tables import Displayed, Summary, frame_table
-from regselect.selection.folds import Folds, make_splits
+from regselect.selection.folds import Folds, check_size, make_splits, read_cv, splits_per_round
 from regselect.selection.scoring import Holdout, Score
 
 
@@ -130,8 +130,10 @@ def cross_validate(
     check_count("seed", seed)
     named = procedures.read_procedures(["full"] if selectors is None else selectors)
     score = Score.of(model.family.assessment_score if scoring is None else scoring, model.family)
-    cv = Folds(int(cv), seed=seed) if isinstance(cv, Integral) else cv
-    splits, per_round = make_splits(cv, model)
+    cv = Folds(int(cv), seed=seed) if isinstance(cv, Integral) else read_cv(cv)
+    splits, rows = make_splits(cv, model), model.design.exog.shape[0]
+    check_size(permutations * len(splits), rows)
+    per_round = splits_per_round(splits, rows)
     resamples, names = [Resample(*split) for split in splits], name_index(named, "procedure")
     task = partial(_validate, score)
     outcomes = resampling.run(task, model, named.values(), resamples, n_jobs, "Validation")
@@ -262,7 +264,7 @@ def _permute(
     generator, resamples, places = np.random.default_rng([seed, 1]), [], []
     for permutation in range(1, permutations + 1):
         order = generator.permutation(model.design.exog.shape[0])
-        for k, split in enumerate(make_splits(cv, resampling.shuffled(model, order))[0]):
+        for k, split in enumerate(make_splits(cv, resampling.shuffled(model, order))):
             resamples.append(Resample(*split, shuffle=order))
             places.append((permutation, k))
     outcomes = resampling.run(task, model, named.values(), resamples, n_jobs, "Permutations")

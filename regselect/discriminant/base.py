@@ -15,7 +15,7 @@ from regselect.families.discriminant import Discriminant
 from regselect.models.base import Model
 from regselect.results.report import Report
 from regselect.results.results import Results
-from regselect.selection.folds import check_cv
+from regselect.selection.folds import read_cv
 from regselect.selection.penalized_cv import PenalizedCV
 from regselect.selection.scoring import check_scoring
 from regselect.solvers.estimate import Estimate, null_loglike
@@ -83,7 +83,7 @@ class DiscriminantModel(Model):
             results = PenalizedCV(cv=cv, scoring=scoring, **options).fit(self)
             results.report.picture = "scores"
             return results
-        check_cv(cv)
+        read_cv(cv)
         check_scoring(scoring)
         if unused := [name for name in ("alphas", "rule") if name in options]:
             raise ValueError(f"{unused[0]} is for choosing alpha, so it cannot be given with it.")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from regselect._threads import serial_blas
+from regselect._threads import with_serial_blas
 from regselect.discriminant.base import DiscriminantModel
 from regselect.discriminant.kernel import FeatureMap, Kernel
 from regselect.families.base import Family
@@ -148,7 +148,7 @@ class RFDA(DiscriminantModel):
     def _family(self, priors: Any = None) -> Family:
         return Discriminant(priors=priors, regularized=True)
 
-    @serial_blas()
+    @with_serial_blas
     def fit(  # type: ignore[override]
         self,
         alpha: Any = None,

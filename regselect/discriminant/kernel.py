@@ -1,13 +1,13 @@
 """The kernel discriminant: ridge on features whose inner products are the kernel."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import lapack
 
+from regselect._cached import cached_property
 from regselect._checks import check_between, check_choice, check_count
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense

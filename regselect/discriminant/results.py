@@ -1,12 +1,12 @@
 """The results of a discriminant."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from regselect._cached import cached_property
 from regselect._checks import listing
 from regselect._typing import Array
 from regselect.families.discriminant import Discriminant

@@ -1,11 +1,11 @@
 """What every family provides."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from regselect._cached import cached_property
 from regselect._kernels.columns import columns_of
 from regselect._kernels.losses import Derivatives, evaluate_each, evaluate_loss, new_derivatives
 from regselect._kernels.newton import loss_hessian
@@ -181,7 +181,9 @@ class Family:
         """The Hessian of the loss. ``places`` gives each coefficient's column and output."""
         at = self.derivatives(obs, eta)[1]
         if self.coupled:
-            return loss_hessian(columns_of(columns), self.loss(obs), at, *places)
+            hessian = np.empty((len(places[0]),) * 2)
+            loss_hessian(columns_of(columns), self.loss(obs), at, *places, hessian)
+            return hessian
         return self.weighted_products(at.curvature[0], columns, places)
 
     @staticmethod

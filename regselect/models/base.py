@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from regselect._threads import serial_blas
+from regselect._threads import with_serial_blas
 from regselect._typing import Array
 from regselect.models.likelihood import Likelihood
 from regselect.penalties import PenaltyOptions, by_column, read_alphas
@@ -44,7 +44,7 @@ class Model(Likelihood):
     results_class: type[Results] = Results
     uses_t: ClassVar[bool] = False
 
-    @serial_blas()
+    @with_serial_blas
     def fit(self, cov_type: str = "nonrobust", cov_kwds: dict[str, Any] | None = None) -> Results:
         """Fit every column by maximum likelihood.
 
@@ -64,7 +64,7 @@ class Model(Likelihood):
             cov_type, cov_kwds
         )
 
-    @serial_blas()
+    @with_serial_blas
     def fit_regularized(
         self,
         method: str = "elastic_net",
@@ -147,7 +147,7 @@ class Model(Likelihood):
             )
         return self.design.unarrange(values.reshape(len(self.exog_names), -1))
 
-    @serial_blas()
+    @with_serial_blas
     def fit_path(
         self, method: str = "elastic_net", L1_wt: float = 1.0, alphas: Any = None, **penalty: Any
     ) -> PathResults:

@@ -1,13 +1,13 @@
 """What a fit reports: its coefficients, how well it fits, and its tests."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from regselect._cached import cached_property
 from regselect._checks import listing
 from regselect._typing import Array
 from regselect.results import inference

@@ -1,13 +1,13 @@
 """The coefficients along a path of alphas."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regselect import plots
+from regselect._cached import cached_property
 from regselect._checks import listing
 from regselect._typing import Array
 from regselect.design.design import Design, Intercept

@@ -3,7 +3,7 @@
 from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
-from regselect._threads import serial_blas
+from regselect._threads import with_serial_blas
 from regselect.models.base import Model
 from regselect.results.results import Results
 
@@ -12,6 +12,7 @@ from regselect.results.results import Results
 class Selector:
     """A way to choose variables. It holds options and no data, and so can be used again."""
 
+    @with_serial_blas
     def fit(
         self, model: Model, cov_type: str = "nonrobust", cov_kwds: dict[str, Any] | None = None
     ) -> Results:
@@ -32,8 +33,7 @@ class Selector:
             raise TypeError(
                 f"fit takes a regselect model, such as rs.OLS(y, X), not {type(model).__name__}."
             )
-        with serial_blas():
-            return self._select(model).with_covariance(cov_type, cov_kwds)
+        return self._select(model).with_covariance(cov_type, cov_kwds)
 
     def _select(self, model: Model) -> Results:
         raise NotImplementedError

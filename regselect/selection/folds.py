@@ -1,5 +1,6 @@
 """Splits of the rows into training and test parts."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any
@@ -10,8 +11,9 @@ import pandas as pd
 from regselect._checks import check_between, check_count
 from regselect._typing import Array
 from regselect.design import frames
+from regselect.design.rows import Rows
 from regselect.models.base import Model
-from regselect.solvers.compression import Split
+from regselect.solvers.compression import Split, is_partition
 
 #: Leave-one-out and the like stop here, because the splits' row numbers alone fill memory.
 MAX_SPLIT_ENTRIES = 4 * 10**8
@@ -67,6 +69,7 @@ class Folds:
         count, what = int(units.max()) + 1, "rows" if self.groups is None else "groups"
         if count < (self.k if self.test_size is None else 2):
             raise ValueError(f"There are more folds ({self.k}) than {what} ({count}).")
+        check_size(self.repeats * (self.k if self.test_size is None else 1), rows)
         strata = self.strata_of(model, units, count)
         generator, splits = np.random.default_rng(self.seed), []
         for _ in range(self.repeats):
@@ -105,40 +108,120 @@ def label_codes(model: Model, labels: Any, name: str) -> Array:
     return frames.factorize(column)[0]
 
 
-def _by_label(labels: Array, count: int) -> list[Split]:
-    if count * len(labels) > MAX_SPLIT_ENTRIES:
-        raise ValueError(f"{count:,} folds of {len(labels):,} rows are too many. Use fewer folds.")
-    return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(count)]
-
-
-def check_cv(cv: Any) -> None:
-    if isinstance(cv, Integral):
-        check_count("cv", cv, 2)
-    elif (cv != "loo") if isinstance(cv, str) else not (hasattr(cv, "split") or np.ndim(cv) == 1):
+def check_size(splits: int, rows: int) -> None:
+    if splits * rows > MAX_SPLIT_ENTRIES:
         raise ValueError(
-            "cv must be a number of folds, 'loo', Folds, a fold label for each row, or an "
-            f"object with scikit-learn's split, not {cv!r}."
+            f"{splits:,} folds of {rows:,} rows are too many: the limit on their product is "
+            f"{MAX_SPLIT_ENTRIES:,}. Use fewer folds or repeats."
         )
 
 
-def make_splits(cv: Any, model: Model) -> tuple[list[Split], int]:
-    """The splits that ``cv`` stands for, and how many of them make one round of folds."""
-    check_cv(cv)
-    dataset = model.dataset
-    rows = len(dataset.obs.offset)
+def _by_label(labels: Array, count: int) -> list[Split]:
+    check_size(count, len(labels))
+    return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(count)]
+
+
+def are_pairs(cv: Any) -> bool:
+    return isinstance(cv, list | tuple) and any(
+        np.iterable(item) and not isinstance(item, str) for item in cv[:1]
+    )
+
+
+def read_cv(cv: Any) -> Any:
+    """Check ``cv``. Fixed splits, which may come from a generator, become a tuple of pairs."""
+    if hasattr(cv, "test_fold"):  # scikit-learn's PredefinedSplit
+        cv = cv.split()
+    cv = tuple(cv) if isinstance(cv, Iterator) else cv
+    if isinstance(cv, Integral):
+        check_count("cv", cv, 2)
+    elif are_pairs(cv):
+        if any(len(pair) != 2 or np.ndim(pair[0]) != 1 or np.ndim(pair[1]) != 1 for pair in cv):
+            raise ValueError(
+                "Each split of cv must be a pair: the training rows and the test rows."
+            )
+    elif (cv != "loo") if isinstance(cv, str) else not (hasattr(cv, "split") or np.ndim(cv) == 1):
+        raise ValueError(
+            "cv must be a number of folds, 'loo', Folds, a fold label for each row, a list of "
+            f"(train, test) pairs, or an object with scikit-learn's split, not {cv!r}."
+        )
+    return cv
+
+
+def make_splits(cv: Any, model: Model) -> list[Split]:
+    """The splits that ``cv`` stands for, as positions among the model's rows."""
+    cv, rows = read_cv(cv), len(model.dataset.obs.offset)
     cv = Folds(int(cv)) if isinstance(cv, Integral) else cv
     if isinstance(cv, Folds):
         splits = cv.split(model)
     elif isinstance(cv, str):
         splits = _by_label(np.arange(rows), rows)
+    elif are_pairs(cv):
+        splits = _from_pairs(cv, model.design.rows)
     elif hasattr(cv, "split") and not isinstance(cv, pd.Series):
-        labels = dataset.family.labels(dataset.obs)
-        pairs = cv.split(dataset.exog, dataset.obs.y[0] if labels is None else labels)
-        splits = [(np.arange(rows)[train], np.arange(rows)[test]) for train, test in pairs]
+        splits = list(_from_splitter(cv, model))
     else:
         codes = label_codes(model, cv, "cv")
         splits = _by_label(codes, codes.max() + 1)
     if not splits or any(len(train) < 2 or not len(test) for train, test in splits):
         raise ValueError("Each fold of cv needs a row to test on, and at least two to train on.")
+    return splits
+
+
+def _from_splitter(splitter: Any, model: Model) -> Iterator[Split]:
+    dataset, rows = model.dataset, len(model.dataset.obs.offset)
+    labels = dataset.family.labels(dataset.obs)
+    try:
+        pairs = splitter.split(dataset.exog, dataset.obs.y[0] if labels is None else labels)
+        for count, (train, test) in enumerate(pairs, 1):
+            check_size(count, rows)
+            yield _positions(train, rows), _positions(test, rows)
+    except (TypeError, ValueError) as error:
+        if "'groups'" not in str(error):
+            raise
+        raise ValueError(
+            f"{type(splitter).__name__} needs groups. Pass cv=rs.Folds(groups=...), or the list "
+            "of its splits."
+        ) from error
+
+
+def _positions(part: Any, rows: int) -> Array:
+    """Row numbers, from such numbers or from a mask."""
+    part = np.asarray(part)
+    if part.dtype == bool and len(part) == rows:
+        return np.flatnonzero(part)
+    if part.size and (part.dtype.kind not in "iu" or part.min() < 0 or part.max() >= rows):
+        raise ValueError(
+            f"A split of cv must hold positions from 0 to {rows - 1}, or be a mask of {rows} rows."
+        )
+    return part.astype(np.int64)
+
+
+def _from_pairs(pairs: Iterable[Any], rows: Rows) -> list[Split]:
+    """Pairs count the rows of the user's data or, if they cover just those, the rows in use."""
+    parts = [np.asarray(part) for pair in pairs for part in pair]
+    given, used = len(rows.given), len(rows.positions)
+    reach = max(len(part) if part.dtype == bool else np.max(part, initial=0) + 1 for part in parts)
+    parts = [_positions(part, given if reach > used else used) for part in parts]
+    if reach > used:
+        places = np.full(given, -1)
+        places[rows.positions] = np.arange(used)
+        parts = [places[part][places[part] >= 0] for part in parts]
+    elif not rows.are_all and len(np.unique(np.concatenate(parts))) < used:
+        raise ValueError(
+            f"The model uses {used} of the data's {given} rows, since some were dropped, so it is "
+            "unclear which rows cv counts. Drop them before you make the splits."
+        )
+    return list(zip(parts[::2], parts[1::2]))
+
+
+def splits_per_round(splits: list[Split], rows: int) -> int:
+    """How many of the splits it takes to test each row about once."""
     tested = sum(len(test) for _, test in splits)
-    return splits, max(min(round(len(splits) * rows / tested), len(splits)), 1)
+    return max(min(round(len(splits) * rows / tested), len(splits)), 1)
+
+
+def describe_splits(splits: list[Split], rows: int) -> str:
+    parts = [[test for _, test in splits], *map(list, splits)]
+    if all(is_partition(own, rows) for own in parts):
+        return f"{len(splits)}-fold CV"
+    return f"{len(splits)} split{'s' * (len(splits) > 1)}"

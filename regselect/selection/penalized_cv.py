@@ -14,7 +14,7 @@ from regselect.results.path import PathResults
 from regselect.results.report import Report
 from regselect.results.results import Results
 from regselect.selection.base import Selector
-from regselect.selection.folds import check_cv
+from regselect.selection.folds import read_cv
 from regselect.selection.grids import pick
 from regselect.selection.scoring import check_scoring
 from regselect.selection.tuning import Curve, start_tuning
@@ -36,8 +36,8 @@ class PenalizedCV(PenaltyOptions, Selector):
     refit : bool
         Whether each support is refitted without penalty, in every fold and at the end.
     cv : int, "loo", Folds, array_like or splitter
-        A number of folds, `Folds`, a fold label for each row, or an object with
-        scikit-learn's ``split``.
+        A number of folds, `Folds`, a fold label for each row, a list of (train, test) pairs
+        of positions, or an object with scikit-learn's ``split``.
     rule : {"min", "1se"}
         The best score, or the largest alpha within one standard error of it.
     scoring : str or callable, optional
@@ -67,7 +67,7 @@ class PenalizedCV(PenaltyOptions, Selector):
         super().__post_init__()
         self.check_refit(self.refit)
         check_choice("rule", self.rule, ("min", "1se"))
-        check_cv(self.cv)
+        object.__setattr__(self, "cv", read_cv(self.cv))
         check_scoring(self.scoring)
         if self.alphas is not None:
             object.__setattr__(self, "alphas", tuple(read_alphas(self.alphas).tolist()))
@@ -80,7 +80,7 @@ class PenalizedCV(PenaltyOptions, Selector):
         sizes = [curve.sizes for curve in curves]
         chosen, best, within = pick([run.score.sign * mean for mean in means], errors, sizes)
         curve, place = curves[chosen], best if self.rule == "min" else within
-        table, count = _table(curves, errors), len(curve.scores)
+        table = _table(curves, errors)
         report = Report("Cross-validation", "cv", {"cv_table": table, "scoring": run.score.title})
         report.attributes |= {
             "fold_scores": pd.DataFrame(np.hstack([c.scores for c in curves]).T).rename_axis(
@@ -91,9 +91,8 @@ class PenalizedCV(PenaltyOptions, Selector):
             "alpha_1se": float(curve.path.alphas[within]),
             "cv_score": float(means[chosen][place]),
         }
-        scheme = f"{count}-fold CV" if run.per_round == count else f"{count} splits"
         report.facts = {
-            "Tuned by": f"{scheme}, {self.rule}",
+            "Tuned by": f"{run.scheme}, {self.rule}",
             f"CV {run.score.title}": f"{means[chosen][place]:.5g} (SE {errors[chosen][place]:.3g})",
         }
         if run.unconverged:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from regselect._cached import cached_property
 from regselect._checks import check_choice
 from regselect._kernels.ranks import concordant_pairs
 from regselect._typing import Array
@@ -67,7 +67,7 @@ def deviance(holdout: Holdout) -> Array:
     family, obs = holdout.dataset.family, holdout.obs
     if family.likelihood == "partial":
         # A small fold has poor risk sets, so take what it adds to the training rows' likelihood.
-        both = np.union1d(holdout.train, holdout.test)
+        both = np.concatenate([holdout.train, holdout.test])
         whole, part = (
             family.losses(holdout.dataset.obs.take(r), holdout.eta_of(r))
             for r in (both, holdout.train)

@@ -11,7 +11,7 @@ from regselect._threads import LONG_JOB, thread_map
 from regselect._typing import Array
 from regselect.models.base import Model
 from regselect.penalties import Penalty
-from regselect.selection.folds import make_splits
+from regselect.selection.folds import describe_splits, make_splits, splits_per_round
 from regselect.selection.grids import first_grid, more_alphas
 from regselect.selection.scoring import Holdout, Score
 from regselect.solvers.compression import Problems
@@ -61,7 +61,9 @@ class Tuning:
 
     def _prepare(self) -> Problem:
         """Split the rows. Returns the problem on all of them."""
-        self.splits, self.per_round = make_splits(self.options.cv, self.model)
+        self.splits, rows = make_splits(self.options.cv, self.model), self.dataset.exog.shape[0]
+        self.per_round = splits_per_round(self.splits, rows)
+        self.scheme = describe_splits(self.splits, rows)
         self.problems = Problems(self.dataset, self.options.standardize, self.splits)
         return self.problems.whole()
 
@@ -177,6 +179,7 @@ class RidgeLeaveOneOut(Tuning):
 
     def _prepare(self) -> Problem:
         self.per_round = len(self.dataset.obs.offset)
+        self.scheme = f"{self.per_round}-fold CV"
         return standardized(self.dataset, unit_scale=False)
 
     def _score(

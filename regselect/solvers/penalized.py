@@ -1,10 +1,10 @@
 """Penalized fits of one problem, at any alphas."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from regselect._cached import cached_property
 from regselect._kernels import thresholds
 from regselect._kernels.columns import Dense
 from regselect._kernels.newton import CONVERGED
