@@ -69,7 +69,7 @@ SIDES = st.recursive(
     lambda side: (
         st.builds("{} {} {}".format, side, st.sampled_from("++-*:/"), side)
         | st.builds("({})".format, side)
-        | st.builds("(({})**2)".format, side)
+        | st.builds("(({} + k + np.sqrt(c))**2)".format, side)
     ),
     max_leaves=6,
 )
@@ -104,8 +104,9 @@ def test_code_may_bind_names_of_its_own(code):
     assert_allclose(results.predict(FRAME[["a"]]), results.fittedvalues)
 
 
-def test_plus_minus_one_removes_the_intercept_as_in_r():
-    assert_patsys_design("y ~ a + -1", "y ~ a - 1")
+@pytest.mark.parametrize("right", ["a + -1", "a - -1", "a + -0", "a + +1", "0 + a - -1", "-1 + a"])
+def test_signs_before_the_intercept_are_patsys(right):
+    assert_patsys_design(f"y ~ {right}")
 
 
 def test_dot_leaves_out_the_columns_that_have_another_use():
@@ -171,7 +172,13 @@ def test_thousands_of_written_out_terms():
         ("y ~ (a + b", "not closed"),
         ("y ~ np.log(a", "unbalanced"),
         ("y ~ `a", "unclosed"),
-        ("y ~ (a + b)^2", r"written '\*\*'"),
+        ("y ~ (a + b)^2", r"I\(x\*\*2\).*\(a \+ b \+ c\)\*\*2"),
+        ("y ~ a + a**2", r"write I\(a\*\*2\)"),
+        ("y ~ (a - b)**2", r"write I\(x\*\*2\)"),
+        ("y ~ I(k^2)", r"I\(x\*\*2\)"),
+        ("y ~ I(a^2)", r"I\(x\*\*2\)"),
+        ("y ~ a + -b", r"I\(-x\)"),
+        ("y ~ poly(k, 4)", "distinct values"),
         ("y ~ a**0.5", "whole number"),
         ("y ~ aa", "no column 'aa'. Did you mean 'a'"),
         ("y ~ log(a)", "Write np.log"),

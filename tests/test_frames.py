@@ -1,5 +1,8 @@
 """Frames as people bring them give the clean frame's answer, or an error that names the column."""
 
+import io
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +14,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import regselect as rs
+from regselect.results.report import Report
 
 ROWS = 60
 
@@ -180,16 +184,78 @@ def test_the_summary_names_the_columns_that_cost_most_rows():
         rs.OLS.from_formula("y ~ .", frame, missing="raise")
 
 
-def test_the_summary_points_out_a_row_label():
-    results = rs.OLS.from_formula("y ~ .", CLEAN.reset_index(names="rownames")).fit()
-    assert "named like a row label: rownames" in str(results.summary())
+@pytest.mark.parametrize("name", ["rownames", "Unnamed: 0", "ID"])
+def test_the_dot_leaves_out_row_numbers(name, clean_fits):
+    frame = CLEAN.reset_index(names=name)
+    results = rs.OLS.from_formula("y ~ .", frame).fit()
+    pd.testing.assert_series_equal(results.params, clean_fits["full"].params)
+    assert f"Left out as a row label: {name}" in str(results.summary())
+    assert name in rs.OLS.from_formula(f"y ~ . + `{name}`", frame).exog_names
 
 
 def test_a_gap_under_a_transform_costs_one_row():
     frame = CLEAN.assign(a=CLEAN.a.mask(CLEAN.index == 3))
-    formula = "y ~ center(a) + bs(b, df=4)"
-    expected = smf.ols(formula, frame.dropna()).fit().params
-    assert_allclose(rs.OLS.from_formula(formula, frame).fit().params, expected)
+    expected = smf.ols("y ~ I(a - a.mean()) + bs(b, df=4)", frame).fit().params
+    assert_allclose(
+        rs.OLS.from_formula("y ~ center(a) + bs(b, df=4)", frame).fit().params, expected
+    )
+
+
+def test_an_arrow_dictionary_keeps_the_order_of_its_levels():
+    y = pd.Categorical.from_codes([0, 0, 1, 0, 1, 1], ["low", "high"])
+    table = pa.Table.from_pandas(pd.DataFrame({"x": range(1, 7), "y": y}))
+    for data in (table, table.to_pandas(types_mapper=pd.ArrowDtype)):
+        params = rs.Logit.from_formula("y ~ x", data).fit().params
+        assert_allclose(params, [-4.24910, 1.21403], rtol=1e-5)
+
+
+def test_polars_frames_need_no_pyarrow():
+    script = """
+import sys; sys.modules["pyarrow"] = None
+import polars as pl, regselect as rs
+frame = pl.DataFrame({"x": [1, 2, 3, 4, None], "y": [3, 5, 6, 9, 1], "g": list("ababa")})
+print(*rs.OLS.from_formula("y ~ x", frame).fit().params)
+print(*rs.OLS(frame["y"], frame["x"]).fit().params)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert_allclose(np.array(printed.split(), dtype=float), [1, 1.9, 1, 1.9])
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, np.array])
+def test_a_constant_column_is_read_where_there_is_no_intercept(convert):
+    frame, y = pd.DataFrame({"dose": 2, "x": [1, 2, 3, 4]}), [3, 5, 6, 9]
+    new = convert(pd.DataFrame({"dose": [4], "x": [1]}))
+    assert_allclose(rs.OLS(y, convert(frame), intercept=False).fit().predict(new), [3.9])
+    with pytest.raises(ValueError, match="was all ones"):
+        rs.OLS(y, convert(frame.assign(dose=1)), intercept=False).fit().predict(new)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("age;ldl\n1;2\n", "only one column, 'age;ldl'.*sep"),
+        ("age\tldl\n1\t2\n", "only one column"),
+        ("Heart study,,\nage,sbp,ldl\n1,2,3\n", "'Heart study'.*skiprows"),
+        ("AGE,LDL\n1,2\n", "Did you mean 'LDL'.*'AGE', 'LDL'"),
+        ("g,ldl\nYes,1\nNo,2\nYES,3\nNo,4\n", "both 'Yes' and 'YES'"),
+    ],
+)
+def test_a_misread_file_is_explained(text, message):
+    with pytest.raises(ValueError, match=message):
+        rs.OLS.from_formula("ldl ~ .", pd.read_csv(io.StringIO(text)))
+
+
+def test_columns_and_rows_are_chosen_by_mask_or_position():
+    model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    mask = np.isin(model.design.names, ["bmi", "ltg"])
+    for chosen in (mask, list(mask), [8, 2], [2, 8, 8, 2, 2, 2, 2, 2, 2, 2], [2, -2]):
+        assert_allclose(model.refit(chosen, Report()).params, [-299.958, 7.276, 56.0564], rtol=1e-5)
+    assert_allclose(model.take(model.endog > 200).endog, model.endog[model.endog > 200])
+    assert_allclose(model.take([5, 1, 1]).exog, model.exog[[5, 1, 1]])
+    for choose in (model.select, model.take):
+        for chosen, message in [([999], "out of range"), ([True], "mask has 1"), ([0.5], "whole")]:
+            with pytest.raises(ValueError, match=message):
+                choose(chosen)
 
 
 def column_of(values):

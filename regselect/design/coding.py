@@ -11,17 +11,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import patsy
+from patsy.categorical import C
 from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 
 from regselect._typing import Array
 from regselect.design import frames
+from regselect.design.operations import gaps_of
 from regselect.design.parser import TermCodes, quote
 
 #: The most entries (8 GB) that a formula's matrix may have.
 MAX_ENTRIES = 10**9
 #: The most levels that a factor may have.
 MAX_LEVELS = 10_000
+
+
+def _unboxed(value: Any, label: str, rows: int) -> Any:
+    """What a factor's code returned, without any ``C()``. It must have a value for each row."""
+    data = value.data if is_declared(value) else value
+    is_vector = len(data) == rows if isinstance(data, list | range) else hasattr(data, "shape")
+    if not is_vector or np.shape(data)[:1] != (rows,) or np.ndim(data) > 2:
+        raise ValueError(f"{label!r} must give one value for each of the {rows} rows.")
+    return data
+
+
+def missing_rows(value: Any, label: str, rows: int) -> Array:
+    """The rows for which a factor's code gave no value."""
+    data = _unboxed(value, label, rows)
+    return frames.missing(data) if isinstance(data, pd.Series) else gaps_of(data)
+
+
+def pick_rows(value: Any, label: str, positions: Array) -> Any:
+    """What a factor's code returned, on some of the rows."""
+    if is_declared(value):
+        return C(pick_rows(value.data, label, positions), value.contrast, value.levels)
+    if np.ndim(value) == 2:
+        return np.asarray(value)[positions]
+    column = value if isinstance(value, pd.Series) else pd.Series(value)
+    picked = frames.take(column, positions)
+    picked.name = label
+    return picked
 
 
 def is_declared(value: Any) -> bool:
@@ -40,11 +69,7 @@ class Values:
     @classmethod
     def read(cls, value: Any, label: str, rows: int, levels: list[Any] | None = None) -> "Values":
         """Interpret what a factor's code returned. Known ``levels`` come from the training rows."""
-        declared = is_declared(value)
-        data = value.data if declared else value
-        is_vector = len(data) == rows if isinstance(data, list | range) else hasattr(data, "shape")
-        if not is_vector or np.shape(data)[:1] != (rows,) or np.ndim(data) > 2:
-            raise ValueError(f"{label!r} must give one value for each of the {rows} rows.")
+        declared, data = is_declared(value), _unboxed(value, label, rows)
         if np.ndim(data) == 2:
             return cls(np.column_stack([frames.as_numbers(v, label) for v in np.asarray(data).T]))
         column = data if getattr(data, "name", None) == label else pd.Series(data, name=label)
@@ -52,7 +77,7 @@ class Values:
             codes, found = pd.factorize(column)
             return cls(frames.recode(codes, found.tolist(), levels, label), levels)
         if not declared and column.dtype.kind in "fiu":
-            return cls(column.to_numpy(dtype=float)[:, None])
+            return cls(column.to_numpy(dtype=float, na_value=np.nan)[:, None])
         if column.dtype.kind in "cmM" and not declared:
             raise ValueError(f"{label!r} must give real numbers or levels, not {column.dtype}.")
         try:
@@ -62,10 +87,6 @@ class Values:
         if len(levels) > MAX_LEVELS:
             raise ValueError(f"{label!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
         return cls(codes, levels, value.contrast if declared else None)
-
-    @property
-    def missing(self) -> Array:
-        return np.isnan(self.data).sum(axis=1) > 0 if self.levels is None else self.data < 0
 
 
 @dataclass

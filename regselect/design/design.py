@@ -15,9 +15,7 @@ from regselect.design import frames
 from regselect.design.encoders import ArrayEncoder, FormulaEncoder, evaluate_complete
 from regselect.design.expressions import Expression
 from regselect.design.parser import tokenize
-from regselect.design.rows import Rows
-
-_ROW_LABELS = {"id", "rownames", "unnamed: 0"}
+from regselect.design.rows import Rows, read_positions
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,8 @@ class Design:
     source: pd.DataFrame | None = field(default=None, metadata={"saved": False})
 
     def select(self, columns: Array) -> "Design":
-        """The design of some columns, given in increasing order."""
+        """The design of some columns, given by position or by a mask. They keep their order."""
+        columns = np.unique(read_positions(columns, len(self.names), "columns"))
         if len(columns) == len(self.names):
             return self
         terms, term_of = np.unique(self.term_of[columns], return_inverse=True)
@@ -80,6 +79,7 @@ class Design:
 
     def take(self, rows: Array) -> "Design":
         """The design of some rows. Its columns mean what they meant."""
+        rows = read_positions(rows, len(self.rows.positions), "rows")
         variables = {k: v.iloc[rows].reset_index(drop=True) for k, v in self.variables.items()}
         return replace(self, exog=self.exog[rows], rows=self.rows.take(rows), variables=variables)
 
@@ -186,7 +186,14 @@ class Design:
 
     @property
     def is_formula(self) -> bool:
-        return isinstance(self.encoder, FormulaEncoder)
+        """Whether patsy can build the columns again from `frame` and `right_side`."""
+        if not isinstance(self.encoder, FormulaEncoder):
+            return False
+        expressions = self.encoder.expressions.values()
+        columns = [self.variables.get(name) for e in expressions for name in e.variables]
+        if any(column is None or column.hasnans for column in columns):
+            return False
+        return all(expression.suits_patsy(self.rows.are_all) for expression in expressions)
 
     def right_side(self) -> str:
         """The right-hand side of the whole design's formula, without offsets."""
@@ -244,9 +251,13 @@ class Design:
 
     def notes(self) -> list[str]:
         """What a summary says about the data that was not used, or perhaps should not be."""
-        left_out = f"Left out as empty or constant: {listing(self.left_out, most=30)}."
-        notes = self.rows.notes() + ([left_out] if self.left_out else [])
-        if labels := [name for name in self.names if name.lower() in _ROW_LABELS]:
+        notes = self.rows.notes()
+        numbering = [name for name in self.left_out if name.lower() in frames.ROW_LABELS]
+        if idle := [name for name in self.left_out if name not in numbering]:
+            notes.append(f"Left out as empty or constant: {listing(idle, most=30)}.")
+        if numbering:
+            notes.append(f"Left out as a row label: {listing(numbering)}.")
+        if labels := [name for name in self.names if name.lower() in frames.ROW_LABELS]:
             notes.append(f"Used as a predictor, but named like a row label: {listing(labels)}.")
         return notes
 

@@ -1,7 +1,7 @@
 """From new data to the columns of a design."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from regselect._checks import listing
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
-from regselect.design.coding import Term, Values, choose_contrasts
+from regselect.design.coding import Term, Values, choose_contrasts, missing_rows, pick_rows
 from regselect.design.expressions import Expression
 from regselect.design.parser import quote
 
@@ -41,21 +41,27 @@ def require(frame: pd.DataFrame, names: Iterable[str]) -> None:
 def evaluate_complete(
     expression: Expression, frame: pd.DataFrame, levels: list[Any] | None = None
 ) -> tuple[Array, Values]:
-    """Evaluate a factor on the new rows that have its variables. Returns those rows too."""
+    """The new rows for which a factor has a value, and those values."""
     require(frame, expression.variables)
-    columns = {name: frames.tidy(frame[name]) for name in expression.variables}
-    complete = np.ones(len(frame), dtype=bool)
-    if not expression.fills_gaps:
-        for column in columns.values():
-            complete &= ~frames.missing(column)
+    label, complete = expression.label, np.zeros(len(frame), dtype=bool)
+    if len(frame):
+        result = expression.evaluate({k: frames.tidy(frame[k]) for k in expression.variables})
+        complete = ~missing_rows(result, label, len(frame))
     if not complete.any():
         return complete, Values(np.empty((0, 1)))
-    kept = {k: frames.plain(v[complete].reset_index(drop=True)) for k, v in columns.items()}
-    values = Values.read(expression.evaluate(kept), expression.label, int(complete.sum()), levels)
+    kept = np.flatnonzero(complete)
+    values = Values.read(pick_rows(result, label, kept), label, len(kept), levels)
     if levels is None and values.levels is not None:
-        raise ValueError(f"{expression.label!r} must hold numbers, but has {values.levels[0]!r}.")
-    complete[complete] = ~values.missing
-    return complete, replace(values, data=values.data[~values.missing])
+        raise ValueError(f"{label!r} must hold numbers, but has {values.levels[0]!r}.")
+    return complete, values
+
+
+def _check_ones(values: Array, name: str) -> None:
+    if (values != 1).any():
+        raise ValueError(
+            f"{name!r} was all ones, so it is the intercept, but the new rows have other values. "
+            "To make it a predictor, write a formula that starts with '0 +'."
+        )
 
 
 @dataclass
@@ -65,6 +71,8 @@ class ArrayEncoder:
     inputs: list[str]
     labelled: bool
     constant: int | None
+    #: Whether the constant is the user's own column of ones, in a model with no other intercept.
+    needs_ones: bool = field(default=False, kw_only=True)
 
     def encode(self, data: Any, names: list[str], terms: list[str]) -> Matrix:
         """The columns called ``names``."""
@@ -72,6 +80,8 @@ class ArrayEncoder:
             frame = frames.as_frame(data)
             if self.labelled or set(names) <= set(frame.columns):
                 require(frame, names)
+                if self.needs_ones and (name := self.inputs[self.constant or 0]) in frame:
+                    _check_ones(frames.as_numbers(frame[name], name), name)
                 return frames.numeric_block(frame, names)
             data = frame.to_numpy()
         matrix, inputs = as_matrix(data, "exog"), self.inputs
@@ -85,6 +95,8 @@ class ArrayEncoder:
         elif matrix.shape[1] != len(inputs):
             raise ValueError(f"exog has {matrix.shape[1]} columns; the model has {len(inputs)}.")
         places = {name: j for j, name in enumerate(inputs)}
+        if self.needs_ones and (name := self.inputs[self.constant or 0]) in places:
+            _check_ones(dense(matrix[:, [places[name]]]), name)
         return matrix if names == inputs else matrix[:, [places[name] for name in names]]
 
     def restricted(self, terms: list[str]) -> "ArrayEncoder":

@@ -1,6 +1,7 @@
 """Columns as people bring them, made plain. Every fault of a column is dealt with here."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
@@ -13,7 +14,9 @@ import pandas as pd
 
 from regselect._checks import listing
 from regselect._typing import Array
+from regselect.design.foreign import to_pandas
 
+ROW_LABELS = {"id", "rownames", "unnamed: 0"}
 _NUMBER = re.compile(r"[<>(]?\s*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?\s*[%$€£)]?")
 _GAP = re.compile(r"[-?.–—*]+|#?n[/.]?[ad]\.?|nan|null|none|missing|unknown|#[a-z/0]+[!?]|[-+]?inf")
 _MEASURE = re.compile(r"[-+]?\d[\d.,]*\s?([a-zµ°/]{1,6})")
@@ -31,26 +34,6 @@ def is_frame(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
     return isinstance(data, pd.DataFrame | pd.Series | Mapping) or hasattr(data, "to_pandas")
-
-
-def to_pandas(data: Any) -> Any:
-    """A Polars or Arrow frame or column as pandas' own. Anything else is returned as it is."""
-    if not hasattr(data, "to_pandas"):
-        return data
-    converted = data.to_pandas()
-    if isinstance(converted, pd.Series):
-        return _sort_levels(converted)
-    for place, dtype in enumerate(converted.dtypes):
-        if isinstance(dtype, pd.CategoricalDtype):
-            converted.isetitem(place, _sort_levels(converted.iloc[:, place]))
-    return converted
-
-
-def _sort_levels(column: pd.Series) -> pd.Series:
-    """Polars and Arrow list unordered levels as they meet them, which depends on the rows."""
-    if not isinstance(column.dtype, pd.CategoricalDtype) or column.cat.ordered:
-        return column
-    return column.cat.reorder_categories(column.cat.categories.sort_values())
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -79,6 +62,14 @@ def numeric_columns(frame: pd.DataFrame) -> set[str]:
     """The columns that hold real numbers, in any of pandas' dtypes."""
     dtypes = frame.dtypes.tolist()
     return {name for name, dtype in zip(frame.columns.tolist(), dtypes) if dtype.kind in "fiu"}
+
+
+def numbers_rows(frame: pd.DataFrame, name: str) -> bool:
+    """Whether a column is named like a row label, and has another whole number in each row."""
+    if name.lower() not in ROW_LABELS or frame[name].dtype.kind not in "fiu":
+        return False
+    values = frame[name].dropna().to_numpy()
+    return len(pd.unique(values)) == len(values) and bool((values % 1 == 0).all())
 
 
 def numeric_block(frame: pd.DataFrame, names: list[str]) -> Array:
@@ -158,6 +149,14 @@ def plain(column: pd.Series) -> pd.Series:
     return column.astype(np.dtype(widest[kind])) if kind in widest else column
 
 
+def take(column: pd.Series, positions: Array) -> pd.Series:
+    """A plain copy of a tidy column, on some rows."""
+    values = column.array.take(positions)
+    if isinstance(values, pd.Categorical):
+        return pd.Series(without_unused(values), name=column.name, copy=False)
+    return plain(pd.Series(values, name=column.name, dtype=column.dtype, copy=False))
+
+
 def factorize(values: Any, levels: Iterable[Any] | None = None) -> tuple[Array, list[Any]]:
     """Codes, with -1 for missing, and the levels that occur, in their natural order."""
     column = values if isinstance(values, pd.Series) else pd.Series(values)
@@ -207,11 +206,27 @@ def check_factor(column: pd.Series, rows: Array, name: str, under_dot: bool) -> 
             )
         return
     check_not_numbers(column, name)
+    _check_spellings(texts, name)
     if under_dot and len(values) == column.count() > 2:
         raise ValueError(
             f"Every value of {name!r} is different ({texts[0]!r}, {texts[1]!r}, ...), like a "
             "row label. Leave it out, or move it to the index."
         )
+
+
+def _check_spellings(texts: list[str], name: str) -> None:
+    """Refuse one word spelt in two ways. Short codes, such as "Aa" and "AA", may well differ."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        word = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".\0")
+        is_code = len(word) < 3 or not (
+            text.isupper() or text[1:] == text[1:].lower() or " " in word
+        )
+        if not is_code and seen.setdefault(word, text) != text:
+            raise ValueError(
+                f"{name!r} has both {seen[word]!r} and {text!r}. Spell them alike. If they are "
+                "different levels, put C() in its place, or use a categorical dtype."
+            )
 
 
 def check_not_numbers(column: pd.Series, name: str) -> None:

@@ -29,7 +29,10 @@ from regselect.design.sample import (
 def from_arrays(
     endog: Any, exog: Any, arguments: Mapping[str, Any], intercept: bool, missing: str
 ) -> tuple[Design, Sample]:
-    """Build the design and the sample. A constant column in ``exog`` is the intercept."""
+    """Build the design and the sample.
+
+    A constant column in ``exog`` is the intercept. Without ``intercept``, only one of ones is.
+    """
     frame = frames.as_frame(exog) if frames.is_frame(exog) else None
     if frame is None:
         matrix = as_matrix(np.empty((len(endog), 0)) if exog is None else exog, "exog")
@@ -49,10 +52,13 @@ def from_arrays(
     matrix = matrix if rows.are_all else matrix[rows.positions]
 
     place = _find_constant(matrix)
+    if place is not None and not intercept and matrix[0, place] != 1:
+        place = None
     if place is not None and frame is None:
         names.pop()
         names.insert(place, "const")
-    encoder = ArrayEncoder(names, frame is not None, place)
+    needs_ones = place is not None and not intercept
+    encoder = ArrayEncoder(names, frame is not None, place, needs_ones=needs_ones)
     constant = Intercept("Intercept" if "const" in names else "const") if intercept else None
     if place is not None:
         constant = Intercept(names[place], place, float(matrix[0, place]))

@@ -19,7 +19,9 @@ from regselect.design.coding import (
     code_term,
     count_columns,
     is_declared,
+    missing_rows,
     order_terms,
+    pick_rows,
 )
 from regselect.design.design import Design, Intercept
 from regselect.design.encoders import FormulaEncoder
@@ -92,7 +94,11 @@ class _Builder:
         used = {name for e in [*self.response, *self.offsets] for name in e.variables}
         used.update(source for source in self.sources.values() if source)
         dotted = [name for name in given if name not in used] if "." in tokens else []
-        self.dotted = {quote(name): name for name in dotted}
+        named = {name for e in written.values() for name in e.variables}
+        self.left_out += [
+            k for k in dotted if frames.numbers_rows(self.frame, k) and k not in named
+        ]
+        self.dotted = {quote(name): name for name in dotted if name not in self.left_out}
         meanings = {".": list(self.dotted), **{k: [e.code] for k, e in written.items()}}
         parsed = parser.Parser(tokens, meanings).parse()
         self.sort_factors(list(written.values()))
@@ -155,29 +161,44 @@ class _Builder:
         return [*self.expressions.values(), *self.response, *self.offsets]
 
     def drop_incomplete(self, missing: str) -> None:
-        """Drop rows with missing variables, and then those where a transform gives NaN."""
-        needed = {name for e in self.computed() if not e.fills_gaps for name in e.variables}
-        columns = {name: column for name, column in self.columns.items() if name in needed}
+        """Run the code on all the rows, and then drop those that lack a value."""
+        computed = {e.code: e for e in self.computed()}
+        self.offsets = [computed[e.code] for e in self.offsets]
+        self.expressions = {code: computed[code] for code in self.expressions}
+        if not len(self.rows.positions):
+            raise ValueError("No rows are left: the data is empty, or the subset is.")
+        results = {code: e.learn(self.columns) for code, e in computed.items()}
         left_out = set(self.left_out)
         gaps = {name: mask for name, mask in self.block_gaps.items() if name not in left_out}
-        gaps |= gaps_in(columns, self.rows) | gaps_in(self.arguments, self.rows)
+        for code, expression in computed.items():
+            for name, mask in self.gaps_by_cause(expression, results[code]).items():
+                gaps[name] = gaps.get(name, False) | mask
+        gaps |= gaps_in(self.arguments, self.rows)
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
-        while True:
-            self.variables = {
-                name: take(column, self.rows) for name, column in self.columns.items()
-            }
-            self.results = {e.code: e.evaluate(self.variables, learn=True) for e in self.computed()}
-            count = len(self.rows.positions)
-            factors = [e for e in self.computed() if not e.is_column or e.code in self.expressions]
-            self.values = {
-                e.code: Values.read(self.results[e.code], e.label, count) for e in factors
-            }
-            gaps = {e.label: self.values[e.code].missing for e in factors}
-            self.rows = self.rows.complete(gaps, missing)
-            if len(self.rows.positions) == count:
-                break
+        kept = self.rows.positions
+        self.variables = {name: take(column, self.rows) for name, column in self.columns.items()}
+        self.results = {
+            code: self.variables[e.label]
+            if e.is_column
+            else pick_rows(results[code], e.label, kept)
+            for code, e in computed.items()
+        }
+        self.values = {
+            code: Values.read(self.results[code], e.label, len(kept))
+            for code, e in computed.items()
+            if not e.is_column or code in self.expressions
+        }
         if not self.rows.are_all:
             self.block = self.block[self.rows.positions]
+
+    def gaps_by_cause(self, expression: Expression, result: Any) -> dict[str, Array]:
+        """A factor's missing rows, under the name of the variable that is missing, if one is."""
+        lost = missing_rows(result, expression.label, len(self.frame))[self.rows.positions]
+        if expression.is_column or not lost.any():
+            return {expression.label: lost}
+        own = gaps_in({name: self.columns[name] for name in expression.variables}, self.rows)
+        others = lost & ~np.any([*own.values()], axis=0)
+        return {name: mask & lost for name, mask in own.items()} | {expression.label: others}
 
     def check_computed_factors(self) -> None:
         """Refuse code that passes numbers on as text, unless it is inside ``C()``."""

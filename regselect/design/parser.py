@@ -18,6 +18,7 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OPERATORS = {"+", "-", "*", "/", ":", "**", "(", ")", "~", "^"}
+_POWERS = " A square is written I(x**2), and all two-way interactions (a + b + c)**2."
 
 #: A term is the product of its factors, each given by its code.
 TermCodes = tuple[str, ...]
@@ -122,7 +123,7 @@ class Parser:
     def parse(self) -> Terms:
         terms = self.sum(Terms({}, intercept=True))
         if self.tokens[-1]:
-            hint = " Powers are written '**'." if self.tokens[-1] == "^" else ""
+            hint = _POWERS if self.tokens[-1] == "^" else ""
             raise ValueError(f"The formula has an unexpected {self.tokens[-1]!r}.{hint}")
         if (order := max(map(len, terms.terms), default=0)) > MAX_ORDER:
             raise ValueError(f"An interaction has {order} factors, and the limit is {MAX_ORDER}.")
@@ -134,8 +135,13 @@ class Parser:
     def sum(self, total: Terms) -> Terms:
         sign = self.accept("+", "-") or "+"
         while sign:
-            sign = "-" if sign == "+" and self.accept("-") else sign
-            (total.add if sign == "+" else total.remove)(self.product())
+            negated = self.accept("+", "-") == "-"
+            if negated and self.tokens[-1] not in ("0", "1"):
+                raise ValueError("A second sign can only precede 0 or 1. For -x, write I(-x).")
+            terms = self.product()
+            if negated:  # As in patsy, -0 is 1, and -1 after another sign changes nothing.
+                terms.intercept = None if terms.intercept else True
+            (total.add if sign == "+" else total.remove)(terms)
             sign = self.accept("+", "-")
         return total
 
@@ -158,11 +164,20 @@ class Parser:
         return left
 
     def power(self) -> Terms:
+        ahead = self.tokens[-1]
+        inside = self.tokens[:] if ahead == "(" else []
         base = self.atom()
+        dotted = "." in (ahead, *inside[len(self.tokens) :])
         if not self.accept("**"):
             return base
         if not re.fullmatch("[1-9][0-9]*", self.tokens[-1]):
             raise ValueError("'**' in a formula takes a whole number. For a power, use I(x**0.5).")
+        if len(base.terms) == 1 and not dotted and self.tokens[-1] != "1":
+            code = "x" if ahead == "(" else ahead
+            raise ValueError(
+                "'**' in a formula crosses terms, and leaves a single one as it is. "
+                f"For a power, write I({code}**{self.tokens[-1]})."
+            )
         total, layer = Terms(dict(base.terms), base.intercept), base
         for _ in range(min(int(self.tokens.pop()), len(base.terms)) - 1):
             layer = base.cross(layer)

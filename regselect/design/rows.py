@@ -9,7 +9,24 @@ import pandas as pd
 
 from regselect._checks import check_choice, listing
 from regselect._typing import Array
-from regselect.design.frames import renumbered, to_pandas
+from regselect.design.foreign import to_pandas
+from regselect.design.frames import renumbered
+
+
+def read_positions(chosen: Any, count: int, kind: str) -> Array:
+    """Positions among ``count`` rows or columns, from positions or from a mask."""
+    chosen = np.asarray(chosen)
+    if chosen.dtype == bool:
+        if chosen.shape != (count,):
+            raise ValueError(f"The mask has {chosen.size} entries, but there are {count} {kind}.")
+        return np.flatnonzero(chosen)
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise ValueError(f"The {kind} must be given as a list of whole positions, or as a mask.")
+    if chosen.size and not -count <= chosen.min() <= chosen.max() < count:
+        outside = chosen[(chosen < -count) | (chosen >= count)][0]
+        raise ValueError(f"Position {outside} is out of range: there are {count} {kind}.")
+    chosen = chosen.astype(np.intp, copy=False)
+    return chosen % count if chosen.size and chosen.min() < 0 else chosen
 
 
 @dataclass

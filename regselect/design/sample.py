@@ -66,10 +66,7 @@ class Sample:
 
 def take(column: pd.Series, rows: Rows) -> pd.Series:
     """A plain copy of a tidy column, on the rows in use."""
-    values = column.array.take(rows.positions)
-    if isinstance(values, pd.Categorical):
-        return pd.Series(frames.without_unused(values), name=column.name, copy=False)
-    return frames.plain(pd.Series(values, name=column.name, dtype=column.dtype, copy=False))
+    return frames.take(column, rows.positions)
 
 
 def read_arguments(

@@ -17,6 +17,7 @@ from regselect.design.design import Design
 from regselect.design.expressions import capture_names
 from regselect.design.from_arrays import from_arrays
 from regselect.design.from_formula import from_formula
+from regselect.design.rows import read_positions
 from regselect.design.sample import Sample
 from regselect.families.base import Family, Observations
 from regselect.solvers import calculus
@@ -192,11 +193,12 @@ class Likelihood(LikelihoodModel):
         return self.select(self.design.find(as_tuple(names), "restrict"))
 
     def select(self, columns: Array) -> Self:
-        """`restrict`, by the columns' positions."""
+        """`restrict`, by the columns' positions or a mask. The columns keep their order."""
         return self.assemble(self.design.select(columns), self.family, self.dataset.obs)
 
     def take(self, rows: Array) -> Self:
-        """The same model on some of its rows, given by position."""
+        """The same model on some of its rows, given by position or by a mask."""
+        rows = read_positions(rows, len(self.design.rows.positions), "rows")
         obs = self.dataset.obs.take(rows)
         self.family.check(obs)
         return self.assemble(self.design.take(rows), self.family, obs)

@@ -1,0 +1,144 @@
+"""One run of formula code, and the test of whether a row's value depends on other rows."""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from operator import attrgetter
+from types import CodeType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regselect._typing import Array
+from regselect.design import transforms
+from regselect.design.binding import BUILTINS
+from regselect.design.coding import is_declared
+from regselect.design.operations import Step, as_float, gaps_of, operate, settled
+
+Columns = Mapping[str, pd.Series]
+
+
+class Run:
+    """The hooks that `Binder` writes into code, on some columns."""
+
+    def __init__(self, columns: Columns, learned: dict[str, dict[str, Any]], learn: bool) -> None:
+        self.columns, self.learned, self.learn = columns, learned, learn
+        self.rows = max(map(len, columns.values()), default=-1)
+        #: Whether every call so far was of a kind that works on each row alone.
+        self.elementwise = True
+
+    def result(self, code: CodeType, names: Mapping[str, Any]) -> Any:
+        hooks = ("column", "call", "method", "attribute", "loop", "transform", "remembered")
+        scope = {**BUILTINS, **names, **{f"_{hook}": getattr(self, hook) for hook in hooks}}
+        with np.errstate(all="ignore"):
+            return settled(eval(code, scope | {"_operate": partial(operate, self.rows)}))
+
+    def column(self, name: str) -> pd.Series:
+        return self.columns[name].copy()
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if function is BUILTINS["C"] or function is BUILTINS["I"]:
+            return function(*args, **kwargs)
+        self.elementwise &= isinstance(function, np.ufunc) and function.signature is None
+        return Step(function, args, kwargs, self.rows).call()
+
+    def method(self, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(owner, pd.Series | pd.DataFrame | np.ndarray):
+            return self.call(getattr(owner, name), *args, **kwargs)
+        return self.call(
+            lambda own, /, *a, **k: getattr(own, name)(*a, **k), owner, *args, **kwargs
+        )
+
+    def attribute(self, owner: Any, path: str) -> Any:
+        return self.call(attrgetter(path), owner)
+
+    def loop(self, comprehension: Callable[..., Any], *names: str) -> Any:
+        def over(*columns: pd.Series) -> Any:
+            return comprehension(dict(zip(names, columns)).get)
+
+        return self.call(over, *map(self.column, names))
+
+    def transform(
+        self, key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        def on_complete_rows(*args: Any, **kwargs: Any) -> Any:
+            if self.learn:
+                self.learned[key] = transforms.learn(function, *args, **kwargs)
+            return transforms.apply(function, self.learned[key], *args, **kwargs)
+
+        result = Step(on_complete_rows, args, kwargs, self.rows).changed(as_float).complete()
+        self.elementwise &= "state" not in self.learned.get(key, {})
+        return result
+
+    def remembered(self, key: str, compute: Callable[[], Any]) -> Any:
+        """A summary of the training rows, such as ``x.mean()``, holds for new rows too."""
+        if key in self.learned and not self.learn:
+            return self.learned[key]["value"]
+        value = compute()
+        self.elementwise &= key.startswith("call")
+        if self.learn and isinstance(value, int | float | str | np.integer | np.floating):
+            self.learned[key] = {"value": value}
+        return value
+
+
+def digest(columns: Columns) -> str:
+    """What tells these rows, in this order, from any others."""
+    hashes = (pd.util.hash_pandas_object(column, index=False) for column in columns.values())
+    return hashlib.sha256(b"".join(part.to_numpy().tobytes() for part in hashes)).hexdigest()
+
+
+def looks_across_rows(evaluate: Callable[[Columns], Any], columns: Columns, result: Any) -> bool:
+    """Whether some rows get other values when they are evaluated apart from the rest."""
+    whole = _table(result)
+    if any(len(column) != len(whole) for column in columns.values()):
+        return False
+    for rows in _samples(whole, columns):
+        part = {k: settled(v.iloc[rows].reset_index(drop=True)) for k, v in columns.items()}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                apart = _table(evaluate(part))
+        except ValueError:
+            if len(rows) > 1 and not gaps_of(whole[rows]).all():
+                return True
+        else:
+            if not _agree(apart, whole[rows], whole):
+                return True
+    return False
+
+
+def _table(result: Any) -> Array:
+    values = np.asarray(result.data if is_declared(result) else result)
+    return values.reshape(len(values), -1) if values.ndim and values.size else np.empty((0, 1))
+
+
+def _samples(whole: Array, columns: Columns) -> Iterator[Array]:
+    """Rows out of order, rows with gaps, and the extremes together and alone."""
+    count = len(whole)
+    if count < 2:
+        return
+    yield np.random.default_rng(0).choice(count, min(count // 2 + 1, 64), replace=False)
+    alone = {0, count - 1}
+    for values in (whole[:, 0], *(column.to_numpy() for column in columns.values())):
+        present = np.flatnonzero(~(gaps := gaps_of(values)))
+        alone.update(np.flatnonzero(gaps)[-1:])
+        if len(present):
+            known = values[present]
+            order = known if known.dtype.kind in "fiub" else pd.factorize(known)[0]
+            alone.update(present[[order.argmin(), order.argmax()]])
+            yield present[np.argpartition(order, min(len(order) - 1, 8))[:8]]
+    yield from (np.array([row]) for row in alone)
+
+
+def _agree(apart: Array, expected: Array, whole: Array) -> bool:
+    if len(apart) != len(expected) or not np.array_equal(gaps_of(apart), gaps_of(expected)):
+        return False
+    present = ~gaps_of(expected)
+    apart, expected = apart[present], expected[present]
+    if not present.any() or apart.shape != expected.shape:
+        return not present.any()
+    if apart.dtype.kind == expected.dtype.kind == "f":
+        rounding = 1e-12 * np.abs(whole[:1000][np.isfinite(whole[:1000])]).max(initial=0.0)
+        return np.allclose(apart, expected, rtol=1e-10, atol=rounding)
+    return apart.tolist() == expected.tolist()
