@@ -6,6 +6,9 @@ from regselect._kernels.compiler import kernel
 from regselect._kernels.vectors import dot
 from regselect._typing import Array
 
+#: The rounding error that some arithmetic leaves in a number, as a share of it.
+ROUNDING = 4e-15
+
 
 @kernel
 def standardize(
@@ -13,7 +16,8 @@ def standardize(
 ) -> None:
     """Copy some rows of ``exog``, transposed, and scale each column to unit variance.
 
-    ``shares`` are row weights that sum to one. A constant column has ``sd`` zero.
+    ``shares`` are row weights that sum to one. A column that is constant, or is so but for
+    rounding, has ``sd`` zero.
     """
     width = exog.shape[1]
     tile = 16 if exog.strides[0] > exog.strides[1] else 1
@@ -32,8 +36,12 @@ def standardize(
             for i in range(column.size):
                 variance += shares[i] * (column[i] - shift) ** 2
             mean[j], sd[j] = origin + shift, math.sqrt(variance)
-            scale = 1 / sd[j] if variance > 0 else 1.0
-            lift = -shift if centre else origin
+            scale, lift = 1 / sd[j], -shift if centre else origin
+            if sd[j] <= ROUNDING * abs(mean[j]):
+                sd[j] = 0.0
+                for i in range(column.size):
+                    column[i] = 0.0 if centre else mean[j]
+                continue
             for i in range(column.size):
                 column[i] = (column[i] + lift) * scale
 
@@ -44,12 +52,15 @@ def sparse_moments(
 ) -> None:
     """The mean and the deviation of each compressed sparse column."""
     for j in range(mean.size):
-        total = present = variance = 0.0
+        full = starts[j + 1] - starts[j] == shares.size
+        origin = values[starts[j]] if full else 0.0
+        shift = present = variance = 0.0
         for k in range(starts[j], starts[j + 1]):
-            total += shares[rows[k]] * values[k]
+            shift += shares[rows[k]] * (values[k] - origin)
             present += shares[rows[k]]
+        mean[j] = origin + shift
         for k in range(starts[j], starts[j + 1]):
-            variance += shares[rows[k]] * (values[k] - total) ** 2
-        if starts[j + 1] - starts[j] < shares.size:
-            variance += max(1 - present, 0.0) * total * total
-        mean[j], sd[j] = total, math.sqrt(variance) if variance > 1e-28 * total * total else 0.0
+            variance += shares[rows[k]] * (values[k] - mean[j]) ** 2
+        if not full:
+            variance += max(1 - present, 0.0) * shift * shift
+        sd[j] = math.sqrt(variance) if math.sqrt(variance) > ROUNDING * abs(mean[j]) else 0.0

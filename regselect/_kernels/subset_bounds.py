@@ -20,8 +20,8 @@ from regselect._kernels.compiler import allocating_helper, helper
 from regselect._kernels.vectors import add_scaled, assign, dot
 from regselect._typing import Array
 
-#: A column with less than this share of its length to itself is aliased.
-ALIASED = 1e-11
+#: No pivot below this can be told from zero.
+ZERO_PIVOT = 1e-11
 #: Sweeps of coordinate descent on the relaxation, at each node.
 SWEEPS = 5
 
@@ -29,7 +29,7 @@ SWEEPS = 5
 @helper
 def eliminate(matrix: Array, pivot: int) -> bool:
     """Partial one index out of all those before it. Says whether it was independent."""
-    if not matrix[pivot, pivot] > ALIASED:
+    if not matrix[pivot, pivot] > ZERO_PIVOT:
         return False
     for i in range(pivot):
         add_scaled(matrix[i, :pivot], -matrix[pivot, i] / matrix[pivot, pivot], matrix[pivot])
@@ -45,8 +45,8 @@ def leading_copy(matrix: Array, size: int) -> Array:
 
 
 @helper
-def invert(matrix: Array) -> int:
-    """Sweep every column, and negate. Returns an aliased column, or -1.
+def invert(matrix: Array, least_pivot: float) -> int:
+    """Sweep every column, and negate. Returns a column that the others nearly explain, or -1.
 
     The result holds minus the RSS, minus the coefficients, and the inverse of G. Partialling a
     column out of it drops that column from the fit.
@@ -54,7 +54,7 @@ def invert(matrix: Array) -> int:
     size, aliased = matrix.shape[0], -1
     for k in range(1, size):
         pivot = matrix[k, k]
-        if not pivot > ALIASED:
+        if not pivot > least_pivot:
             aliased = k - 1
             continue
         for i in range(size):
@@ -68,6 +68,8 @@ def invert(matrix: Array) -> int:
     for i in range(size):
         for j in range(size):
             matrix[i, j] = -matrix[i, j]
+        if i and aliased < 0 and matrix[i, i] * least_pivot > 1:
+            aliased = i - 1
     return aliased
 
 

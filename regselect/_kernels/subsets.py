@@ -3,6 +3,9 @@
 A *unit* is a term or a column. A node gives each unit a status, and stands for every subset
 with the kept units and without the dropped ones. ``ceilings[size, rank]`` is the residual
 sum of squares that a subset has to beat in order to matter.
+
+Cross-products cannot tell a small pivot from none. So nothing is judged aliased here: a node or
+a subset with such a pivot goes back to the caller, which has a QR factorization.
 """
 
 import math
@@ -12,7 +15,6 @@ import numpy as np
 
 from regselect._kernels.compiler import allocating_helper, helper, kernel
 from regselect._kernels.subset_bounds import (
-    ALIASED,
     apply_gains,
     eliminate,
     fit_diagonal,
@@ -27,6 +29,10 @@ from regselect._typing import Array
 FREE, KEPT, DROPPED = range(3)
 #: The bound is fitted afresh each time the undecided columns shrink by this factor.
 REFRESH = 1.25
+#: The diagonal entry of a column that is known to be aliased. The rest of its row is zero.
+ALIASED = -1.0
+#: In the place of a rank: an open node, and one that needs new cross-products.
+PENDING, DOUBTFUL = -1, -2
 
 
 class Node(NamedTuple):
@@ -44,9 +50,10 @@ class Search(NamedTuple):
     needs: Array  # pairs of an interaction and one of its margins
     ceilings: Array
     margin: float  # the rounding error of a residual sum of squares
+    least_pivot: float  # the smallest that can be trusted
     max_rank: int
     seen: Array  # by size and rank: how many subsets have been reported,
-    best: Array  # and the least of their residual sums of squares
+    best: Array  # and the least of their residual sums of squares, if there is room
 
 
 @helper
@@ -65,24 +72,37 @@ def close(status: Array, needs: Array) -> bool:
 
 @kernel
 def explore(
-    gram: Array, units: Array, start: Array, search: Search, budget: float
-) -> tuple[Array, Array, Array]:
+    gram: Array,
+    units: Array,
+    rank: int,
+    start: Array,
+    search: Search,
+    budget: float,
+    statuses: Array,
+    fits: Array,
+) -> int:
     """Search below one node, depth first, until the budget of arithmetic is spent.
 
-    Returns the statuses of the subsets found, their RSS and ranks, and the nodes left open.
+    The subsets found and the nodes left open go in ``statuses``, and their RSS and ranks in
+    ``fits``. A doubtful subset has a negative RSS. Returns how many rows that needs.
+
+    It returns no array: making one for Python would turn a Ctrl-C into a SystemError.
     """
-    root = Node(units, gram, np.empty((0, 0)), np.zeros((2, units.size)), 0, 0)
-    stack = [(root, start.copy(), 0, units.size)]
+    root = Node(units, gram, np.empty((0, 0)), np.zeros((2, units.size)), rank, 0)
+    stack = [(root, start.copy(), 0, rank + units.size)]
     found = [(start, 0.0, 0) for _ in range(0)]
     work, slots = np.empty((4, units.size + 2)), search.ceilings.shape[0] - 1
-    while stack and budget > 0:
+    while stack and budget > 0 and 2 * len(found) < len(fits):
         parent, status, low, high = stack.pop()
         size = _settle(status, search.needs, slots)
         if size < 0:
             continue
-        node = _restrict(parent, status)
+        node, doubtful = _restrict(parent, status, search.least_pivot)
         count = node.units.size
         budget -= 500 + count * count
+        if doubtful:
+            found.append((status, 0.0, DOUBTFUL))
+            continue
         if count == 0 or (slots - size <= 2 and _widest(node.units) == 1):
             _scan_pairs(node, status, size, search, found)
             continue
@@ -90,10 +110,8 @@ def explore(
         if count <= search.max_rank - node.rank and count * REFRESH <= (
             node.refreshed or 9 * count
         ):
-            node, column = _refresh(node)
+            node, column = _refresh(node, search.least_pivot)
             budget -= count**3 / 4
-            if column >= 0 and -node.inverse[0, 0] > _highest(search.ceilings, size, node.rank):
-                continue
         if node.refreshed:
             low, high = max(low - node.rank, 0), min(high - node.rank, count)
             low, high, column = _bound(node, status, size, search.ceilings, low, high, work)
@@ -105,14 +123,12 @@ def explore(
             without[node.units[column]], status[node.units[column]] = DROPPED, KEPT
             stack.append((node, without, low, high))
         stack.append((node, status, low, high))
-    subsets, fits = np.empty((len(found), start.size), np.int8), np.empty((len(found), 2))
-    for k in range(len(found)):
-        assign(subsets[k], found[k][0])
-        fits[k, 0], fits[k, 1] = found[k][1], found[k][2]
-    pending = np.empty((len(stack), start.size), np.int8)
     for k in range(len(stack)):
-        assign(pending[k], stack[k][1])
-    return subsets, fits, pending
+        found.append((stack[k][1], 0.0, PENDING))
+    for k in range(min(len(found), len(fits))):
+        assign(statuses[k], found[k][0])
+        fits[k, 0], fits[k, 1] = found[k][1], found[k][2]
+    return len(found)
 
 
 @helper
@@ -174,8 +190,8 @@ def _reduce(matrix: Array, units: Array, status: Array, going: int) -> tuple[Arr
 
 
 @allocating_helper
-def _restrict(parent: Node, status: Array) -> Node:
-    """The node with the columns that ``status`` has decided taken out."""
+def _restrict(parent: Node, status: Array, least_pivot: float) -> tuple[Node, bool]:
+    """The node without the columns that ``status`` has decided, and whether it is doubtful."""
     gram, rank = _reduce(parent.gram, parent.units, status, KEPT)
     inverse = parent.inverse
     if parent.refreshed:
@@ -190,15 +206,24 @@ def _restrict(parent: Node, status: Array) -> Node:
             units[count] = parent.units[j]
             vectors[0, count], vectors[1, count] = parent.vectors[0, j], parent.vectors[1, j]
             count += 1
-    return Node(units[:count], gram, inverse, vectors, parent.rank + rank, parent.refreshed)
+    doubtful = False
+    for j in range(1, len(gram) if len(gram) > count + 1 else 0):  # Some column was kept.
+        doubtful |= _in_doubt(gram[j, j], least_pivot)
+    node = Node(units[:count], gram, inverse, vectors, parent.rank + rank, parent.refreshed)
+    return node, doubtful
+
+
+@helper
+def _in_doubt(pivot: float, least_pivot: float) -> bool:
+    return ALIASED / 2 < pivot <= least_pivot
 
 
 @allocating_helper
-def _refresh(node: Node) -> tuple[Node, int]:
+def _refresh(node: Node, least_pivot: float) -> tuple[Node, int]:
     """Invert afresh and fit a tighter D. Also returns an aliased column, or -1."""
     count = node.units.size
     inverse = leading_copy(node.gram, count + 1)
-    aliased = invert(inverse)
+    aliased = invert(inverse, least_pivot)
     if aliased < 0:
         fit_diagonal(node.gram, inverse, node.vectors[0, :count])
         for j in range(0 if node.refreshed else count):
@@ -285,23 +310,24 @@ def _most_needed(node: Node, costs: Array) -> int:
 def _scan_pairs(node: Node, status: Array, size: int, search: Search, found: list) -> None:
     """Report the kept units alone, with each free column, and with each pair of them."""
     gram, count, ceilings = node.gram, node.units.size, search.ceilings
-    slots = ceilings.shape[0] - 1 - size
+    slots, least = ceilings.shape[0] - 1 - size, search.least_pivot
     _report(status, -1, -1, gram[0, 0], size, node.rank, search, found)
     for i in range(1, count + 1):
-        alive = gram[i, i] > ALIASED
+        alive, unsure = gram[i, i] > least, _in_doubt(gram[i, i], least)
         inverse = 1 / gram[i, i] if alive else 0.0
         rss, rank = gram[0, 0] - gram[0, i] ** 2 * inverse, node.rank + alive
-        _report(status, node.units[i - 1], -1, rss, size + 1, rank, search, found)
+        _report(
+            status, node.units[i - 1], -1, -1.0 if unsure else rss, size + 1, rank, search, found
+        )
         highest = _highest(ceilings, size + 2, node.rank) if slots > 1 else 0.0
         for j in range(i + 1, count + 1 if slots > 1 else 0):
             left = gram[j, j] - gram[i, j] ** 2 * inverse
             product = gram[0, j] - gram[i, j] * gram[0, i] * inverse
-            both = rss - product * product / left if left > ALIASED else rss
+            both = rss - product * product / left if left > least else rss
+            both = -1.0 if unsure or _in_doubt(left, least) else both
             if both <= highest:
                 first, second = node.units[i - 1], node.units[j - 1]
-                _report(
-                    status, first, second, both, size + 2, rank + (left > ALIASED), search, found
-                )
+                _report(status, first, second, both, size + 2, rank + (left > least), search, found)
 
 
 @allocating_helper
@@ -324,6 +350,8 @@ def _report(
     if not close(subset, search.needs):
         return
     found.append((subset, rss, rank))
+    if rss < 0 or search.best.size == 0:
+        return
     best, place = search.best[size, rank], min(search.seen[size, rank], search.best.shape[2] - 1)
     if search.seen[size, rank] < best.size or rss < best[place]:
         while place and best[place - 1] > rss:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from regselect._checks import as_tuple, check_between, check_choice, check_count
-from regselect._threads import serial_blas
+from regselect._threads import in_worker, with_serial_blas
 from regselect.criteria import Criterion, check_criterion
 from regselect.models.base import Model
 from regselect.results.report import Report
@@ -23,6 +23,20 @@ from regselect.selection.term_space import TermSpace
 #: Without a time limit, a search takes this many units, or else this many subsets.
 MAX_UNITS, MAX_SUBSETS = 200, 10**13
 MAX_COLUMNS, MAX_TOP = 10_000, 100_000
+_INTERRUPTED = "The search was interrupted"
+
+
+class SearchInterrupted(KeyboardInterrupt):
+    """Ctrl-C stopped `Bruteforce`. The message names the best model so far.
+
+    Attributes
+    ----------
+    results : Results
+        The results of that model, with ``exact`` False. At a prompt, they are
+        ``sys.last_value.results``.
+    """
+
+    results: Results
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +60,13 @@ class Bruteforce(Selector):
     hierarchy : bool
         Whether an interaction needs its main effects. It applies to whole terms.
     time_limit : float, optional
-        The seconds after which to return the best so far, with ``exact=False``.
+        The seconds after which to return the best so far, with ``exact=False``. The search
+        first finishes the walk of `Stepwise`, and so is never worse than that.
+
+    Raises
+    ------
+    SearchInterrupted
+        After Ctrl-C. It carries the results of the best model so far.
 
     Notes
     -----
@@ -83,6 +103,17 @@ class Bruteforce(Selector):
             check_between("time_limit", self.time_limit, 0, np.inf)
         object.__setattr__(self, "keep", as_tuple(self.keep))
 
+    def fit(
+        self, model: Model, cov_type: str = "nonrobust", cov_kwds: dict[str, Any] | None = None
+    ) -> Results:
+        try:
+            return super().fit(model, cov_type, cov_kwds)
+        except SearchInterrupted as stop:
+            stop.results = stop.results.with_covariance(cov_type, cov_kwds)
+            raise
+
+    fit.__doc__ = Selector.fit.__doc__
+
     def _select(self, model: Model) -> Results:
         space = TermSpace.of(
             model.design, self.by, self.hierarchy, self.keep, self.min_size, self.max_size
@@ -92,7 +123,37 @@ class Bruteforce(Selector):
         if self.max_size is None and scorer.saturated:
             raise ValueError(_needs_max_size(space, model.nobs))
         criterion = scorer.criterion(self.criterion)
-        best, exact = self._search(scorer, criterion, per_size=False)
+        board = Leaderboard(criterion, space, self.top, per_size=False)
+        try:
+            exact = search(scorer, board, criterion, self._seconds())
+            cause = "Some candidates did not converge" if scorer.failures else "The time ran out"
+            return self._results(model, scorer, criterion, board, None if exact else cause)
+        except KeyboardInterrupt:
+            if in_worker() or not board.entries():
+                raise
+        results = self._results(model, scorer, criterion, board, _INTERRUPTED)
+        leader = results.models.iloc[0]
+        stop = SearchInterrupted(
+            f"The best model so far has {criterion.title} {leader[criterion.name]:.6g}, with "
+            f"{', '.join(leader['terms']) or 'no terms'}. Its results are this exception's "
+            ".results (at a prompt, sys.last_value.results)."
+        )
+        stop.results = results
+        raise stop
+
+    def _seconds(self) -> float:
+        return np.inf if self.time_limit is None else self.time_limit
+
+    def _results(
+        self,
+        model: Model,
+        scorer: Scorer,
+        criterion: Criterion,
+        board: Leaderboard,
+        cause: str | None,
+    ) -> Results:
+        """The results of a board's best subset. ``cause`` is why it is not proved, if it is not."""
+        space, exact, best = scorer.space, cause is None, _best(scorer, criterion, board)
         models = _table(best, space, criterion, pd.RangeIndex(1, len(best) + 1, name="rank"))
         columns = [space.columns(entry.subset) for entry in best]
         report = Report("Best subset", "subsets", {"models": models, "exact": exact})
@@ -110,9 +171,9 @@ class Bruteforce(Selector):
                 f"{criterion.title} always favours the largest size allowed. Compare the best "
                 "model of each size, or choose by a criterion that charges for size."
             )
+        if criterion.favours_largest and cause != _INTERRUPTED:
             report.show("Best of each size", report.get("by_size"), [criterion.name, "terms"])
         if not exact:
-            cause = "Some candidates did not converge" if scorer.failures else "The time ran out"
             report.notes.append(f"{cause}, so this is the best model found, not a proven best.")
         return model.refit(columns[0], report)
 
@@ -132,32 +193,27 @@ class Bruteforce(Selector):
                 f"{MAX_UNITS}). Give a small max_size or a time_limit, or screen them first."
             )
 
-    def _search(
-        self, scorer: Scorer, criterion: Criterion, per_size: bool, seconds: float = np.inf
-    ) -> tuple[list[Entry], bool]:
-        """The best subsets, scored again with the accuracy of QR, and whether they are proved."""
-        board = Leaderboard(criterion, scorer.space, 1 if per_size else self.top, per_size)
-        exact = search(
-            scorer, board, seconds if self.time_limit is None else min(seconds, self.time_limit)
-        )
-        fits: list[Any] = board.entries()
-        if not fits:
-            raise ValueError(
-                f"No candidate has a finite {criterion.title}: there are too few rows."
-            )
-        fits = [scorer.fit(entry.subset) for entry in fits] if scorer.exact_neighbours else fits
-        llf, ranks = np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
-        order = ranked(entries_of(criterion, [fit.subset for fit in fits], llf, ranks))
-        if per_size:
-            best = {entry.size: entry for entry in reversed(order)}
-            return [best[size] for size in sorted(best)], exact
-        return order[: self.top], exact
-
-    @serial_blas()
+    @with_serial_blas
     def _by_size(self, scorer: Scorer, criterion: Criterion, seconds: float) -> pd.DataFrame:
-        best, exact = self._search(scorer, criterion, per_size=True, seconds=seconds)
+        scorer, board = scorer.fresh(), Leaderboard(criterion, scorer.space, 1, per_size=True)
+        exact = search(scorer, board, criterion, min(seconds, self._seconds()))
+        best = _best(scorer, criterion, board)
         sizes = np.array([entry.size for entry in best])
         return _table(best, scorer.space, criterion, sizes, exact=exact)
+
+
+def _best(scorer: Scorer, criterion: Criterion, board: Leaderboard) -> list[Entry]:
+    """A board's best subsets, scored again with the accuracy of QR."""
+    entries = board.entries()
+    if not entries:
+        raise ValueError(f"No candidate has a finite {criterion.title}: there are too few rows.")
+    fits = [scorer.fit(entry.subset) if scorer.exact_neighbours else entry for entry in entries]
+    llf, ranks = np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
+    order = ranked(entries_of(criterion, [fit.subset for fit in fits], llf, ranks))
+    if board.per_size:
+        best = {entry.size: entry for entry in reversed(order)}
+        return [best[size] for size in sorted(best)]
+    return order[: board.places]
 
 
 def _needs_max_size(space: TermSpace, nobs: float) -> str:

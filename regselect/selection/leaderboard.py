@@ -1,6 +1,8 @@
 """The best subsets so far, and what a newcomer needs in order to join them."""
 
-from collections.abc import Hashable, Iterable
+import math
+import threading
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,19 +24,19 @@ class Entry:
 
 
 def entries_of(
-    criterion: Criterion, subsets: Iterable[Array], llf: Array, ranks: Array
+    criterion: Criterion, subsets: Sequence[Array] | Array, llf: Array, ranks: Array
 ) -> list[Entry]:
     df = criterion.yardstick.df(ranks)
+    masks = np.array(subsets, dtype=bool)
     figures = zip(
+        masks,
         llf.tolist(),
         ranks.tolist(),
+        masks.sum(axis=-1).tolist(),
         criterion.cost(llf, df).tolist(),
         criterion.rounding(llf, df).tolist(),
     )
-    return [
-        Entry(subset, value, rank, int(np.count_nonzero(subset)), cost, rounding)
-        for subset, (value, rank, cost, rounding) in zip(subsets, figures)
-    ]
+    return [Entry(*figure) for figure in figures]
 
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
@@ -58,6 +60,10 @@ class Leaderboard:
         self.criterion = replace(criterion, rule="llf") if self.per_rank else criterion
         self.space, self.places = space, places
         self.cells: dict[Hashable, dict[bytes, Entry]] = {}
+        #: For each full cell, its last place when it was last sorted, and its length then.
+        self.last: dict[Hashable, Entry] = {}
+        self.sorted_length: dict[Hashable, int] = {}
+        self.lock = threading.Lock()
         stick = criterion.yardstick
         # A candidate has to leave a residual degree of freedom.
         most = np.ceil(stick.nobs) - 1 - stick.base // stick.outputs
@@ -66,28 +72,37 @@ class Leaderboard:
         self.needed = self._needed({})
 
     def entries(self) -> list[Entry]:
-        return [entry for cell in self.cells.values() for entry in cell.values()]
+        with self.lock:
+            for key in self.cells:
+                self._trim(key)
+            return [entry for cell in self.cells.values() for entry in cell.values()]
 
     def matters(self, size: Any, rank: Any, llf: float) -> bool:
         return size < len(self.needed) and rank < len(self.ranks) and llf >= self.needed[size, rank]
 
-    def offer(self, subsets: Iterable[Array], llf: Array, ranks: Array) -> None:
-        changed = set()
-        for entry in entries_of(self.criterion, subsets, llf, ranks):
-            allowed = self.space.min_size <= entry.size <= self.space.max_size
-            if allowed and entry.rank < len(self.ranks) and np.isfinite(entry.cost):
+    def offer(self, subsets: Sequence[Array] | Array, llf: Array, ranks: Array) -> None:
+        if not len(subsets):
+            return
+        entries, changed = entries_of(self.criterion, subsets, llf, ranks), set()
+        with self.lock:
+            for entry in filter(self._allowed, entries):
                 key = (entry.size if self.per_size else None, entry.rank if self.per_rank else None)
                 self.cells.setdefault(key, {}).setdefault(entry.subset.tobytes(), entry)
                 changed.add(key)
-        for key in changed:
-            self._trim(key)
-        if changed:
-            full = {
-                key: list(c.values())[self.places - 1]
-                for key, c in self.cells.items()
-                if len(c) >= self.places
-            }
-            self.needed = self._needed(full)
+            if crowded := list(filter(self._crowded, changed)):
+                for key in crowded:
+                    self._trim(key)
+                self.needed = self._needed(self.last)
+
+    def _allowed(self, entry: Entry) -> bool:
+        sized = self.space.min_size <= entry.size <= self.space.max_size
+        return sized and entry.rank < len(self.ranks) and math.isfinite(entry.cost)
+
+    def _crowded(self, key: Hashable) -> bool:
+        """Whether to sort a cell. A long one waits for newcomers in proportion to its length."""
+        if key not in self.last:
+            return len(self.cells[key]) >= self.places
+        return len(self.cells[key]) > self.sorted_length[key] + self.places // 20 * 10
 
     def _trim(self, key: Hashable) -> None:
         """Keep the best, and a few that rounding in the search might have put behind them."""
@@ -95,6 +110,8 @@ class Leaderboard:
         last = order[min(self.places, len(order)) - 1]
         close = [e for e in order[self.places :][:10] if e.cost <= last.cost + 1e4 * last.rounding]
         self.cells[key] = {entry.subset.tobytes(): entry for entry in order[: self.places] + close}
+        if len(order) >= self.places:
+            self.sorted_length[key], self.last[key] = len(self.cells[key]), last
 
     def _needed(self, last: dict) -> Array:
         sizes = np.arange(self.space.max_size + 1)

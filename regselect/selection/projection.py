@@ -1,10 +1,12 @@
 """A QR factorization that follows a search as columns come and go."""
 
+from copy import copy
+
 import numpy as np
 from scipy.linalg import blas
 
 from regselect._typing import Array
-from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
+from regselect.solvers.linalg import Aliasing, drop_aliased, invert_upper, solve_upper, triangle
 
 
 class Projection:
@@ -13,14 +15,23 @@ class Projection:
     The rows below hold what the members leave unexplained, of every column at once.
     """
 
-    def __init__(self, stacked: Array, tolerances: Array) -> None:
+    def __init__(self, stacked: Array, aliasing: Aliasing) -> None:
         """``stacked`` has a row for each column, and then for each response."""
-        self.width, self.tolerances = len(tolerances), tolerances
-        self.rotated = np.array(
-            triangle(stacked) if stacked.shape[1] > 2 * len(stacked) else stacked.T, order="C"
-        )
+        self.width, self.aliasing = len(aliasing.own), aliasing
+        #: The columns as they were at first. It is never edited.
+        self.factor = triangle(stacked) if stacked.shape[1] > 2 * len(stacked) else stacked.T
+        self._reset()
+
+    def _reset(self) -> None:
+        self.rotated = np.array(self.factor, order="C")
         self.members: list[int] = []
         self.aliased: list[int] = []
+
+    def fresh(self) -> "Projection":
+        """One with no members, which shares nothing that can change with this one."""
+        other = copy(self)
+        other._reset()
+        return other
 
     def move_to(self, columns: Array) -> None:
         """Make some columns the current ones."""
@@ -32,12 +43,28 @@ class Projection:
             block[:] = np.linalg.qr(block[:, self.members[first:]], mode="complete")[0].T @ block
         self.aliased = [j for j in sorted(wanted.difference(self.members)) if not self._add(j)]
 
+    def explains(self, column: int, length: float) -> bool:
+        """Whether a column is aliased, when the members leave this length of it."""
+        if length > self.aliasing.doubt[column]:
+            return False
+        if length <= self.aliasing.own[column]:
+            return True
+        if length > self._borderline(np.array([column]))[0]:
+            return False
+        return self.fit(np.sort([*self.members, column]))[1] <= len(self.members)
+
+    def _borderline(self, columns: Array) -> Array:
+        """Well above the rounding that each of some columns takes on from the members."""
+        rows = self.rotated[: len(self.members)]
+        coef = solve_upper(rows[:, self.members], rows[:, columns])
+        return 10 * (self.aliasing.rounding[self.members] @ np.abs(coef))
+
     def _add(self, column: int) -> bool:
         """Reflect a column onto the next row, unless it is aliased."""
         rest = self.rotated[len(self.members) :]
         mirror = rest[:, column].copy()
         length = np.sqrt(mirror @ mirror)
-        if length <= self.tolerances[column]:
+        if self.explains(column, length):
             return False
         mirror[0] += np.copysign(length, mirror[0])
         blas.dger(-1 / (length * abs(mirror[0])), mirror @ rest, mirror, a=rest.T, overwrite_a=True)
@@ -47,8 +74,8 @@ class Projection:
 
     def fit(self, columns: Array) -> tuple[Array, int]:
         """The residual cross-products and the rank of any columns, from a QR of their own."""
-        chosen = np.concatenate([columns, np.arange(self.width, self.rotated.shape[1])])
-        root, kept = drop_aliased(triangle(self.rotated.T[chosen]), self.tolerances[columns])
+        chosen = np.concatenate([columns, np.arange(self.width, self.factor.shape[1])])
+        root, kept = drop_aliased(triangle(self.factor.T[chosen]), self.aliasing[columns])
         rest = root[len(kept) :, len(kept) :]
         return rest.T @ rest, len(kept)
 
@@ -58,12 +85,17 @@ class Projection:
         basis: list[Array] = []
         y, ranks = rest[:, self.width :], np.full(len(blocks), len(self.members))
         explained = np.zeros((len(blocks), y.shape[1], y.shape[1]))
+        doubtful = np.zeros(len(blocks), dtype=bool)
         for columns in blocks.T:
             vectors = rest[:, columns]
             for earlier in 2 * basis:
                 vectors = vectors - earlier * np.einsum("ij,ij->j", earlier, vectors)
             lengths = np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
-            alive = lengths > self.tolerances[columns]
+            alive = lengths > self.aliasing.own[columns]
+            short = alive & (lengths <= self.aliasing.doubt[columns])
+            if not basis and short.any():
+                short &= lengths <= self._borderline(columns)
+            doubtful |= short
             basis.append(vectors * (alive / np.maximum(lengths, 1e-300)))
             along = basis[-1].T @ y
             explained += along[:, :, None] * along[:, None, :]
@@ -71,14 +103,15 @@ class Projection:
         before = y.T @ y
         after = before - explained
         # A near-perfect fit has lost its digits in that subtraction.
-        for k in np.flatnonzero(np.trace(after, axis1=1, axis2=2) < 1e-4 * before.trace()):
-            after[k] = self.fit(np.concatenate([self.members, blocks[k]]).astype(int))[0]
+        doubtful |= np.trace(after, axis1=1, axis2=2) < 1e-4 * before.trace()
+        for k in np.flatnonzero(doubtful):
+            after[k], ranks[k] = self.fit(np.sort([*self.members, *blocks[k]]))
         return after, ranks
 
     def after_dropping(self, blocks: Array) -> tuple[Array, Array]:
         """The same after dropping each row of ``blocks``."""
         if self.aliased:  # An aliased column may take the place of the one that leaves.
-            current = np.array(self.members + self.aliased)
+            current = np.sort(self.members + self.aliased)
             fits = [self.fit(np.setdiff1d(current, block)) for block in blocks]
             return np.array([fit[0] for fit in fits]), np.array([fit[1] for fit in fits])
         count, places = len(self.members), np.zeros(self.width, dtype=int)

@@ -1,12 +1,13 @@
 """The log-likelihoods of subsets. Searches see a model only through a scorer."""
 
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from regselect._cached import cached_property
 from regselect._kernels import newton
 from regselect._typing import Array
 from regselect.criteria import Criterion, Yardstick
@@ -77,17 +78,28 @@ class Scorer:
     def projection(self) -> Projection:
         obs = self.problem.obs
         stacked = np.vstack([self.problem.values, obs.y]) * np.sqrt(obs.weights)
-        return Projection(stacked, self.problem.negligible())
+        return Projection(stacked, self.problem.aliasing())
+
+    def fresh(self) -> "Scorer":
+        """A scorer for another search. It shares nothing that a search changes."""
+        other = copy(self)
+        other.projection, other.failures = self.projection.fresh(), 0
+        return other
 
     @cached_property
     def geometry(self) -> tuple[int, float]:
         """The rank of all the columns, and the least share that an independent one has alone."""
-        columns = self.projection.rotated[:, : self.problem.width]
+        columns = self.projection.factor[:, : self.problem.width]
         if columns.shape[1] > 2 * len(columns):
-            return len(columns) - self.skip, 1.0
-        root, kept = drop_aliased(triangle(columns.T.copy()), self.projection.tolerances)
+            return len(columns) - self.skip, 0.0
+        root, kept = drop_aliased(triangle(columns.T.copy()), self.projection.aliasing)
         own = 1 / (np.linalg.inv(root[: len(kept)]) ** 2).sum(axis=1)
         return len(kept) - self.skip, float((own / (root**2).sum(axis=0)).min(initial=1.0))
+
+    @property
+    def full_rank(self) -> bool:
+        """If not, the least share says nothing of how collinear a subset can be."""
+        return self.geometry[0] + self.skip == self.problem.width
 
     @property
     def saturated(self) -> bool:
@@ -168,8 +180,7 @@ class LikelihoodScorer(Scorer):
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         super().__init__(dataset, space)
         self.fitter = Fitter(self.problem, precise=self.family.estimates_scale)
-        rank, least_share = self.geometry
-        self.independent = rank + self.skip == self.problem.width and least_share > 1e-5
+        self.independent = self.full_rank and self.geometry[1] > 1e-5
         self.fixed_scale = not (self.family.estimates_scale or self.family.nuisances)
         self.top = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
 
@@ -238,6 +249,8 @@ class LikelihoodScorer(Scorer):
             inner = (own * weights) @ own.transpose(0, 2, 1) + 1e-300 * np.eye(blocks.shape[1])
             steps = np.linalg.pinv(inner, hermitian=True) @ (own @ score)[:, :, None]
             moves = np.abs((steps * own).sum(axis=1))
+            if not self.independent:  # A nearly aliased block has too few digits for a bound.
+                moves[np.linalg.eigvalsh(inner)[:, 0] < 1e-9 * weights.sum()] = 1.0
         else:
             inside = np.searchsorted(best.columns, blocks)
             inner = inverse[inside[:, :, None], inside[:, None, :]]

@@ -1,12 +1,12 @@
 """The candidates of a search: which units there are, and which sets of them are allowed."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from regselect._cached import cached_property
 from regselect._checks import as_tuple, listing
 from regselect._typing import Array
 from regselect.design.design import Design

@@ -5,14 +5,15 @@ subtraction. Where cross-products would lose too many digits, the rows are kept 
 """
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from regselect._cached import cached_property
 from regselect._kernels.columns import Dense
+from regselect._kernels.scaling import ROUNDING
 from regselect._threads import stop_flag, thread_map
 from regselect._typing import Array
 from regselect.families.base import Observations
@@ -104,6 +105,8 @@ class Problems:
         variance, mean = covariance.diagonal().copy(), shift + self._origin
         if (variance < LEAST_PIVOT * self.total.diagonal()[1:] / total).any():
             return None
+        constant = np.flatnonzero(np.sqrt(variance[:width]) <= ROUNDING * np.abs(mean[:width]))
+        variance[constant] = covariance[constant] = covariance[:, constant] = 0.0
         problem = finish(
             dataset, obs, mean[:width], np.sqrt(variance[:width]), self.unit_scale, matrix=None
         )

@@ -41,7 +41,7 @@ class Fitter:
 
     def __init__(self, problem: Problem, precise: bool = False) -> None:
         self.problem, self.family, obs = problem, problem.family, problem.obs
-        self.tolerances, self.root_weights = problem.negligible(), np.sqrt(obs.weights)
+        self.aliasing, self.root_weights = problem.aliasing(), np.sqrt(obs.weights)
         if self.family.quadratic:
             return
         self.loss, self.constant = self.family.loss(obs), self.family.start(obs)
@@ -57,7 +57,7 @@ class Fitter:
         obs, values = self.problem.obs, self.problem.dense(columns)
         stacked = np.vstack([values, obs.y]) if self.family.quadratic else values.copy()
         stacked *= self.root_weights
-        root, kept = drop_aliased(triangle(stacked), self.tolerances[columns])
+        root, kept = drop_aliased(triangle(stacked), self.aliasing[columns])
         rank, values = len(kept), values if len(kept) == len(values) else values[kept]
         square = root[:rank, :rank]
         if self.family.quadratic:

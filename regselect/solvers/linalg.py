@@ -1,5 +1,7 @@
 """QR factors, and the rank that they reveal."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -42,19 +44,45 @@ def whitening(columns: Array, margins: int, floor: float) -> Array:
     return weights
 
 
-def drop_aliased(root: Array, tolerances: Array) -> tuple[Array, Array]:
+@dataclass(frozen=True)
+class Aliasing:
+    """The rule of every fit and search: a column is aliased if only rounding is left of it.
+
+    That is its own rounding, or what it takes on from the columns that explain it, in
+    proportion to their coefficients. A column that plays no part in that changes nothing.
+    """
+
+    #: For each column, the length at which what is left of it counts as nothing.
+    own: Array
+    #: The length of each column's rounding error.
+    rounding: Array
+    #: Where less than this is left of a column, it may be the rounding of others.
+    doubt: Array
+
+    def __getitem__(self, columns: Array) -> "Aliasing":
+        return Aliasing(self.own[columns], self.rounding[columns], self.doubt[columns])
+
+    def first(self, root: Array, columns: Array) -> int | None:
+        """The place of the first aliased column, in the R factor of some columns."""
+        pivots = np.abs(root.diagonal()[: len(columns)])
+        columns = columns[: len(pivots)]
+        if not np.count_nonzero(pivots <= self.doubt[columns]):
+            return None
+        small = np.flatnonzero(pivots <= self.own[columns])
+        end = small[0] if small.size else len(pivots)
+        taken_on = self.rounding[columns[:end], None] * invert_upper(root[:end, :end])
+        small = np.concatenate([np.flatnonzero((taken_on**2).sum(axis=0) >= 1), small])
+        return int(small[0]) if small.size else None
+
+
+def drop_aliased(root: Array, aliasing: Aliasing) -> tuple[Array, Array]:
     """Take out of an R factor each column that the earlier ones explain.
 
-    Columns past the last tolerance are responses, and stay. Returns the factor, and the
+    Columns past those of ``aliasing`` are responses, and stay. Returns the factor, and the
     positions of the columns that are left.
     """
-    kept = np.arange(len(tolerances))
-    while True:
-        pivots = np.abs(root.diagonal()[: len(kept)])
-        small = np.flatnonzero(pivots <= tolerances[kept[: len(pivots)]])
-        if not small.size:
-            break
-        first = small[0]
+    kept = np.arange(len(aliasing.own))
+    while (first := aliasing.first(root, kept)) is not None:
         rest = triangle(root[first:, first + 1 :].T.copy())
         root = np.delete(root, first, axis=1)[: first + len(rest)]
         root[first:, first:] = rest

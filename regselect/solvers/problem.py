@@ -1,18 +1,21 @@
 """The standardized problem that the solvers work on."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from regselect._cached import cached_property
 from regselect._kernels.columns import Dense, Sparse
-from regselect._kernels.scaling import sparse_moments, standardize
+from regselect._kernels.scaling import ROUNDING, sparse_moments, standardize
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Family, Observations
-from regselect.solvers.linalg import whitening
+from regselect.solvers.linalg import Aliasing, whitening
+
+#: A column with less than this share of its length to itself is aliased, however exact it is.
+LEAST_SHARE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -87,16 +90,17 @@ class Problem:
         parts = (self.matrix.values, *(index.view(np.int32) for index in self.matrix[1:]))
         return sparse.csr_array(parts, shape=(self.width, self.rows))
 
-    def negligible(self) -> Array:
-        """For each column, the length below which what is left of it is rounding error.
+    def aliasing(self) -> Aliasing:
+        """When what is left of each column is rounding error.
 
         A column far from zero was rounded more, for its spread, before it was centred.
         """
-        unit = np.sqrt(self.total_weight / self.nobs)
-        sd = self.norm[int(self.intercept) :] / unit * self.scale
-        shift = np.abs(self.centre[sd > 0]) / sd[sd > 0]
-        share = np.clip(1e-15 * shift.max(initial=0.0), 1e-10, 1e-4)
-        return np.where(self.norm > 0, share * self.norm * np.sqrt(self.nobs), np.inf)
+        shift = np.concatenate([np.zeros(int(self.intercept)), np.abs(self.centre) / self.scale])
+        used, length = self.norm > 0, self.norm * np.sqrt(self.nobs)
+        rounding = ROUNDING * np.hypot(length, shift * np.sqrt(self.total_weight)) * used
+        own = np.where(used, np.maximum(LEAST_SHARE * length, rounding), np.inf)
+        coarsest = (rounding[used] / length[used]).max(initial=0.0)
+        return Aliasing(own, rounding, np.where(used, max(1e-4, 1e3 * coarsest) * length, np.inf))
 
     def dense(self, columns: Array) -> Array:
         return dense(self.values[columns])

@@ -1,0 +1,211 @@
+"""Two ways to explore a node of the exact search."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from regselect._kernels import subsets
+from regselect._kernels.subset_bounds import ZERO_PIVOT
+from regselect._kernels.subsets import ALIASED, DROPPED, FREE, KEPT, PENDING
+from regselect._threads import interruptible, thread_count
+from regselect._typing import Array
+from regselect.selection.leaderboard import Leaderboard
+from regselect.selection.scorers import Fit, Scorer
+from regselect.selection.term_space import toggled
+
+#: Where some columns depend on others, a pivot below this is left to QR.
+DOUBTFUL_PIVOT = 1e-6
+#: About how many subsets compiled code finds before it reports them.
+BATCH = 2048
+
+
+class Products(NamedTuple):
+    """The cross-products of the response and some free columns, given some kept ones."""
+
+    gram: Array
+    units: Array  # of the free columns
+    rank: int  # of the kept columns
+
+
+@dataclass
+class Open:
+    """A node that is still to be explored."""
+
+    status: Array
+    near: Fit | None = None  # a warm start
+    ceiling: float = np.inf  # no subset of the node has a higher log-likelihood
+    products: Products | None = None
+
+    @property
+    def share(self) -> float:
+        """Its share of all subsets."""
+        return 0.5 ** np.count_nonzero(self.status)
+
+
+def explorer_for(scorer: Scorer, board: Leaderboard) -> "Explorer | CompiledExplorer":
+    return (CompiledExplorer if _suits_cross_products(scorer, board) else Explorer)(scorer, board)
+
+
+def _suits_cross_products(scorer: Scorer, board: Leaderboard) -> bool:
+    """Whether this is least squares on which cross-products keep enough digits."""
+    stick = board.criterion.yardstick
+    if stick.unit_llf is None or (scorer.full_rank and scorer.geometry[1] < 1e-9):
+        return False
+    best = max((entry.llf for entry in board.entries()), default=stick.llnull)
+    if not scorer.saturated:
+        best = scorer.fit(np.ones(len(scorer.space.names), dtype=bool)).llf
+    return bool(stick.ssr(best) > 1e-7 * stick.ssr(stick.llnull))
+
+
+class Explorer:
+    """Bounds a node by the fit of every unit that it has not dropped. It serves any scorer."""
+
+    threads = 1
+
+    def __init__(self, scorer: Scorer, board: Leaderboard) -> None:
+        self.scorer, self.board, self.space = scorer, board, scorer.space
+
+    def explore(self, node: Open) -> list[Open]:
+        """Deal with a node. Returns its children that are still open."""
+        space, status = self.space, node.status
+        if not subsets.close(status, space.needs):
+            return []
+        kept, free = status == KEPT, np.flatnonzero(status == FREE)
+        slots = min(space.max_size - int(np.count_nonzero(kept)), len(free))
+        if slots < 0 or node.ceiling < self._least_needed(kept, slots):
+            return []
+        if slots > 1 or slots == len(free) == 1:
+            return self._branch(node, kept, free, slots)
+        fit = self._fit(kept, node.near)
+        if slots:
+            self._add_each(fit, np.intersect1d(space.addable(kept), free))
+        return []
+
+    def _fit(self, subset: Array, near: Fit | None) -> Fit:
+        fit = self.scorer.fit(subset, near)
+        if self.board.matters(np.count_nonzero(subset), fit.rank, fit.llf):
+            offer_fits(self.board, [fit])
+        return fit
+
+    def _least_needed(self, kept: Array, slots: int) -> float:
+        size, scorer = np.count_nonzero(kept), self.scorer
+        if scorer.full_rank:
+            rank = int(self.space.widths @ kept)
+        else:
+            rank = scorer.projection.fit(scorer.columns(kept))[1] - scorer.skip
+        needed = self.board.needed[size : size + slots + 1, rank:]
+        return float(needed.min(initial=np.inf))
+
+    def _add_each(self, fit: Fit, units: Array) -> None:
+        bounds, ranks = self.scorer.neighbours(fit, units, adding=True)
+        size = np.count_nonzero(fit.subset) + 1
+        for k in np.argsort(-bounds, kind="stable"):
+            if self.board.matters(size, ranks[k], bounds[k]):
+                self._fit(toggled(fit.subset, units[k]), fit)
+
+    def _branch(self, node: Open, kept: Array, free: Array, slots: int) -> list[Open]:
+        """Split a node by the first unit that it drops, with the most needed units first."""
+        upper, fit = node.status != DROPPED, node.near
+        ceilings = np.full(len(free), node.ceiling)
+        # A fit of nearly as many columns as rows is slow, and bounds little.
+        if slots == len(free) or 1.5 * (self.space.widths @ upper) < self.scorer.problem.nobs:
+            fit = self._fit(upper, node.near)
+            if fit.ceiling < self._least_needed(kept, slots):
+                return []
+            ceilings = np.minimum(self.scorer.neighbours(fit, free, adding=False)[0], fit.ceiling)
+            uninformed = (ceilings == fit.ceiling).all()
+            order = np.argsort(
+                -self.scorer.wald(fit, free) if uninformed else ceilings, kind="stable"
+            )
+            free, ceilings = free[order], ceilings[order]
+        children, status = [], node.status.copy()
+        for unit, ceiling in zip(free[: slots + 1], ceilings.tolist()):
+            children.append(Open(status.copy(), fit, ceiling))
+            children[-1].status[unit], status[unit] = DROPPED, KEPT
+        return children
+
+
+class CompiledExplorer:
+    """Explores least squares in compiled code, for some milliseconds at a time."""
+
+    def __init__(self, scorer: Scorer, board: Leaderboard) -> None:
+        self.scorer, self.board, self.threads = scorer, board, thread_count()
+        self.budget, stick = 1e6, board.criterion.yardstick
+        self.total = float(stick.ssr(scorer.fit(np.zeros_like(scorer.space.forced)).llf))
+        self.lengths = np.linalg.norm(scorer.projection.factor[:, :-1], axis=0)
+        rank, share = scorer.geometry
+        self.least_pivot = ZERO_PIVOT
+        if not scorer.full_rank:
+            doubt = scorer.projection.aliasing.doubt
+            shares = (doubt / self.lengths)[np.isfinite(doubt)]
+            self.least_pivot = share = max(DOUBTFUL_PIVOT, shares.max(initial=0.0) ** 2)
+        self.margin = 1e-11 + 1e-14 / share
+        self.max_rank = rank if scorer.saturated else scorer.problem.width
+
+    def explore(self, node: Open) -> list[Open]:
+        """Deal with a node. Returns the nodes below it that are still open."""
+        products = node.products or self._products(node.status)
+        statuses, fits, ceilings = self._run(products, node.status, 2 * BATCH)
+        rss, ranks = fits[:, 0], fits[:, 1].astype(int)
+        whole = np.flatnonzero(ranks >= 0)
+        chosen = statuses[whole] == KEPT
+        still = rss[whole] <= ceilings[chosen.sum(axis=1), ranks[whole]]
+        self._offer(chosen[still], rss[whole[still]], ranks[whole[still]])
+        if (ranks == PENDING).any():
+            self.budget = min(self.budget * 2, 1e8)
+        return [
+            Open(statuses[k].copy(), products=products if ranks[k] == PENDING else None)
+            for k in np.flatnonzero(ranks < 0)
+        ]
+
+    def _products(self, status: Array) -> Products:
+        """Partial out the kept columns by QR, which also tells which others they alias."""
+        scorer, projection = self.scorer, self.scorer.projection.fresh()
+        projection.move_to(scorer.columns(status == KEPT))
+        own = scorer.space.columns(status == FREE)
+        free, count = own + scorer.skip, len(projection.members)
+        columns = projection.rotated[count:, np.concatenate([[-1], free])]
+        left = np.linalg.norm(columns[:, 1:], axis=0)
+        aliased = np.flatnonzero(list(map(projection.explains, free.tolist(), left.tolist()))) + 1
+        columns[:, aliased] = 0.0
+        columns /= np.maximum(np.concatenate([[np.sqrt(self.total)], self.lengths[free]]), 1e-300)
+        gram = interruptible(lambda: columns.T @ columns, columns.size)
+        gram[aliased, aliased] = ALIASED
+        return Products(gram, scorer.space.unit_of[own], count - scorer.skip)
+
+    def _run(self, products: Products, status: Array, room: int) -> tuple[Array, Array, Array]:
+        """The statuses that the kernel reports, their RSS and ranks, and its last ceilings."""
+        board, needed = self.board, self.board.needed
+        with np.errstate(over="ignore"):
+            ceilings = board.criterion.yardstick.ssr(needed) / self.total + self.margin
+        ceilings[needed == np.inf] = -np.inf
+        seen = np.zeros(ceilings.shape, np.int64)
+        best = np.empty((*ceilings.shape, board.places if board.places < BATCH else 0))
+        limits = subsets.Search(
+            board.space.needs, ceilings, self.margin, self.least_pivot, self.max_rank, seen, best
+        )
+        statuses, fits = np.empty((room, len(status)), np.int8), np.empty((room, 2))
+        count = subsets.explore(*products, status, limits, self.budget, statuses, fits)
+        if count > room:
+            return self._run(products, status, 2 * count)
+        return statuses[:count], fits[:count], ceilings
+
+    def _offer(self, chosen: Array, rss: Array, ranks: Array) -> None:
+        """Put subsets on the board. Those whose RSS has too few digits are fitted by QR."""
+        board, stick = self.board, self.board.criterion.yardstick
+        assert stick.unit_llf is not None
+        llf = stick.unit_llf - stick.nobs / 2 * np.log(np.maximum(rss, 1e-16) * self.total)
+        rough = rss < 1e6 * self.margin
+        board.offer(chosen[~rough], llf[~rough], ranks[~rough])
+        for k in np.flatnonzero(rough)[np.argsort(rss[rough], kind="stable")]:
+            size, least = np.count_nonzero(chosen[k]), rss[k] - self.margin
+            if least < 0 or least * self.total <= stick.ssr(board.needed[size, ranks[k]]):
+                fit = self.scorer.fit(chosen[k])
+                if board.matters(size, fit.rank, fit.llf):
+                    offer_fits(board, [fit])
+
+
+def offer_fits(board: Leaderboard, fits: list[Fit]) -> None:
+    llf, ranks = np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
+    board.offer([fit.subset for fit in fits], llf, ranks)
