@@ -67,6 +67,7 @@ LOSE = [
     *("I((x > 0) & ~(x > 3))", "I(g == 'a')", "g.isin(['a'])", "g.apply(str.upper)", "C(x > 0)"),
     *("bs(x, df=3)", "cr(x, df=3)", "poly(x, 2)", "standardize(x)", "I(x - np.median(x))"),
     *("np.select([x > 2, x > 0], [2, 1])", "I(x - max(x))", "pd.cut(x, [-1, 1, 9])"),
+    "g.astype('category').str.contains('a')",
 ]
 KEEP = [
     *("x.fillna(0)", "x.isna()", "np.isnan(x)", "np.nan_to_num(x)", "I(x.fillna(0) > 0)"),
@@ -150,6 +151,14 @@ def test_code_that_looks_across_rows_is_refused_on_new_rows(code):
     results = fit(f"dist ~ {code}", CARS)
     with pytest.raises(ValueError, match=r"depends on other rows.*standardize\(x\)"):
         results.predict(CARS[:5])
+
+
+def test_a_date_from_the_training_rows_is_remembered():
+    frame = CARS.assign(day=pd.date_range("2020", periods=50))
+    results = fit("dist ~ I((day - day.min()).dt.days)", frame)
+    assert_allclose(
+        results.predict(frame[5:7]), np.polyval(np.polyfit(range(50), CARS.dist, 1), [5, 6])
+    )
 
 
 def test_one_number_from_the_training_rows_is_remembered():

@@ -13,12 +13,12 @@ from regselect._checks import listing
 from regselect.design import transforms
 
 BUILTINS: dict[str, Any] = {name: getattr(patsy_builtins, name) for name in patsy_builtins.__all__}
-BUILTINS |= {"np": np, "poly": transforms.poly}
-_OPERATORS = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow", ast.LShift: "lshift"},
-    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+BUILTINS.update(np=np, poly=transforms.poly)
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow", ast.LShift: "lshift",
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
     ast.BitXor: "xor",
-}
+}  # fmt: skip
 
 
 def parse(code: str) -> ast.Expression:
@@ -146,7 +146,7 @@ class Binder(ast.NodeTransformer):
                 known = self.function(name)
                 call = _hook("_call", function)
             case ast.Attribute(value=owner, attr=method), _:
-                known, call = None, _hook("_method", self.visit(owner), method)
+                known, call = None, self.method(self.visit(owner), method)
             case function, _:
                 known, call = None, _hook("_call", self.visit(function))
         call.args += [self.visit(argument) for argument in node.args]
@@ -157,13 +157,17 @@ class Binder(ast.NodeTransformer):
             call.args.insert(0, ast.Constant(str(self.transforms)))
         elif self.bound:  # It runs on single values, which need no care.
             call.func = call.args.pop(0)
-            if isinstance(node.func, ast.Attribute):
-                call.func = ast.Attribute(call.func, node.func.attr, ast.Load())
-                call.args.pop(0)
         if self.bound:  # It may run many times, with a different answer each time.
             return call
         self.calls += 1
         return _hook("_remembered", f"call {self.calls}", _deferred(call))
+
+    def method(self, owner: ast.expr, name: str) -> ast.Call:
+        if self.bound:
+            return _hook("_call", ast.Attribute(owner, name, ast.Load()))
+        if isinstance(owner, ast.Attribute):  # such as g.str.contains
+            return _hook("_method", owner.value, f"{owner.attr}.{name}")
+        return _hook("_method", owner, name)
 
     def function(self, name: str) -> Any:
         function = self.look_up(name, called=True)

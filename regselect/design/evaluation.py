@@ -18,6 +18,7 @@ from regselect.design.coding import is_declared
 from regselect.design.operations import Step, as_float, gaps_of, operate, settled
 
 Columns = Mapping[str, pd.Series]
+_SUMMARIES = (int, float, str, np.integer, np.floating, pd.Timestamp, pd.Timedelta)
 
 
 class Run:
@@ -46,9 +47,9 @@ class Run:
 
     def method(self, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(owner, pd.Series | pd.DataFrame | np.ndarray):
-            return self.call(getattr(owner, name), *args, **kwargs)
+            return self.call(attrgetter(name)(owner), *args, **kwargs)
         return self.call(
-            lambda own, /, *a, **k: getattr(own, name)(*a, **k), owner, *args, **kwargs
+            lambda own, /, *a, **k: attrgetter(name)(own)(*a, **k), owner, *args, **kwargs
         )
 
     def attribute(self, owner: Any, path: str) -> Any:
@@ -78,7 +79,7 @@ class Run:
             return self.learned[key]["value"]
         value = compute()
         self.elementwise &= key.startswith("call")
-        if self.learn and isinstance(value, int | float | str | np.integer | np.floating):
+        if self.learn and isinstance(value, _SUMMARIES):
             self.learned[key] = {"value": value}
         return value
 

@@ -23,7 +23,7 @@ _OBJECT_TYPES = {"boolean": "boolean", "integer": "Int64", "floating": "float64"
 
 def gaps_of(values: Any) -> Array:
     """The rows of a vector or a matrix that lack a value."""
-    gaps = np.asarray(pd.isna(values))
+    gaps = np.asarray(pd.isna(values.array if isinstance(values, pd.Series) else values))
     return np.asarray(gaps.any(axis=1)) if gaps.ndim == 2 else gaps
 
 
