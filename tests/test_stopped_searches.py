@@ -76,10 +76,11 @@ def test_ctrl_c_carries_the_best_model(hard, threads, monkeypatch):
 
 
 def test_ctrl_c_during_the_walk_keeps_its_steps(hard, monkeypatch):
-    expected = rs.Stepwise(direction="forward", max_size=3).fit(hard).selected
+    model = rs.Logit(hard.endog > 0, hard.exog[:, 1:])
+    expected = rs.Stepwise(direction="forward", max_size=3).fit(model).selected
     before_call(monkeypatch, Walk, "step", 4, ctrl_c)
     with pytest.raises(SearchInterrupted) as caught:
-        rs.Bruteforce().fit(hard)
+        rs.Bruteforce().fit(model)
     assert caught.value.results.selected == expected
 
 

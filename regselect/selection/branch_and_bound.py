@@ -16,8 +16,10 @@ from regselect.selection.scorers import Fit, Scorer
 from regselect.selection.term_space import toggled
 from regselect.selection.walk import Rules, Walk
 
-#: A search that ends within these seconds is spared threads, and the full stepwise walk.
+#: A least-squares search that ends within these seconds is spared threads and the walk.
 QUICK = 0.01
+#: So is another search within these, if its data have too few entries for any fit to be slow.
+QUICK_LIKELIHOOD, FEW_ENTRIES = 0.2, 10_000
 
 
 def search(scorer: Scorer, board: Leaderboard, criterion: Criterion, seconds: float) -> bool:
@@ -26,16 +28,17 @@ def search(scorer: Scorer, board: Leaderboard, criterion: Criterion, seconds: fl
     However short the time, an overall board ends with a subset as good as that of `Stepwise`.
     """
     deadline = time.monotonic() + seconds
-    # Where size is free or fixed, the first dives of the search are as good a start as any.
-    by_fit_alone = board.per_size or board.criterion.favours_largest
+    # Where size is free or fixed, or units are few, the first dives are as good a start as any.
+    dives = board.per_size or board.criterion.favours_largest or len(scorer.space.names) < 16
     may_be_cut = board.per_size and np.isfinite(seconds)
-    if may_be_cut or (scorer.exact_neighbours and (scorer.saturated or not by_fit_alone)):
+    if may_be_cut or (scorer.exact_neighbours and (scorer.saturated or not dives)):
         _seed(scorer, board, criterion, "forward", deadline)
+    small = scorer.dataset.entries < FEW_ENTRIES
+    quick = QUICK if scorer.exact_neighbours else QUICK_LIKELIHOOD * small
     style = "{desc}: {percentage:3.0f}% of subsets ruled out|{bar}| {elapsed}"
     with progress_bar("Best subsets", 1.0, bar_format=style, miniters=0) as bar:
         tree = _Tree(scorer, board, lambda share: bar.update(min(share, 1 - bar.n)))
-        if scorer.exact_neighbours:
-            tree.work(min(deadline, time.monotonic() + QUICK))
+        tree.work(min(deadline, time.monotonic() + quick))
         if tree.stack and not board.per_size:
             _seed(scorer, board, criterion, "both", deadline)
         if tree.stack and tree.explorer.threads > 1:
@@ -88,8 +91,7 @@ def _seed(
             if not walk.grow():
                 break
     finally:
-        fits = [fit for _, fit in walk.steps]
-        offer_fits(board, fits)
+        offer_fits(board, [fit for _, fit in walk.steps])
     if scorer.exact_neighbours and not board.per_size:
         offer_fits(board, _runners_up(scorer, walk.fit, board.places))
     scorer.failures = failures  # The proof does not rest on these fits.

@@ -27,6 +27,19 @@ class Products(NamedTuple):
     units: Array  # of the free columns
     rank: int  # of the kept columns
 
+    def copies_first(self) -> "Products":
+        """Units with a near copy come first, so that few nodes hold both and need QR."""
+        inner = self.gram[1:, 1:]
+        least = np.sqrt(np.abs(inner.diagonal()) * (1 - DOUBTFUL_PIVOT))
+        copied = [
+            j for j, row in enumerate(inner) if (np.abs(row[:j]) > least[j] * least[:j]).any()
+        ]
+        if not copied:
+            return self
+        order = np.argsort(~np.isin(self.units, self.units[copied]), kind="stable")
+        places = np.concatenate([[0], order + 1])
+        return Products(self.gram[np.ix_(places, places)], self.units[order], self.rank)
+
 
 @dataclass
 class Open:
@@ -131,8 +144,8 @@ class CompiledExplorer:
 
     def __init__(self, scorer: Scorer, board: Leaderboard) -> None:
         self.scorer, self.board, self.threads = scorer, board, thread_count()
-        self.budget, stick = 1e6, board.criterion.yardstick
-        self.total = float(stick.ssr(scorer.fit(np.zeros_like(scorer.space.forced)).llf))
+        stick = board.criterion.yardstick
+        self.budget, self.total = 1e6, float(stick.ssr(stick.llnull))
         self.lengths = np.linalg.norm(scorer.projection.factor[:, :-1], axis=0)
         rank, share = scorer.geometry
         self.least_pivot = ZERO_PIVOT
@@ -172,7 +185,8 @@ class CompiledExplorer:
         columns /= np.maximum(np.concatenate([[np.sqrt(self.total)], self.lengths[free]]), 1e-300)
         gram = interruptible(lambda: columns.T @ columns, columns.size)
         gram[aliased, aliased] = ALIASED
-        return Products(gram, scorer.space.unit_of[own], count - scorer.skip)
+        products = Products(gram, scorer.space.unit_of[own], count - scorer.skip)
+        return products if scorer.full_rank else products.copies_first()
 
     def _run(self, products: Products, status: Array, room: int) -> tuple[Array, Array, Array]:
         """The statuses that the kernel reports, their RSS and ranks, and its last ceilings."""

@@ -2,8 +2,10 @@
 
 import math
 import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from regselect._typing import Array
 from regselect.criteria import Criterion
 from regselect.selection.term_space import TermSpace
 
+_cost = attrgetter("cost")
 
-@dataclass
+
+@dataclass(slots=True)
 class Entry:
     subset: Array
     llf: float
@@ -42,7 +46,7 @@ def entries_of(
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
     """Best first. Ties within rounding go to the smaller model, and then to earlier units."""
     keyed, level = [], -np.inf
-    for entry in sorted(entries, key=lambda entry: entry.cost):
+    for entry in sorted(entries, key=_cost):
         level = entry.cost if entry.cost > level + entry.rounding else level
         keyed.append(((level, entry.size, entry.rank, (~entry.subset).tobytes()), entry))
     return [entry for _, entry in sorted(keyed, key=lambda pair: pair[0])]
@@ -106,9 +110,13 @@ class Leaderboard:
 
     def _trim(self, key: Hashable) -> None:
         """Keep the best, and a few that rounding in the search might have put behind them."""
-        order = ranked(self.cells[key].values())
-        last = order[min(self.places, len(order)) - 1]
-        close = [e for e in order[self.places :][:10] if e.cost <= last.cost + 1e4 * last.rounding]
+        order = sorted(self.cells[key].values(), key=_cost)
+        place = min(self.places, len(order)) - 1
+        edge, reach = order[place].cost, 1e4 * order[place].rounding
+        low = bisect_left(order, edge - reach, key=_cost)
+        high = bisect_right(order, edge + reach, key=_cost)
+        order[low:high] = ranked(order[low:high])
+        last, close = order[place], order[self.places : high][:10]
         self.cells[key] = {entry.subset.tobytes(): entry for entry in order[: self.places] + close}
         if len(order) >= self.places:
             self.sorted_length[key], self.last[key] = len(self.cells[key]), last
