@@ -19,7 +19,7 @@ from regselect.results.path import PathResults
 from regselect.results.results import Results
 from regselect.results.storage import load
 from regselect.selection.base import Selector
-from regselect.selection.bruteforce import Bruteforce
+from regselect.selection.bruteforce import Bruteforce, SearchInterrupted
 from regselect.selection.folds import Folds
 from regselect.selection.penalized_cv import (
     ElasticNetCV,
@@ -31,7 +31,7 @@ from regselect.selection.penalized_cv import (
 from regselect.selection.penalized_ic import PenalizedIC
 from regselect.selection.stepwise import Stepwise
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ENDA",
@@ -61,6 +61,7 @@ __all__ = [
     "ResampleWarning",
     "Results",
     "RidgeCV",
+    "SearchInterrupted",
     "Selector",
     "StabilitySelection",
     "Stepwise",

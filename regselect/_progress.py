@@ -47,6 +47,3 @@ class Progress:
         self.waiting = False
         if self.bar is not None:
             self.bar.close()
-
-
-progress_bar = Progress

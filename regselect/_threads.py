@@ -7,7 +7,6 @@ copy of the context. However the call ends, there is nothing to undo.
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache, partial, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -85,11 +84,6 @@ def with_serial_blas(function: Callable[P, T]) -> Callable[P, T]:
             _give_back(call)  # Ctrl-C may have cut the first attempt short.
 
     return limited
-
-
-class serial_blas(nullcontext):
-    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
-        return with_serial_blas(function)
 
 
 def in_worker() -> bool:

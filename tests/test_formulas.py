@@ -104,9 +104,9 @@ def test_code_may_bind_names_of_its_own(code):
     assert_allclose(results.predict(FRAME[["a"]]), results.fittedvalues)
 
 
-@pytest.mark.parametrize("right", ["a + -1", "a - -1", "a + -0", "a + +1", "0 + a - -1", "-1 + a"])
-def test_signs_before_the_intercept_are_patsys(right):
-    assert_patsys_design(f"y ~ {right}")
+@pytest.mark.parametrize("right", ["a + -1", "-1 + a", "a - +1", "a - -0"])
+def test_signs_before_the_intercept_multiply(right):
+    assert rs.OLS.from_formula(f"y ~ {right}", FRAME).exog_names == ["a"]
 
 
 def test_dot_leaves_out_the_columns_that_have_another_use():

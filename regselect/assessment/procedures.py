@@ -93,7 +93,7 @@ class _Structure(ArrayEncoder):
 def slim(model: Model) -> Model:
     """The model's arrays and terms, without the user's frame, index or formula environment."""
     design, encoder = model.design, model.design.encoder
-    if design.is_formula:
+    if not isinstance(encoder, ArrayEncoder):
         terms = design.term_names
         factors = dict(zip(terms, encoder.factors(terms)))
         contrasts = set(filter(encoder.has_contrast, terms))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regselect._progress import progress_bar
+from regselect._progress import Progress
 from regselect._threads import (
     as_worker,
     in_worker,
@@ -154,7 +154,7 @@ def run(
     count, outcomes = len(job.procedures), []
     calls = [(procedure, resample) for resample in resamples for procedure in range(count)]
     try:
-        with progress_bar(title, len(calls), unit=" fits") as bar:
+        with Progress(title, len(calls), unit=" fits") as bar:
             for outcome in _outcomes(job, calls, n_jobs):
                 outcomes.append(outcome)
                 bar.update()

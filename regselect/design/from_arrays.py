@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from regselect._threads import with_serial_blas
 from regselect._typing import Array, Matrix
 from regselect.design import frames
 from regselect.design.design import Design, Intercept
@@ -26,6 +27,7 @@ from regselect.design.sample import (
 )
 
 
+@with_serial_blas
 def from_arrays(
     endog: Any, exog: Any, arguments: Mapping[str, Any], intercept: bool, missing: str
 ) -> tuple[Design, Sample]:

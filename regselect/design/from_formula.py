@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from regselect._checks import listing
+from regselect._threads import with_serial_blas
 from regselect._typing import Array
 from regselect.design import frames, parser
 from regselect.design.coding import (
@@ -38,6 +39,7 @@ from regselect.design.sample import (
 )
 
 
+@with_serial_blas
 def from_formula(
     formula: str,
     frame: pd.DataFrame,

@@ -139,8 +139,8 @@ class Parser:
             if negated and self.tokens[-1] not in ("0", "1"):
                 raise ValueError("A second sign can only precede 0 or 1. For -x, write I(-x).")
             terms = self.product()
-            if negated:  # As in patsy, -0 is 1, and -1 after another sign changes nothing.
-                terms.intercept = None if terms.intercept else True
+            if negated:
+                terms.intercept = not terms.intercept
             (total.add if sign == "+" else total.remove)(terms)
             sign = self.accept("+", "-")
         return total

@@ -1,7 +1,6 @@
 """What a model is before any fit: data, and a likelihood."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,8 +8,8 @@ import pandas as pd
 from statsmodels.base.data import ModelData
 from statsmodels.base.model import LikelihoodModel
 
+from regselect._cached import cached_property
 from regselect._checks import as_tuple
-from regselect._threads import serial_blas
 from regselect._typing import Array, Matrix
 from regselect.design import frames
 from regselect.design.design import Design
@@ -44,8 +43,7 @@ class Likelihood(LikelihoodModel):
     ) -> None:
         # statsmodels' constructor would copy the data, and decompose it twice.
         family, given = self._read_options(options)
-        with serial_blas():
-            self._observe(family, *from_arrays(endog, exog, given, intercept, missing))
+        self._observe(family, *from_arrays(endog, exog, given, intercept, missing))
 
     @classmethod
     def from_formula(
@@ -81,8 +79,7 @@ class Likelihood(LikelihoodModel):
         model = cls.__new__(cls)
         family, given = model._read_options(options)
         visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
-        with serial_blas():
-            model._observe(family, *from_formula(formula, data, given, visible, subset, missing))
+        model._observe(family, *from_formula(formula, data, given, visible, subset, missing))
         model.formula = formula
         model.design.source = data.copy(deep=False)
         return model

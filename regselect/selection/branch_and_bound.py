@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from regselect._kernels.subsets import FREE, KEPT
-from regselect._progress import progress_bar
+from regselect._progress import Progress
 from regselect._threads import LONG_JOB, stop_flag, thread_map
 from regselect.criteria import Criterion
 from regselect.selection.explorers import Open, explorer_for, offer_fits
@@ -36,7 +36,7 @@ def search(scorer: Scorer, board: Leaderboard, criterion: Criterion, seconds: fl
     small = scorer.dataset.entries < FEW_ENTRIES
     quick = QUICK if scorer.exact_neighbours else QUICK_LIKELIHOOD * small
     style = "{desc}: {percentage:3.0f}% of subsets ruled out|{bar}| {elapsed}"
-    with progress_bar("Best subsets", 1.0, bar_format=style, miniters=0) as bar:
+    with Progress("Best subsets", 1.0, bar_format=style, miniters=0) as bar:
         tree = _Tree(scorer, board, lambda share: bar.update(min(share, 1 - bar.n)))
         tree.work(min(deadline, time.monotonic() + quick))
         if tree.stack and not board.per_size:

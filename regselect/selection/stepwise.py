@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from regselect._checks import as_tuple, check_between, check_choice, check_count
-from regselect._progress import progress_bar
+from regselect._progress import Progress
 from regselect._typing import Array
 from regselect.criteria import check_criterion
 from regselect.models.base import Model
@@ -88,7 +88,7 @@ class Stepwise(Selector):
         levels = (self.p_enter, self.p_remove) if tested else None
         rules = Rules(self.direction, levels, scorer.saturated and self.max_size is None)
         walk = Walk(rules, scorer, criterion, self._first_subset(scorer))
-        with progress_bar("Stepwise", None, unit=" steps") as bar:
+        with Progress("Stepwise", None, unit=" steps") as bar:
             while walk.step():
                 bar.update()
         history = walk.history()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from regselect._progress import progress_bar
+from regselect._progress import Progress
 from regselect._threads import LONG_JOB, thread_map
 from regselect._typing import Array
 from regselect.models.base import Model
@@ -107,7 +107,7 @@ class Tuning:
             bar.update()
             return outcome
 
-        with progress_bar("Cross-validation", len(self.splits) + 1, unit=" fits") as bar:
+        with Progress("Cross-validation", len(self.splits) + 1, unit=" fits") as bar:
             whole, *folds = thread_map(run, range(-1, len(self.splits)), 10 * self.dataset.entries)
         if idle:
             problem = self.problems.whole()
