@@ -17,7 +17,9 @@ from threadpoolctl import LibController, ThreadpoolController
 from regselect._kernels.compiler import MAX_THREADS
 from regselect._typing import Array
 
-T, Item, P = TypeVar("T"), TypeVar("Item"), ParamSpec("P")
+T = TypeVar("T")
+Item = TypeVar("Item")
+P = ParamSpec("P")
 
 #: Jobs on fewer matrix entries than this end too soon for a thread to pay.
 SMALL_JOB = 20_000
