@@ -1,6 +1,7 @@
 """Variable selection for regression and classification, in the style of statsmodels."""
 
-from regselect import _records, datasets
+from regselect import archive as archive  # It defines the saved format.
+from regselect import datasets
 from regselect._options import options
 from regselect.assessment import (
     ResampleWarning,
@@ -17,6 +18,7 @@ from regselect.models.classes import GLM, OLS, Logit, MNLogit, NegativeBinomial,
 from regselect.results.compare import compare
 from regselect.results.path import PathResults
 from regselect.results.results import Results
+from regselect.results.selection import Selection
 from regselect.results.storage import load
 from regselect.selection.base import Selector
 from regselect.selection.bruteforce import Bruteforce, SearchInterrupted
@@ -62,6 +64,7 @@ __all__ = [
     "Results",
     "RidgeCV",
     "SearchInterrupted",
+    "Selection",
     "Selector",
     "StabilitySelection",
     "Stepwise",
@@ -74,5 +77,3 @@ __all__ = [
     "options",
     "split_inference",
 ]
-
-_records.register()

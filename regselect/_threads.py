@@ -116,14 +116,16 @@ def as_worker(stop: Array, function: Callable[..., T], *arguments: Any) -> T:
     return _with_share(_Share(1, stop), partial(function, *arguments))
 
 
-def thread_map(function: Callable[[Item], T], items: Iterable[Item], size: float) -> list[T]:
+def thread_map(
+    function: Callable[[Item], T], items: Iterable[Item], size: float, threads: int | None = None
+) -> list[T]:
     """Apply a function to each item, in threads if the job is large enough.
 
     ``size`` is about the number of matrix entries that one item touches. The caller only
     waits, so Ctrl-C or any thread's error reaches it at once, even while compiled code runs.
     """
     items = list(items)
-    threads = min(thread_count(), len(items))
+    threads = min(threads or thread_count(), len(items))
     if in_worker() or not items or size < (SMALL_JOB if threads > 1 else LONG_JOB):
         return [function(item) for item in items]
     stop, pool = new_stop_flag(), ThreadPoolExecutor(threads)

@@ -70,7 +70,20 @@ class Candidate:
     ssr: float
 
 
-def check_criterion(criterion: Any, *others: str) -> None:
+#: The name of a criterion, or a function whose lowest value wins.
+Rule = str | Callable[[Candidate], float]
+
+
+def information_criterion(name: str, llf: float, df: float | Array, n: float) -> Array:
+    """BIC, AICc or else AIC, of a fit with ``df`` parameters."""
+    charge = np.multiply(df, np.log(n) if name in ("bic", "ebic") else 2.0)
+    if name == "aicc":
+        spare = n - df - 1
+        charge = charge + np.where(spare > 0, 2 * df * (df + 1) / np.maximum(spare, 1e-9), np.inf)
+    return charge - 2 * llf
+
+
+def check_criterion(criterion: Rule, *others: str) -> None:
     if not callable(criterion):
         check_choice("criterion", criterion, [*TITLES, *others])
 
@@ -83,7 +96,7 @@ class Criterion:
     parameters alone. So the log-likelihood needed to reach a cost has a closed form.
     """
 
-    rule: str | Callable[[Candidate], float]
+    rule: Rule
     yardstick: Yardstick
 
     @property
@@ -117,12 +130,7 @@ class Criterion:
             return 0.5 / abs(stick.llnull), charge / abs(stick.llnull)
         if self.rule == "llf":
             return 0.5, 0.0
-        if self.rule == "aicc":
-            spare = stick.sample_size - df - 1
-            return 1.0, np.where(
-                spare > 0, 2 * df + 2 * df * (df + 1) / np.maximum(spare, 1e-9), np.inf
-            )
-        charge = df * (np.log(stick.sample_size) if self.rule in ("bic", "ebic") else 2.0)
+        charge = information_criterion(self.name, 0.0, df, stick.sample_size)
         if self.rule == "ebic":
             size = np.clip((df - stick.base) / stick.outputs, 0, stick.columns)
             ways = -np.log1p(stick.columns) - special.betaln(size + 1, stick.columns - size + 1)

@@ -1,7 +1,7 @@
 """Penalties: what the user asks for, and the same thing column by column."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from regselect._checks import as_tuple, check_between, check_choice
 from regselect._kernels import thresholds
 from regselect._typing import Array
-from regselect.design.design import Design
+from regselect.design.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ METHODS = {
 
 @dataclass(frozen=True)
 class Penalty:
-    """A penalty for the columns of one design."""
+    """A penalty for the columns of one model."""
 
     method: str
     L1_wt: float
@@ -92,27 +92,36 @@ class PenaltyOptions:
             raise ValueError(f"gamma must be above {least:g} for {self.method}, not {self.gamma}.")
         object.__setattr__(self, "keep", as_tuple(self.keep))
 
+    @classmethod
+    def read(cls, **options: Any) -> "PenaltyOptions":
+        known = [option.name for option in fields(cls)]
+        if unknown := [name for name in options if name not in known]:
+            raise TypeError(
+                f"There is no option {unknown[0]!r}. A penalty takes {', '.join(known)}."
+            )
+        return cls(**options)
+
     def check_refit(self, refit: bool) -> None:
         check_choice("refit", refit, (True, False))
         if refit and (self.lower is not None or self.upper is not None):
             raise ValueError("An unpenalized refit would not keep the bounds. Pass refit=False.")
 
-    def resolve(self, design: Design) -> list[Penalty]:
-        """The penalty on a design's columns, for each value of ``L1_wt``."""
-        factor = by_column(self.penalty_factor, "penalty_factor", design, 1.0)
-        lower = by_column(self.lower, "lower", design, -np.inf)
-        upper = by_column(self.upper, "upper", design, np.inf)
+    def resolve(self, schema: Schema) -> list[Penalty]:
+        """The penalty on a model's columns, for each value of ``L1_wt``."""
+        factor = by_column(self.penalty_factor, "penalty_factor", schema, 1.0)
+        lower = by_column(self.lower, "lower", schema, -np.inf)
+        upper = by_column(self.upper, "upper", schema, np.inf)
         if (factor < 0).any():
             raise ValueError(f"penalty_factor cannot be negative, but it has {factor.min():g}.")
         if (lower > 0).any() or (upper < 0).any():
             raise ValueError("Bounds must allow zero: lower at most 0, and upper at least 0.")
-        factor[design.find(self.keep, "keep")] = 0.0
-        starts = design.term_starts() if self.grouped else np.arange(len(factor) + 1)
-        blocks = _blocks(design, starts) if self.grouped else {}
+        factor[schema.find(self.keep, "keep")] = 0.0
+        starts = schema.term_starts() if self.grouped else np.arange(len(factor) + 1)
+        blocks = _blocks(schema, starts) if self.grouped else {}
         for term in blocks:
             span = slice(starts[term], starts[term + 1])
             if (factor[span] != factor[span][0]).any():
-                name = design.term_names[term]
+                name = schema.term_names[term]
                 raise ValueError(f"With grouped=True the columns of {name!r} share one penalty.")
         if blocks and (self.lower is not None or self.upper is not None):
             raise ValueError("Bounds cannot be combined with grouped=True where there are factors.")
@@ -121,31 +130,31 @@ class PenaltyOptions:
         return [Penalty(self.method, float(ratio), *shared) for ratio in as_tuple(self.L1_wt)]
 
 
-def _blocks(design: Design, starts: Array) -> dict[int, Array]:
+def _blocks(schema: Schema, starts: Array) -> dict[int, Array]:
     """The terms whose columns depend on a coding, each with the columns of its margins."""
-    margins, blocks = design.margins(), {}
-    for term, name in enumerate(design.term_names):
-        coded = design.encoder.has_contrast(name)
+    margins, blocks = schema.margins(), {}
+    for term, name in enumerate(schema.term_names):
+        coded = schema.encoder.has_contrast(name)
         if starts[term + 1] - starts[term] > 1 or (coded and term in margins):
             inside = sorted(margins.get(term, [])) if coded else []
             blocks[term] = np.array([j for t in inside for j in range(*starts[t : t + 2])], int)
     return blocks
 
 
-def by_column(values: Any, option: str, design: Design, default: float) -> Array:
+def by_column(values: Any, option: str, schema: Schema, default: float) -> Array:
     """Spread a number, a vector, or a mapping from names over the columns.
 
     As in statsmodels there may be an entry for the intercept, but it has to leave that free.
     """
-    width, intercept = len(design.names), design.intercept
+    width, intercept = len(schema.names), schema.intercept
     if isinstance(values, pd.Series) and values.index.inferred_type == "string":
         values = values.to_dict()
     spread, free = np.full(width, default), default if np.isinf(default) else 0.0
     for_intercept = free
     if isinstance(values, Mapping):
         for name, value in values.items():
-            known = name in design.names
-            spread[design.names.index(name) if known else design.find([name], option)] = value
+            known = name in schema.names
+            spread[schema.names.index(name) if known else schema.find([name], option)] = value
         for_intercept = values.get(intercept.name, free) if intercept else free
     elif values is not None:
         vector = np.asarray(values, dtype=float)

@@ -92,8 +92,8 @@ class _Selection(SelectorMixin, BaseEstimator):
         """Line the results up with the columns of X, of which a constant one is the intercept."""
         # A selector may have searched a restricted model, which lacks some of the columns.
         params = self.results_.params_full.reindex(model.exog_names, fill_value=0.0)
-        constant = model.design.intercept
-        if params.ndim == 2 and not model.family.learns_rule:
+        constant = model.schema.intercept
+        if model.family.free_outputs.start:
             params = params.reindex(columns=model.family.classes, fill_value=0.0)
         coef = params.to_numpy(copy=True).reshape(len(params), -1)
         intercept = np.zeros(coef.shape[1])

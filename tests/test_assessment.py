@@ -38,15 +38,15 @@ def spy(record):
 
     @dataclass(frozen=True, repr=False)
     class Spy(rs.Selector):
-        def _select(self, model):
+        def select(self, model):
             record(model)
-            return model.fit()
+            return rs.Selection(model, model.exog_names)
 
     return Spy()
 
 
 def needs_row_zero(model):
-    if 0 not in model.design.rows.positions:
+    if 0 not in model.rows.positions:
         raise ArithmeticError("no row zero")
 
 
@@ -79,7 +79,7 @@ def test_equals_a_loop_over_frames(selector):
     formula, labels = "y ~ x0 * g + x1 + np.abs(x2) + offset(x3)", np.arange(80) % 3
     model = rs.OLS.from_formula(formula, data, var_weights="w")
     checked = rs.cross_validate(model, {"it": selector}, cv=labels)
-    counts = pd.Series(0.0, model.design.names)
+    counts = pd.Series(0.0, model.schema.names)
     for k in range(3):
         fit = selector.fit(rs.OLS.from_formula(formula, data[labels != k], var_weights="w"))
         test = data[labels == k]
@@ -222,10 +222,10 @@ def test_dask_gets_the_data_once(monkeypatch):
     expected = rs.cross_validate(model, QUICK_LASSO, cv=20, n_jobs=1)
 
     def counted(design):
-        sent.append(design.exog.shape)
+        sent.append(design.exog.values.shape)
         return vars(design)
 
-    monkeypatch.setattr(type(model.design), "__getstate__", counted, raising=False)
+    monkeypatch.setattr(type(model.dataset), "__getstate__", counted, raising=False)
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):

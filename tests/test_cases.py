@@ -11,7 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import regselect as rs
-from regselect.selection.grids import pick
+from regselect.selection.tuning import pick
 
 LINE = pd.DataFrame({"x": [-1, -1, 1, 1], "y": [7, 9, 11, 13]})
 BINARY = pd.DataFrame({"x": [-1] * 4 + [1] * 4, "y": [0, 0, 0, 1, 0, 1, 1, 1]})

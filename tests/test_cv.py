@@ -328,7 +328,7 @@ def test_setting_the_whole_problem_aside_changes_nothing(family, monkeypatch):
     model = getattr(rs, family).from_formula("y ~ .", data)
     selector = rs.PenalizedCV(L1_wt=[0.5, 1.0], cv=3)
     kept = selector.fit(model)
-    monkeypatch.setattr("regselect.selection.tuning.LONG_JOB", 0)
+    monkeypatch.setattr("regselect.selection.fold_paths.LONG_JOB", 0)
     rebuilt = selector.fit(model)
     assert_allclose(rebuilt.cv_table, kept.cv_table)
     assert_allclose(rebuilt.params, kept.params, atol=1e-7)

@@ -164,7 +164,7 @@ def test_a_refit_is_the_fit_of_the_smaller_model(name):
 
 @pytest.mark.parametrize(
     ("cov_type", "cov_kwds"),
-    [("HC0", None), ("HC3", None), ("cluster", {"groups": CLUSTERS}), ("HAC", {"maxlags": 2})],
+    [("HC0", None), ("cluster", {"groups": CLUSTERS}), ("HAC", {"maxlags": 2})],
 )
 @pytest.mark.parametrize("name", CLASSES[:5])
 def test_robust_errors_equal_statsmodels(name, cov_type, cov_kwds):

@@ -14,7 +14,6 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import regselect as rs
-from regselect.results.report import Report
 
 ROWS = 60
 
@@ -247,9 +246,9 @@ def test_a_misread_file_is_explained(text, message):
 
 def test_columns_and_rows_are_chosen_by_mask_or_position():
     model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
-    mask = np.isin(model.design.names, ["bmi", "ltg"])
+    mask = np.isin(model.schema.names, ["bmi", "ltg"])
     for chosen in (mask, list(mask), [8, 2], [2, 8, 8, 2, 2, 2, 2, 2, 2, 2], [2, -2]):
-        assert_allclose(model.refit(chosen, Report()).params, [-299.958, 7.276, 56.0564], rtol=1e-5)
+        assert_allclose(model.refit(chosen).params, [-299.958, 7.276, 56.0564], rtol=1e-5)
     assert_allclose(model.take(model.endog > 200).endog, model.endog[model.endog > 200])
     assert_allclose(model.take([5, 1, 1]).exog, model.exog[[5, 1, 1]])
     for choose in (model.select, model.take):

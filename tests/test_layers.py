@@ -8,10 +8,10 @@ import regselect
 ROOT = Path(regselect.__file__).parent
 # Lowest first. A module may import from its own layer and from those before it.
 LAYERS = [
-    "_typing", "_checks", "_cached", "_options", "_kernels", "_threads", "_progress",
+    "_typing", "_checks", "_cached", "_options", "_kernels", "_threads", "_progress", "_executor",
     "datasets", "design", "criteria",
     "penalties", "families", "solvers", "plots", "results", "models", "selection", "assessment",
-    "discriminant", "sklearn", "_records", "__init__",
+    "discriminant", "sklearn", "archive", "__init__",
 ]  # fmt: skip
 OWNERS = {"numba": "_kernels", "patsy": "design"}
 

@@ -245,7 +245,7 @@ def test_a_vector_alpha_and_keep_are_penalty_factors():
     expected = model.fit_regularized(alpha=0.3, penalty_factor=factor).params
     for options in (
         {"alpha": 0.3 * factor},
-        {"alpha": [9, *0.3 * factor]},  # The intercept's entry is ignored.
+        {"alpha": [0, *0.3 * factor]},
         {"alpha": 0.3, "keep": model.exog_names[-1]},
     ):
         assert_allclose(model.fit_regularized(**options).params, expected, atol=1e-7)

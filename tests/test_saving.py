@@ -195,7 +195,7 @@ def test_a_file_holds_json_and_plain_arrays(fits, path):
     for results in fits.values():
         results.save(path)
         content = members(path)
-        assert json.loads(content.pop("regselect.json"))["version"] == 1
+        assert json.loads(content.pop("regselect.json"))["version"] == 2
         for data in content.values():
             assert np.load(io.BytesIO(data), allow_pickle=False).dtype != object
 

@@ -156,8 +156,8 @@ def test_what_is_not_a_selector_is_refused(diabetes):
 @pytest.mark.parametrize("names", [["bmi", "ltg"], ["sex", "bmi", "map", "tc", "ldl", "ltg"]])
 def test_coefficients_line_up_after_a_selector_restricts_the_model(names):
     class Restricting(rs.Selector):
-        def _select(self, model):
-            return model.restrict(names).fit()
+        def select(self, model):
+            return rs.Stepwise(keep=names).select(model.restrict(names))
 
     X = rs.datasets.load_diabetes()
     y = X.pop("y")

@@ -1,5 +1,6 @@
 """Model averaging over the best subsets."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,18 +8,21 @@ import pandas as pd
 from scipy import special
 
 from regselect import plots
+from regselect._cached import cached_property
 from regselect._checks import check_choice
 from regselect._threads import with_serial_blas
+from regselect._typing import Data, Figure, Labelled
 from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
-from regselect.results.inference import flattened, intervals
+from regselect.results.inference import Wald, flattened
 from regselect.results.prediction import likeliest
-from regselect.results.report import Report
 from regselect.results.results import Results
-from regselect.results.tables import Displayed, Summary, coefficient_frame, frame_table
+from regselect.results.storage import Saveable
+from regselect.results.tables import Displayed, Summary, frame_table
 
 
-class AveragedResults(Displayed):
+@dataclass(eq=False, repr=False)
+class AveragedResults(Saveable, Displayed):
     """A weighted average of models. A model that lacks a column counts as a zero for it.
 
     Attributes
@@ -39,47 +43,72 @@ class AveragedResults(Displayed):
     fits : list of Results
     """
 
-    def __init__(self, fits: list[Results], criterion: str) -> None:
-        self.fits, self.criterion, first = fits, criterion, fits[0]
-        self.title = (
-            f"{type(first.model).__name__}, {criterion.upper()} average of {len(fits)} models"
-        )
-        values = np.array([getattr(fit, criterion) for fit in fits])
-        if not np.isfinite(values.min()):
-            raise ValueError(
-                f"The best {criterion.upper()} is not finite, so there are no weights."
-            )
-        ranks = pd.RangeIndex(1, len(fits) + 1, name="rank")
-        self.weights = pd.Series(special.softmax(-values / 2), ranks, name="weight")
-        terms = [tuple(fit.selected_terms) for fit in fits]
-        self.models = pd.DataFrame({criterion: values, "weight": self.weights, "terms": terms})
-        candidates = pd.Index(first.context.terms)
-        shares = self._mean([candidates.isin(own) for own in terms]).clip(max=1.0)
-        self.term_weights = pd.Series(shares, candidates, name="weight").sort_values(
+    fits: list[Results]
+    criterion: str
+
+    @property
+    def title(self) -> str:
+        kind = type(self.fits[0].model).__name__
+        return f"{kind}, {self.criterion.upper()} average of {len(self.fits)} models"
+
+    @cached_property
+    def models(self) -> pd.DataFrame:
+        values = np.array([getattr(fit, self.criterion) for fit in self.fits])
+        terms = [tuple(fit.selected_terms) for fit in self.fits]
+        columns = {self.criterion: values, "weight": special.softmax(-values / 2), "terms": terms}
+        return pd.DataFrame(columns, pd.RangeIndex(1, len(values) + 1, name="rank"))
+
+    @property
+    def weights(self) -> pd.Series:
+        return self.models["weight"]
+
+    @property
+    def term_weights(self) -> pd.Series:
+        candidates = pd.Index(self.fits[0].context.terms)
+        shares = self._mean([candidates.isin(own) for own in self.models["terms"]]).clip(max=1.0)
+        return pd.Series(shares, candidates, name="weight").sort_values(
             ascending=False, kind="stable"
         )
-        self._average_coefficients()
 
-    def _average_coefficients(self) -> None:
+    @cached_property
+    def _estimates(self) -> list[Labelled]:
         labels, used = self.fits[0].context.labels, {k for f in self.fits for k in f.params.index}
         index = [label for label in labels if label in used] + sorted(used - set(labels))
-        params = [fit.params.reindex(index, fill_value=0.0) for fit in self.fits]
-        self.params = self._mean(params)
-        errors = [fit.bse.reindex(index).fillna(0.0) for fit in self.fits]
-        spreads = [se**2 + (own - self.params) ** 2 for se, own in zip(errors, params)]
-        self.bse = self._mean(spreads) ** 0.5
-        self.params_full = self.params.reindex(labels, fill_value=0.0)
+        return [fit.params.reindex(index, fill_value=0.0) for fit in self.fits]
+
+    @cached_property
+    def params(self) -> Labelled:
+        return self._mean(self._estimates)
+
+    @cached_property
+    def bse(self) -> Labelled:
+        errors = [fit.bse.reindex(self.params.index).fillna(0.0) for fit in self.fits]
+        return (
+            self._mean([s**2 + (b - self.params) ** 2 for s, b in zip(errors, self._estimates)])
+            ** 0.5
+        )
+
+    @property
+    def params_full(self) -> Labelled:
+        return self.params.reindex(self.fits[0].context.labels, fill_value=0.0)
+
+    @property
+    def selected(self) -> list[str]:
         chosen = {name for fit in self.fits for name in fit.selected}
-        self.selected = [label for label in labels if label in chosen]
+        return [label for label in self.params.index if label in chosen]
+
+    @property
+    def _wald(self) -> Wald:
+        return Wald(flattened(self.params), np.diag(flattened(self.bse) ** 2), None)
 
     def _mean(self, values: list[Any]) -> Any:
         return sum(weight * value for weight, value in zip(self.weights, values))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Normal intervals from the unconditional standard errors. They are approximate."""
-        return intervals(flattened(self.params), flattened(self.bse), alpha, None)
+        return self._wald.intervals(alpha)
 
-    def predict(self, exog: Any = None, which: str = "mean", **per_row: Any) -> Any:
+    def predict(self, exog: Data = None, which: str = "mean", **per_row: Any) -> Any:
         """The weighted mean of the models' predictions. The arguments are `Results.predict`'s."""
         if which != "class":
             return self._mean([fit.predict(exog, which, **per_row) for fit in self.fits])
@@ -89,8 +118,7 @@ class AveragedResults(Displayed):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The averaged coefficients, the weight of each term, and the models."""
-        params, bse = flattened(self.params), flattened(self.bse)
-        frame = coefficient_frame(params, bse, np.nan * bse, self.conf_int(alpha), alpha, "z")
+        frame = self._wald.table(alpha)
         tables = [
             frame_table(frame.drop(columns=["z", "P>|z|"]), self.title, len(frame)),
             frame_table(self.term_weights.to_frame(), "Weight of each term"),
@@ -104,9 +132,13 @@ class AveragedResults(Displayed):
             )
         return Summary(tables, notes)
 
-    def plot(self, kind: str = "weights", ax: Any = None) -> Any:
+    def plot(self, kind: str = "weights", ax: object = None) -> Figure:
         """Draw the terms' ``"weights"`` or the ``"coefficients"``, and return the Figure."""
         return plots.draw(self, kind, ax)
+
+    def remove_data(self) -> None:
+        """Forget the training rows."""
+        self.fits = [fit._bare() for fit in self.fits]
 
     def __repr__(self) -> str:
         return f"<{self.title}>"
@@ -145,15 +177,20 @@ def average(
         own = {"ebic": "bic"}.get(results.criterion, results.criterion)
         criterion = own if own in INFORMATION_CRITERIA else "aic"
     check_choice("criterion", criterion, INFORMATION_CRITERIA)
-    if results.family.learns_rule:
+    if not hasattr(results, "bse"):
         raise ValueError("Discriminants have no common scale to average on. Use Logit or MNLogit.")
-    model = results.report.candidates if model is None else model
-    if model is None:
+    searched = results.selection.model if model is None else model
+    if searched is None:
         raise ValueError("These results no longer hold the model that was searched. Pass model=.")
-    if not isinstance(model, Model) or model.design.labels != results.context.labels:
+    if not isinstance(searched, Model) or searched.exog_names != results.context.labels:
         raise ValueError("model is not the one that was searched: its columns differ.")
-    robust = results.cov_type, results.report.attributes.get("cov_kwds")
-    fits = [model.refit(own, Report()).with_covariance(*robust) for own in results.top_columns]
+    options = results._need_covariance().options
+    fits = [
+        searched.refit(own).with_covariance(results.cov_type, options)
+        for own in results.top_columns
+    ]
     if fits[0].context.response_digest != results.context.response_digest:
         raise ValueError("model is not the one that was searched: its response differs.")
+    if not np.isfinite(min(getattr(fit, criterion) for fit in fits)):
+        raise ValueError(f"The best {criterion.upper()} is not finite, so there are no weights.")
     return AveragedResults(fits, criterion)

@@ -1,39 +1,33 @@
 """P-values that allow for selection, by repeated sample splitting."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from regselect import plots
+from regselect._cached import cached_property
 from regselect._checks import check_between, check_count
-from regselect._typing import Array
+from regselect._typing import Array, Data, Figure, Labelled
 from regselect.assessment import procedures, resampling
 from regselect.assessment.procedures import Procedure
 from regselect.assessment.resampling import Resample
+from regselect.design.layout import Layout
+from regselect.design.sampling import Split
 from regselect.models.base import Model
-from regselect.results.inference import flattened
-from regselect.results.report import Report
-from regselect.results.tables import Displayed, Summary, frame_table, interval_headings
+from regselect.results.inference import flattened, interval_headings
+from regselect.results.storage import Saveable
+from regselect.results.tables import Displayed, Summary, frame_table
+from regselect.selection.base import Selector, check_model
 from regselect.selection.folds import Folds
 
 #: The lowest quantile of the splits' p-values that is searched.
 LOWEST_QUANTILE = 0.05
 
 
-@dataclass
-class _Tests:
-    """The coefficients of one split's selection, estimated on the other half."""
-
-    columns: Array
-    coef: Array  # by column and free output
-    se: Array
-    df: float  # infinite for z tests
-
-
-class SplitResults(Displayed):
+@dataclass(eq=False, repr=False)
+class SplitResults(Saveable, Displayed):
     """Tests and intervals whose error rate holds over all columns together.
 
     Attributes
@@ -50,40 +44,47 @@ class SplitResults(Displayed):
         The ``split`` and ``error`` of each fit that failed.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        title: str,
-        outcomes: list[Any],
-        failures: pd.DataFrame,
-        notes: list[str],
-    ) -> None:
-        self.title, self.failures, self.notes = title, failures, notes
-        self.n_splits, self._names, family = len(outcomes), model.design.names, model.family
-        self._classes = family.classes[family.free_outputs.start :] if family.outputs > 1 else None
-        tests = resampling.successes(outcomes)
-        chosen = [test.columns for test in tests.values()]
-        self.frequencies = pd.Series(
-            resampling.shares_chosen(chosen, len(self._names)), self._names
-        )
-        self._used = np.flatnonzero(self.frequencies)
-        self._gather(tests, len(family.free_outputs))
-        self.params = self._spread(
-            np.ma.median(np.ma.masked_invalid(self._coef), 0).filled(0.0), 0.0
-        )
-        self.pvalues = self._spread(self._combined_pvalues(), 1.0)
-        least = pd.DataFrame(self.pvalues).min(axis=1)
-        self.selected = list(least.index[least <= 0.05])
+    title: str
+    layout: Layout
+    #: For each split that worked: its columns, and their estimates, errors and degrees of freedom.
+    tests: list[tuple[Array, Array, Array, float]]
+    failures: pd.DataFrame
+    notes: list[str]
 
-    def _gather(self, tests: dict[int, _Tests], outputs: int) -> None:
-        """Lay the tests out by split, column and output, with NaN where there is none."""
-        self._coef, self._se = np.full((2, self.n_splits, len(self._used), outputs), np.nan)
-        self._df, self._tested = np.ones((2, self.n_splits, 1, 1))
-        for split, test in tests.items():
-            places = np.searchsorted(self._used, test.columns)
-            self._coef[split, places] = np.where(np.isnan(test.se), np.nan, test.coef)
-            self._se[split, places] = test.se
-            self._df[split], self._tested[split] = test.df, max(test.coef.size, 1)
+    @property
+    def n_splits(self) -> int:
+        return len(self.tests) + len(self.failures)
+
+    @cached_property
+    def frequencies(self) -> pd.Series:
+        names = self.layout.columns
+        return pd.Series(resampling.shares_chosen((t[0] for t in self.tests), len(names)), names)
+
+    @cached_property
+    def _by_split(self) -> tuple[Array, Array, Array, Array]:
+        """Estimates, errors, degrees of freedom and numbers tested, by split, column and output."""
+        used = np.flatnonzero(self.frequencies)
+        coef, se = np.full((2, self.n_splits, len(used), len(self.layout.outputs)), np.nan)
+        df, tested = np.ones((2, self.n_splits, 1, 1))
+        for split, (columns, estimates, errors, freedom) in enumerate(self.tests):
+            places = np.searchsorted(used, columns)
+            coef[split, places], se[split, places] = (
+                np.where(np.isnan(errors), np.nan, estimates),
+                errors,
+            )
+            df[split], tested[split] = freedom, max(estimates.size, 1)
+        return coef, se, df, tested
+
+    @property
+    def params(self) -> Labelled:
+        return self._spread(
+            np.ma.median(np.ma.masked_invalid(self._by_split[0]), 0).filled(0.0), 0.0
+        )
+
+    @property
+    def selected(self) -> list[str]:
+        least = pd.DataFrame(self.pvalues).min(axis=1)
+        return list(least.index[least <= 0.05])
 
     def _quantiles(self) -> tuple[Array, Array]:
         """The ranks among the splits that are searched, and what a p-value there is scaled by."""
@@ -91,29 +92,29 @@ class SplitResults(Displayed):
         search = 1 - np.log(LOWEST_QUANTILE) if self.n_splits > 1 else 1.0
         return ranks, search * self.n_splits / ranks
 
-    def _combined_pvalues(self) -> Array:
+    @cached_property
+    def pvalues(self) -> Labelled:
+        (coef, se, df, tested), (ranks, factors) = self._by_split, self._quantiles()
         with np.errstate(all="ignore"):
-            each = 2 * stats.t.sf(np.abs(self._coef / self._se), self._df) * self._tested
-        ranks, factors = self._quantiles()
+            each = 2 * stats.t.sf(np.abs(coef / se), df) * tested
         ordered = np.sort(np.nan_to_num(each, nan=1.0), axis=0)[ranks - 1]
-        return (ordered * factors[:, None, None]).min(axis=0, initial=1.0)
+        return self._spread((ordered * factors[:, None, None]).min(axis=0, initial=1.0), 1.0)
 
-    def _spread(self, values: Array, fill: float) -> pd.Series | pd.DataFrame:
+    def _spread(self, values: Array, fill: float) -> Labelled:
         """Label the figures of the columns ever chosen, and fill in the others."""
-        full = np.full((len(self._names), values.shape[1]), fill)
-        full[self._used] = values
-        if self._classes is None:
-            return pd.Series(full[:, 0], self._names)
-        return pd.DataFrame(full, self._names, list(self._classes))
+        full = np.full((len(self.frequencies), values.shape[1]), fill)
+        full[self.frequencies > 0] = values
+        return self.layout.labelled(full.ravel(order="F"))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Simultaneous intervals, by inverting the tests. A column seldom chosen has no bounds."""
         check_between("alpha", alpha, 0, 1)
-        ends = np.full((2, *self._coef.shape[1:]), np.inf)  # of minus the lower, and the upper
+        coef, se, df, tested = self._by_split
+        ends = np.full((2, *coef.shape[1:]), np.inf)  # of minus the lower, and the upper
         for rank, factor in zip(*self._quantiles()):
             # A value is ruled out once this many of the splits' intervals lie to one side of it.
-            reach = self._se * stats.t.isf(alpha / (2 * factor * self._tested), self._df)
-            each = np.stack([reach - self._coef, reach + self._coef])
+            reach = se * stats.t.isf(alpha / (2 * factor * tested), df)
+            each = np.stack([reach - coef, reach + coef])
             ends = np.fmin(ends, np.sort(each, axis=1)[:, rank - 1])
         lower, upper = (flattened(self._spread(end, np.inf)) for end in ends)
         return pd.DataFrame({0: -lower, 1: upper})
@@ -133,20 +134,20 @@ class SplitResults(Displayed):
         most = max(20, int((frame["P>|t|"] <= alpha).sum()))
         return Summary([frame_table(frame, self.title, most)], [note, *self.notes])
 
-    def plot(self, kind: str = "coefficients", ax: Any = None) -> Any:
+    def plot(self, kind: str = "coefficients", ax: object = None) -> Figure:
         """Draw the estimates with their intervals, and return the Figure."""
         return plots.draw(self, kind, ax)
 
     def __repr__(self) -> str:
-        return f"<{self.title}: {len(self.selected)} of {len(self._names)} columns at 5%>"
+        return f"<{self.title}: {len(self.selected)} of {len(self.frequencies)} columns at 5%>"
 
 
 def split_inference(
     model: Model,
-    selector: Any,
+    selector: Selector,
     n_splits: int = 50,
     *,
-    stratify: Any = None,
+    stratify: Data = None,
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> SplitResults:
@@ -179,32 +180,30 @@ def split_inference(
     >>> bool(tests.pvalues["bmi"] < 0.001)
     True
     """
-    procedures.check_model(model, "split_inference")
+    check_model(model, "split_inference")
     check_count("n_splits", n_splits, 1)
-    if model.family.learns_rule:
+    if not model.results_class.has_tests:
         raise ValueError("A discriminant's coefficients have no tests. Use Logit or MNLogit.")
     procedure = procedures.read_procedure(selector)
     folds = Folds(stratify=stratify, repeats=n_splits, seed=seed, test_size=0.5)
-    resamples, name = [Resample(*s) for s in folds.split(model)], procedures.describe(procedure)
-    outcomes = resampling.run(_test, model, [procedure], resamples, n_jobs, "Sample splitting")
-    failures = resampling.failures_of([name], outcomes)
-    notes = resampling.report_failures(failures, n_splits, "count as p-values of 1")
+    name, resamples = procedures.describe(procedure), map(Resample, folds.draw(model))
+    outcomes = resampling.run(
+        _test, model, {name: procedure}, resamples, n_jobs, "Sample splitting"
+    )
+    layout = replace(model.family.layout(model.schema), intercept=None, extras=())
+    tests, notes = list(outcomes.successes[0].values()), outcomes.notes("count as p-values of 1")
     title = f"{type(model).__name__}, sample splitting with {name}"
-    return SplitResults(model, title, outcomes[0], failures, notes)
+    return SplitResults(title, layout, tests, outcomes.failures, notes)
 
 
-def _test(model: Model, procedure: Procedure, resample: Resample) -> _Tests:
-    training = resample.training(model)
-    columns = procedures.chosen_columns(procedures.fit(procedure, training), training)
-    refit = model.take(resample.test).refit(columns, Report())
+def _test(model: Model, procedure: Procedure, split: Split) -> tuple[Array, Array, Array, float]:
+    columns = procedures.choose(procedure, model.take(split.train))
+    refit = model.take(split.test).refit(columns)
     if refit.df_resid <= 0:
         raise ValueError(
             f"The {len(columns)} columns chosen are too many to test on half the rows."
         )
     if not refit.converged:
         raise ValueError("The fit on the held-out half did not converge.")
-    estimate, skip = refit.estimate, model.k_constant
-    assert estimate.cov is not None
-    coef = estimate.coef[:, model.family.free_outputs]
-    se = np.sqrt(estimate.cov.diagonal()[: coef.size]).reshape(coef.shape)
-    return _Tests(columns, coef[skip:], se[skip:], refit.df_resid if refit.use_t else np.inf)
+    wald, own = refit._wald, refit.layout.positions(np.arange(len(columns)))
+    return columns, wald.params.to_numpy()[own], wald.errors[own], wald.df or np.inf

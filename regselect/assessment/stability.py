@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from regselect._checks import check_between, check_choice, check_count
-from regselect._typing import Array
+from regselect._executor import check_jobs
+from regselect._typing import Array, Data
 from regselect.assessment import procedures, resampling
 from regselect.assessment.procedures import Procedure, name_index
 from regselect.assessment.resampling import Resample
+from regselect.design.sampling import Split
 from regselect.models.base import Model
-from regselect.results.report import Report
-from regselect.results.results import Results
+from regselect.results.selection import Selection
 from regselect.selection.base import Selector
 from regselect.selection.folds import Folds
 from regselect.selection.penalized_cv import ElasticNetCV, LassoCV
@@ -60,15 +61,15 @@ class StabilitySelection(Selector):
     ['bmi', 'ltg']
     """
 
-    selectors: Any = None
+    selectors: Data = None
     _: KW_ONLY
     n_splits: int = 100
     threshold: float = 0.8
     max_false: float | None = None
     fraction: float = 0.5
     bootstrap: bool = False
-    stratify: Any = None
-    groups: Any = None
+    stratify: Data = None
+    groups: Data = None
     seed: int = 0
     n_jobs: int | None = None
 
@@ -78,7 +79,7 @@ class StabilitySelection(Selector):
         check_between("fraction", self.fraction, 0.01, 0.99)
         check_choice("bootstrap", self.bootstrap, (True, False))
         check_count("seed", self.seed)
-        resampling.check_jobs(self.n_jobs)
+        check_jobs(self.n_jobs)
         if self.bootstrap and self.fraction != 0.5:
             raise ValueError("fraction is for subsamples. A bootstrap sample has the data's size.")
         if self.selectors is not None:
@@ -97,33 +98,30 @@ class StabilitySelection(Selector):
                 "max_false needs half-samples drawn without replacement, and a threshold above 0.5."
             )
 
-    def _select(self, model: Model) -> Results:
-        named, columns = self._procedures(model), model.design.names
-        outcomes = resampling.run(
-            _choose, model, named.values(), self._resamples(model), self.n_jobs, "Stability"
-        )
-        failures = resampling.failures_of(named, outcomes)
-        notes = resampling.report_failures(
-            failures, len(named) * self.n_splits, "are left out of the frequencies"
-        )
+    def select(self, model: Model) -> Selection:
+        named, columns = self._procedures(model), model.schema.names
+        options = {"stratify": self.stratify, "groups": self.groups, "seed": self.seed}
+        folds = Folds(repeats=self.n_splits, test_size=1 - self.fraction, **options)
+        resamples = map(Resample, folds.draw(model, self.bootstrap))
+        outcomes = resampling.run(_choose, model, named, resamples, self.n_jobs, "Stability")
+        notes = outcomes.notes("are left out of the frequencies")
         shares = [
-            resampling.shares_chosen(resampling.successes(own).values(), len(columns))
-            for own in outcomes
+            resampling.shares_chosen(own.values(), len(columns)) for own in outcomes.successes
         ]
-        frequencies = pd.DataFrame(np.column_stack(shares), columns, name_index(named, "selector"))
-        stable = np.flatnonzero(frequencies.max(axis=1) >= self.threshold - 1e-12)
-        report = self._report(frequencies, len(stable))
-        report.attributes["failures"] = failures
-        report.notes += notes
+        found = self._stable(
+            model, pd.DataFrame(np.column_stack(shares), columns, name_index(named, "selector"))
+        )
+        found.failures, found.notes = outcomes.failures, found.notes + notes
         if self.max_false is not None:
-            bound = self._first(len(columns)) ** 2 / ((2 * self.threshold - 1) * len(columns))
-            report.attributes["false_bound"] = bound
-            report.facts["Expected false"] = f"at most {bound:.3g}"
-        return model.refit(stable, report)
+            found.false_bound = self._first(len(columns)) ** 2 / (
+                (2 * self.threshold - 1) * len(columns)
+            )
+            found.facts["Expected false"] = f"at most {found.false_bound:.3g}"
+        return found
 
     def _procedures(self, model: Model) -> dict[Any, Procedure]:
         if self.max_false is not None:
-            return {"lasso": _FirstToEnter(size=self._first(len(model.design.names)))}
+            return {"lasso": _FirstToEnter(size=self._first(len(model.schema.names)))}
         if self.selectors is None:
             return {"lasso": LassoCV(), "elastic net": ElasticNetCV(L1_wt=0.5, refit=False)}
         return procedures.read_procedures(self.selectors)
@@ -140,28 +138,21 @@ class StabilitySelection(Selector):
             )
         return size
 
-    def _resamples(self, model: Model) -> list[Resample]:
-        folds = Folds(
-            stratify=self.stratify,
-            groups=self.groups,
-            repeats=self.n_splits,
-            seed=self.seed,
-            test_size=1 - self.fraction,
+    def _stable(self, model: Model, frequencies: pd.DataFrame) -> Selection:
+        highest = frequencies.max(axis=1).to_numpy()
+        found = Selection(model, highest >= self.threshold - 1e-12, "Stability selection")
+        found.picture, found.frequencies, found.threshold = (
+            "frequencies",
+            frequencies,
+            self.threshold,
         )
-        if self.bootstrap:
-            return resampling.bootstrap(model, folds)
-        return [Resample(*split) for split in folds.split(model)]
-
-    def _report(self, frequencies: pd.DataFrame, stable: int) -> Report:
-        attributes = {"frequencies": frequencies, "threshold": self.threshold}
-        report = Report("Stability selection", "frequencies", attributes)
         kind = "bootstrap" if self.bootstrap else f"of {self.fraction:.0%}"
-        report.facts = {"Resamples": f"{self.n_splits} {kind}", "Threshold": f"{self.threshold:g}"}
-        order = np.argsort(-frequencies.max(axis=1).to_numpy(), kind="stable")
-        report.tables["Highest selection frequencies"] = frequencies.iloc[order[: stable + 5]]
-        if not stable:
-            report.notes.append("No column reached the threshold.")
-        return report
+        found.facts = {"Resamples": f"{self.n_splits} {kind}", "Threshold": f"{self.threshold:g}"}
+        shown = np.argsort(-highest, kind="stable")[: len(found.columns) + 5]
+        found.tables["Highest selection frequencies"] = frequencies.iloc[shown]
+        if not len(found.columns):
+            found.notes.append("No column reached the threshold.")
+        return found
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -170,14 +161,11 @@ class _FirstToEnter(Selector):
 
     size: int
 
-    def columns(self, model: Model) -> Array:
+    def select(self, model: Model) -> Selection:
         path = model.fit_path()
         entered = np.logical_or.accumulate(path.slopes.any(axis=2), axis=0)
-        return path.columns[entered[entered.sum(axis=1) <= self.size].any(axis=0)]
+        return Selection(model, path.columns[entered[entered.sum(axis=1) <= self.size].any(axis=0)])
 
 
-def _choose(model: Model, procedure: Procedure, resample: Resample) -> Array:
-    training = resample.training(model)
-    if isinstance(procedure, _FirstToEnter):
-        return procedure.columns(training)
-    return procedures.chosen_columns(procedures.fit(procedure, training), training)
+def _choose(model: Model, procedure: Procedure, split: Split) -> Array:
+    return procedures.choose(procedure, model.take(split.train))

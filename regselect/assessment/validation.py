@@ -13,18 +13,22 @@ from scipy import stats
 
 from regselect import plots
 from regselect._checks import check_count
-from regselect._typing import Array
+from regselect._typing import Array, Data, Figure
 from regselect.assessment import procedures, resampling
 from regselect.assessment.procedures import Procedure, name_index
-from regselect.assessment.resampling import Resample, successes
+from regselect.assessment.resampling import Resample
+from regselect.design.sampling import Part, Split
+from regselect.families.observations import Holdout
 from regselect.models.base import Model
+from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, frame_table
+from regselect.selection.base import check_model
 from regselect.selection.folds import Folds, check_size, make_splits, read_cv, splits_per_round
-from regselect.selection.scoring import Holdout, Score
+from regselect.selection.scoring import Score, Scoring, means
 
 
 @dataclass(repr=False, eq=False)
-class ValidationResults(Displayed):
+class ValidationResults(Saveable, Displayed):
     """The out-of-sample figures of some procedures.
 
     Attributes
@@ -75,9 +79,13 @@ class ValidationResults(Displayed):
         chosen = self.frequencies.loc[often.index[often > 0]]
         return Summary([*tables, frame_table(chosen, "Selection frequencies", 15)], self.notes)
 
-    def plot(self, kind: str = "comparison", ax: Any = None) -> Any:
+    def plot(self, kind: str = "comparison", ax: object = None) -> Figure:
         """Draw the scores (``"comparison"``) or the ``"roc"`` curves, and return the Figure."""
         return plots.draw(self, kind, ax)
+
+    def remove_data(self) -> None:
+        """Forget the held-out rows' predictions."""
+        self.predictions = self.predictions.head(0).copy()
 
     def __repr__(self) -> str:
         return frame_table(self.table, self.title).as_text()
@@ -85,9 +93,9 @@ class ValidationResults(Displayed):
 
 def cross_validate(
     model: Model,
-    selectors: Any,
-    cv: Any = 10,
-    scoring: Any = None,
+    selectors: Data,
+    cv: Data = 10,
+    scoring: Scoring | None = None,
     *,
     permutations: int = 0,
     seed: int = 0,
@@ -125,27 +133,25 @@ def cross_validate(
     >>> float(checked.table.loc["full", "size"])
     10.0
     """
-    procedures.check_model(model, "cross_validate")
+    check_model(model, "cross_validate")
     check_count("permutations", permutations)
     check_count("seed", seed)
     named = procedures.read_procedures(["full"] if selectors is None else selectors)
     score = Score.of(model.family.assessment_score if scoring is None else scoring, model.family)
     cv = Folds(int(cv), seed=seed) if isinstance(cv, Integral) else read_cv(cv)
-    splits, rows = make_splits(cv, model), model.design.exog.shape[0]
+    splits, rows = make_splits(cv, model), model.dataset.exog.rows
     check_size(permutations * len(splits), rows)
     per_round = splits_per_round(splits, rows)
-    resamples, names = [Resample(*split) for split in splits], name_index(named, "procedure")
-    task = partial(_validate, score)
-    outcomes = resampling.run(task, model, named.values(), resamples, n_jobs, "Validation")
-    failures, fits = resampling.failures_of(names, outcomes), list(map(successes, outcomes))
-    notes = resampling.report_failures(failures, len(names) * len(splits), "are left out")
+    task, names = partial(_validate, score), name_index(named, "procedure")
+    outcomes = resampling.run(task, model, named, map(Resample, splits), n_jobs, "Validation")
+    fits, failures, notes = outcomes.successes, outcomes.failures, outcomes.notes("are left out")
     scores = _by_split(fits, "score", len(splits), names)
     table = pd.DataFrame({"score": scores.mean(), "se": scores.std() / np.sqrt(per_round)})
     for figure in ("size", "time"):
         table[figure] = _by_split(fits, figure, len(splits), names).mean()
     null = pd.DataFrame(columns=names, dtype=float)
     if permutations:
-        null, failed, said = _permute(task, model, named, cv, permutations, seed, n_jobs)
+        null, failed, said = _permute(score, model, named, cv, permutations, seed, n_jobs)
         failures = pd.concat([failures.assign(permutation=0), failed], ignore_index=True)
         table["pvalue"] = _permutation_pvalues(score.sign * table["score"], score.sign * null)
         notes += said
@@ -155,8 +161,8 @@ def cross_validate(
         table=table,
         scores=scores,
         frequencies=_frequencies(model, fits, names),
-        predictions=_predictions(model, fits, names, resamples),
-        comparisons=_comparisons(scores, resamples),
+        predictions=_predictions(model, fits, names, splits),
+        comparisons=_comparisons(scores, splits),
         failures=failures,
         permutation_scores=null,
         scoring=score.title,
@@ -179,30 +185,33 @@ class _Fit:
         return len(self.columns)
 
 
-def _validate(score: Score, model: Model, procedure: Procedure, resample: Resample) -> Any:
-    training, started = resample.training(model), time.perf_counter()
+def _validate(score: Score, model: Model, procedure: Procedure, split: Split) -> _Fit:
+    training, started = model.take(split.train), time.perf_counter()
     results = procedures.fit(procedure, training)
-    seconds, columns = time.perf_counter() - started, procedures.chosen_columns(results, training)
+    seconds, columns = time.perf_counter() - started, procedures.columns_of(results, training)
 
     def linear(rows: Array) -> Array:
-        return results._linear(model.dataset.block(rows, columns))[None]
+        return results._linear(model.dataset.exog.part(rows, columns))[None]
 
-    holdout = Holdout(model.dataset, resample.train, resample.test, [results.family], linear)
-    value = float(score(holdout)[0])
-    if np.isnan(value):
+    holdout = Holdout(model.dataset.obs, split, [results.family], linear)
+    if np.isnan(value := float(score(holdout)[0])):
         raise ValueError(f"The {score.title} of the held-out rows is NaN.")
-    if resample.shuffle is not None:
-        return value
-    return _Fit(value, columns, holdout.means()[0], seconds, results.converged)
+    return _Fit(value, columns, means(model.family, holdout)[0], seconds, results.converged)
 
 
-def _by_split(fits: list[dict[int, _Fit]], figure: str, count: int, names: pd.Index) -> Any:
+def _score_only(score: Score, model: Model, procedure: Procedure, split: Split) -> float:
+    return _validate(score, model, procedure, split).score
+
+
+def _by_split(
+    fits: list[dict[int, _Fit]], figure: str, count: int, names: pd.Index
+) -> pd.DataFrame:
     values = [[getattr(own.get(k), figure, np.nan) for own in fits] for k in range(count)]
     return pd.DataFrame(values, columns=names, dtype=float).rename_axis("split")
 
 
 def _frequencies(model: Model, fits: list[dict[int, _Fit]], names: pd.Index) -> pd.DataFrame:
-    columns = model.design.names
+    columns = model.schema.names
     shares = [
         resampling.shares_chosen((fit.columns for fit in own.values()), len(columns))
         for own in fits
@@ -211,32 +220,22 @@ def _frequencies(model: Model, fits: list[dict[int, _Fit]], names: pd.Index) -> 
 
 
 def _predictions(
-    model: Model, fits: list[dict[int, _Fit]], names: pd.Index, resamples: list[Resample]
+    model: Model, fits: list[dict[int, _Fit]], names: pd.Index, splits: list[Split]
 ) -> pd.DataFrame:
     places = [(j, k) for j, own in enumerate(fits) for k in own]
-    tests = [resamples[k].test for _, k in places]
+    tests = [splits[k].test.rows for _, k in places]
     procedure, split = np.repeat(places, list(map(len, tests)), axis=0).T
-    rows, means = np.concatenate(tests), np.hstack([fits[j][k].means for j, k in places])
-    index = model.design.rows.index.to_flat_index()
+    rows, predicted = np.concatenate(tests), np.hstack([fits[j][k].means for j, k in places])
+    index = model.rows.index.to_flat_index()
     keys = {"procedure": names[procedure], "split": split, "row": index[rows]}
-    return pd.DataFrame(keys | _observed_and_predicted(model, rows, means))
+    return pd.DataFrame(
+        keys | model.family.prediction_table(model.dataset.obs.take(Part(rows)), predicted)
+    )
 
 
-def _observed_and_predicted(model: Model, rows: Array, means: Array) -> dict[str, Any]:
-    family, obs = model.family, model.dataset.obs.take(rows)
-    if family.likelihood == "partial":
-        return {"observed": obs.extra["time"], "predicted": means[0], "status": obs.y[0]}
-    outcome = family.outcome(obs)
-    if len(family.classes) <= 2:
-        return {"observed": outcome[-1], "predicted": means[-1]}
-    classes = pd.Index(family.classes)
-    labels = {"observed": classes[outcome.argmax(axis=0)], "predicted": classes[means.argmax(0)]}
-    return labels | {f"P({label})": values for label, values in zip(classes, means)}
-
-
-def _comparisons(scores: pd.DataFrame, resamples: list[Resample]) -> pd.DataFrame:
+def _comparisons(scores: pd.DataFrame, splits: list[Split]) -> pd.DataFrame:
     """Nadeau and Bengio's corrected t test of each pair, on the splits where both worked."""
-    overlap = sum(len(r.test) for r in resamples) / sum(len(r.train) for r in resamples)
+    overlap = sum(len(s.test.rows) for s in splits) / sum(len(s.train.rows) for s in splits)
     pairs, values = list(combinations(range(scores.shape[1]), 2)), scores.to_numpy()
     first, second = np.array(pairs, dtype=int).reshape(-1, 2).T
     with np.errstate(all="ignore"):
@@ -251,10 +250,10 @@ def _comparisons(scores: pd.DataFrame, resamples: list[Resample]) -> pd.DataFram
 
 
 def _permute(
-    task: resampling.Task,
+    score: Score,
     model: Model,
     named: dict[Any, Procedure],
-    cv: Any,
+    cv: Data,
     permutations: int,
     seed: int,
     n_jobs: int | None,
@@ -263,16 +262,17 @@ def _permute(
     # A stream apart from that of folds with the same seed.
     generator, resamples, places = np.random.default_rng([seed, 1]), [], []
     for permutation in range(1, permutations + 1):
-        order = generator.permutation(model.design.exog.shape[0])
+        order = model.dataset.obs.sampling.permutation(generator)
         for k, split in enumerate(make_splits(cv, resampling.shuffled(model, order))):
-            resamples.append(Resample(*split, shuffle=order))
+            resamples.append(Resample(split, order))
             places.append((permutation, k))
-    outcomes = resampling.run(task, model, named.values(), resamples, n_jobs, "Permutations")
-    values = [[own.get(k, np.nan) for k in range(len(places))] for own in map(successes, outcomes)]
+    outcomes = resampling.run(
+        partial(_score_only, score), model, named, resamples, n_jobs, "Permutations"
+    )
+    values = [[own.get(k, np.nan) for k in range(len(places))] for own in outcomes.successes]
     permutation_of, split_of = np.array(places).T
     scores = pd.DataFrame(np.transpose(values), columns=name_index(named, "procedure"))
-    failures = resampling.failures_of(named, outcomes)
-    notes = resampling.report_failures(failures, scores.size, "are left out of the permutations")
+    failures, notes = outcomes.failures, outcomes.notes("are left out of the permutations")
     failed = failures["split"].to_numpy(dtype=int)
     failures = failures.assign(split=split_of[failed], permutation=permutation_of[failed])
     return scores.groupby(permutation_of).mean().rename_axis("permutation"), failures, notes

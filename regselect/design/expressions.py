@@ -18,6 +18,8 @@ from regselect.design.evaluation import Columns, Run, digest, looks_across_rows
 from regselect.design.operations import as_integers, settled
 from regselect.design.parser import quote
 
+FormulaError = patsy.PatsyError
+
 
 def capture_names(eval_env: Any, depth: int) -> Mapping[str, Any]:
     """The names that are visible ``depth`` calls above the caller, or those given."""
@@ -51,7 +53,6 @@ class Expression:
     label: str
     variables: tuple[str, ...]
     is_column: bool = False
-    fills_gaps: bool = False  # In the saved format, but not read.
     names: dict[str, Any] = field(default_factory=dict)  # taken from the caller
     learned: dict[str, dict[str, Any]] = field(default_factory=dict)  # by each transform
     integers: tuple[str, ...] = ()  # the variables that the code saw as integers
@@ -138,12 +139,6 @@ class Expression:
             return run.result(code, self.resolved_names())
         except Exception as error:
             raise ValueError(f"{self.code!r} could not be evaluated: {error}") from error
-
-    def suits_patsy(self, on_training_rows: bool) -> bool:
-        """Whether patsy, which learns again from the rows that it gets, gives the same values."""
-        if self.only_rows or any("norms" in learned for learned in self.learned.values()):
-            return False
-        return on_training_rows or not self.learned
 
 
 def patsy_environment(expressions: Iterable[Expression]) -> Any:

@@ -1,4 +1,4 @@
-"""A design from a response and a matrix or frame of predictors."""
+"""A model's data from a response and a matrix or frame of predictors."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,9 +12,9 @@ from scipy import sparse
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Matrix
 from regselect.design import frames
-from regselect.design.design import Design, Intercept
 from regselect.design.encoders import ArrayEncoder, as_matrix
 from regselect.design.from_formula import from_formula
+from regselect.design.layout import Intercept
 from regselect.design.parser import quote
 from regselect.design.rows import Rows
 from regselect.design.sample import (
@@ -23,15 +23,15 @@ from regselect.design.sample import (
     gaps_in,
     gaps_in_matrix,
     read_arguments,
-    take,
 )
+from regselect.design.schema import Schema
 
 
 @with_serial_blas
 def from_arrays(
     endog: Any, exog: Any, arguments: Mapping[str, Any], intercept: bool, missing: str
-) -> tuple[Design, Sample]:
-    """Build the design and the sample.
+) -> tuple[Schema, Matrix, Sample]:
+    """Build the schema, the matrix and the sample.
 
     A constant column in ``exog`` is the intercept. Without ``intercept``, only one of ones is.
     """
@@ -69,12 +69,10 @@ def from_arrays(
             matrix[:, 1:] if place == 0 else matrix[:, np.delete(np.arange(len(names) + 1), place)]
         )
     label, code = " + ".join(response), " + ".join(map(quote, response))
-    design = Design(
-        matrix, names, names, np.arange(len(names)), constant, encoder, rows, label, code
-    )
-    taken = [take(column, rows) for column in response.values()]
+    schema = Schema(names, names, np.arange(len(names)), constant, encoder, label, code)
+    taken = [frames.take(column, rows.positions) for column in response.values()]
     sample = Sample.gather(taken, columns, rows, np.zeros(len(rows.positions)))
-    return replace(design, arguments=sources), sample
+    return replace(schema, arguments=sources), matrix, sample
 
 
 @lru_cache(maxsize=2)
@@ -105,7 +103,7 @@ def _from_mixed_frame(
     arguments: Mapping[str, Any],
     intercept: bool,
     missing: str,
-) -> tuple[Design, Sample]:
+) -> tuple[Schema, Matrix, Sample]:
     """A frame with factors in it is read as ``y ~ .`` would read it."""
     if shared := response.keys() & set(frame.columns):
         raise ValueError(f"{shared.pop()!r} is both the response and a column of exog.")

@@ -1,7 +1,8 @@
-"""A design from a formula and a frame."""
+"""A model's data from a formula and a frame."""
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from regselect._checks import listing
 from regselect._threads import with_serial_blas
-from regselect._typing import Array
+from regselect._typing import Array, Matrix
 from regselect.design import frames, parser
 from regselect.design.coding import (
     Term,
@@ -24,9 +25,9 @@ from regselect.design.coding import (
     order_terms,
     pick_rows,
 )
-from regselect.design.design import Design, Intercept
 from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
+from regselect.design.layout import Intercept
 from regselect.design.parser import quote
 from regselect.design.rows import Rows
 from regselect.design.sample import (
@@ -35,8 +36,8 @@ from regselect.design.sample import (
     gaps_in,
     gaps_in_matrix,
     read_arguments,
-    take,
 )
+from regselect.design.schema import Schema
 
 
 @with_serial_blas
@@ -48,8 +49,8 @@ def from_formula(
     subset: Any = None,
     missing: str = "drop",
     intercept: Intercept | None = None,
-) -> tuple[Design, Sample]:
-    """Build the design and the sample. ``visible`` holds the names that the code may use."""
+) -> tuple[Schema, Matrix, Sample]:
+    """Build the schema, the matrix and the sample. The code may use the ``visible`` names."""
     builder = _Builder(frame, subset, arguments, visible)
     try:
         builder.parse(formula)
@@ -59,7 +60,7 @@ def from_formula(
     builder.drop_incomplete(missing)
     builder.check_computed_factors()
     builder.leave_out_constants()
-    return builder.design(intercept or Intercept("Intercept")), builder.sample()
+    return *builder.design(intercept or Intercept("Intercept")), builder.sample()
 
 
 class _Builder:
@@ -178,7 +179,7 @@ class _Builder:
         gaps |= gaps_in(self.arguments, self.rows)
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
         kept = self.rows.positions
-        self.variables = {name: take(column, self.rows) for name, column in self.columns.items()}
+        self.variables = {name: frames.take(column, kept) for name, column in self.columns.items()}
         self.results = {
             code: self.variables[e.label]
             if e.is_column
@@ -260,27 +261,25 @@ class _Builder:
         frames.check_finite(exog, names)
         return exog
 
-    def design(self, intercept: Intercept) -> Design:
+    def design(self, intercept: Intercept) -> tuple[Schema, Matrix]:
         term_names, coded = self.code_terms()
         columns = [coded[name].columns if name in coded else (name,) for name in term_names]
         names = list(chain.from_iterable(columns))
         _check_distinct(names + [intercept.name] * self.has_intercept, "columns")
         levels = {code: v.levels for code, v in self.values.items() if v.levels is not None}
-        return Design(
-            exog=self.matrix(term_names, coded, names),
+        schema = Schema(
             names=names,
             term_names=term_names,
             term_of=np.repeat(np.arange(len(columns)), np.fromiter(map(len, columns), int)),
             intercept=intercept if self.has_intercept else None,
             encoder=FormulaEncoder(self.expressions, levels, coded),
-            rows=self.rows,
             response=" + ".join(expression.label for expression in self.response),
             response_code=" + ".join(expression.code for expression in self.response),
             offsets=self.offsets,
             arguments=self.sources,
-            variables=self.variables,
             left_out=self.left_out,
         )
+        return schema, self.matrix(term_names, coded, names)
 
     def sample(self) -> Sample:
         response = []
@@ -299,7 +298,9 @@ class _Builder:
             values = frames.as_numbers(result, expression.label)
             frames.check_finite(values, [expression.label])
             offset += values
-        return Sample.gather(response, self.arguments, self.rows, offset)
+        return Sample.gather(
+            response, self.arguments, replace(self.rows, variables=self.variables), offset
+        )
 
 
 def _check_distinct(names: list[str], kind: str) -> None:

@@ -1,19 +1,18 @@
 """Which of the user's rows a model uses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from regselect._checks import check_choice, listing
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.design.foreign import to_pandas
-from regselect.design.frames import renumbered
+from regselect.design.frames import factorize, renumbered
 
 
-def read_positions(chosen: Any, count: int, kind: str) -> Array:
+def read_positions(chosen: Data, count: int, kind: str) -> Array:
     """Positions among ``count`` rows or columns, from positions or from a mask."""
     chosen = np.asarray(chosen)
     if chosen.dtype == bool:
@@ -39,9 +38,13 @@ class Rows:
     incomplete: int = 0
     gaps: tuple[tuple[str, int], ...] = ()  # the missing values of each column, most first
     weightless: int = 0
+    #: On the rows in use, the columns of the data that code or factors were built from.
+    variables: dict[str, pd.Series] = field(default_factory=dict)
+    #: The user's frame, in which options may name columns. It is never saved.
+    source: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, index: pd.Index, labelled: bool = True, subset: Any = None) -> "Rows":
+    def of(cls, index: pd.Index, labelled: bool = True, subset: Data = None) -> "Rows":
         """All rows, or those picked by a mask or by index labels."""
         rows = cls(index, np.arange(len(index)), labelled)
         if subset is None:
@@ -65,9 +68,19 @@ class Rows:
         return np.array_equal(self.positions, np.arange(len(self.given)))
 
     def take(self, chosen: Array) -> "Rows":
-        return replace(self, positions=self.positions[chosen])
+        variables = {k: v.iloc[chosen].reset_index(drop=True) for k, v in self.variables.items()}
+        return replace(self, positions=self.positions[chosen], variables=variables)
 
-    def spread(self, values: Any, name: str) -> pd.Series:
+    def keeping(self, variables: set[str]) -> "Rows":
+        return replace(self, variables={k: v for k, v in self.variables.items() if k in variables})
+
+    def emptied(self) -> "Rows":
+        """What a summary says of the rows, without the rows."""
+        return Rows(
+            pd.RangeIndex(0), np.arange(0), False, self.incomplete, self.gaps, self.weightless
+        )
+
+    def spread(self, values: Data, name: str) -> pd.Series:
         """One value for each row that the user gave. A Series is aligned by its index."""
         if isinstance(values, pd.Series) and self.labelled and not values.index.equals(self.given):
             if values.index.has_duplicates or not self.index.isin(values.index).all():
@@ -86,8 +99,18 @@ class Rows:
             )
         return renumbered(pd.Series(to_pandas(values)))
 
-    def align(self, values: Any, name: str) -> pd.Series:
-        """One value for each row in use, from values for those rows or for all."""
+    def codes(self, labels: Data, name: str) -> Array:
+        """A `column` of labels, numbered in their order."""
+        if (codes := factorize(self.column(labels, name))[0]).min() < 0:
+            raise ValueError(f"{name} has missing values. It needs a label for every row.")
+        return codes
+
+    def column(self, values: Data, name: str) -> pd.Series:
+        """One value for each row in use, from values for those rows or for all, or from a name."""
+        if isinstance(values, str):
+            if self.source is None or values not in self.source.columns:
+                raise ValueError(f"{name} names the column {values!r}, which the data lacks.")
+            values = self.source[values]
         in_use = np.ndim(values) == 1 and len(values) == len(self.positions) != len(self.given)
         by_label = isinstance(values, pd.Series) and self.labelled
         if in_use and (not by_label or values.index.equals(self.index)):

@@ -9,8 +9,8 @@ import pandas as pd
 
 from regselect._typing import Array
 from regselect.design import frames
-from regselect.design.design import log_exposure
 from regselect.design.rows import Rows
+from regselect.design.schema import log_exposure
 
 _NUMERIC = ("freq_weights", "var_weights", "offset", "exposure", "entry")
 
@@ -22,6 +22,7 @@ class Sample:
     response: list[pd.Series]
     arguments: dict[str, pd.Series]
     offset: Array  # from every source, with the log of the exposure
+    rows: Rows
 
     @classmethod
     def gather(
@@ -32,7 +33,9 @@ class Sample:
         offset: Array,
     ) -> "Sample":
         """Check the values, and add up the offsets."""
-        arguments = {name: take(column, rows) for name, column in arguments.items()}
+        arguments = {
+            name: frames.take(column, rows.positions) for name, column in arguments.items()
+        }
         for name, column in [*((c.name, c) for c in response), *arguments.items()]:
             if column.dtype.kind == "f":
                 frames.check_finite(column.to_numpy(), [str(name)])
@@ -42,12 +45,16 @@ class Sample:
             offset = offset + arguments["offset"].to_numpy()
         if "exposure" in arguments:
             offset = offset + log_exposure(arguments["exposure"].to_numpy())
-        return cls(response, arguments, offset)
+        return cls(response, arguments, offset, rows)
 
     def numbers(self, name: str, default: float) -> Array:
         if name not in self.arguments:
             return np.full(len(self.offset), default)
         return self.arguments[name].to_numpy(dtype=float, copy=True)
+
+    def refuse_exposure(self) -> None:
+        if "exposure" in self.arguments:
+            raise ValueError("exposure needs a log link. Pass an offset instead.")
 
     def numeric_response(self) -> Array:
         if len(self.response) > 1:
@@ -62,11 +69,6 @@ class Sample:
         if len(classes) < 2:
             raise ValueError(f"{self.response[0].name!r} has only one class, {classes[0]!r}.")
         return codes, classes
-
-
-def take(column: pd.Series, rows: Rows) -> pd.Series:
-    """A plain copy of a tidy column, on the rows in use."""
-    return frames.take(column, rows.positions)
 
 
 def read_arguments(

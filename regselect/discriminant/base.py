@@ -3,22 +3,21 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
-from regselect._typing import Array
-from regselect.design.design import Design
+from regselect._typing import Array, Data, Matrix
 from regselect.design.sample import Sample
-from regselect.discriminant.results import DiscriminantResults, confusion_table
+from regselect.design.schema import Schema
+from regselect.discriminant.results import DiscriminantResults
 from regselect.discriminant.wilks import LogWilks
 from regselect.families.base import Family
 from regselect.families.discriminant import Discriminant
 from regselect.models.base import Model
-from regselect.results.report import Report
 from regselect.results.results import Results
+from regselect.results.selection import Selection
 from regselect.selection.folds import read_cv
 from regselect.selection.penalized_cv import PenalizedCV
 from regselect.selection.scoring import check_scoring
-from regselect.solvers.estimate import Estimate, null_loglike
+from regselect.solvers.estimate import null_loglike
 from regselect.solvers.problem import standardized
 
 
@@ -26,47 +25,51 @@ class DiscriminantModel(Model):
     """Least squares on coded classes, followed by LDA on the fitted scores."""
 
     arguments: ClassVar[tuple[str, ...]] = ("freq_weights",)
-    results_class: type[Results] = DiscriminantResults
+    results_class = DiscriminantResults
 
-    def _family(self, priors: Any = None) -> Family:
+    def _family(self, priors: Data = None) -> Family:
         return Discriminant(priors=priors)
 
-    def _observe(self, family: Family, design: Design, sample: Sample) -> None:
-        if not design.intercept:
+    def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
+        if not schema.intercept:
             raise ValueError(
                 f"{type(self).__name__} needs an intercept, because it compares class means."
             )
-        super()._observe(family, design, sample)
+        super()._observe(family, schema, exog, sample)
 
-    def _log_wilks(self, params: Any) -> LogWilks:
+    def _log_wilks(self, params: Data) -> LogWilks:
         obs, shape = self.dataset.obs, (len(self.exog_names), self.family.outputs)
         if np.size(params) != np.prod(shape):
             raise ValueError(f"params has {np.size(params)} values, but needs the shape {shape}.")
         values = np.asarray(params, dtype=float).reshape(shape, order="F")
         return LogWilks(self.exog, self.family.outcome(obs), obs.weights, values)
 
-    def loglike(self, params: Any) -> float:
+    def loglike(self, params: Data) -> float:
         """The log-likelihood when the classes differ only along these canonical coefficients.
 
         It does not depend on their scale, and so at a shrunken fit it exceeds ``llf``.
         """
         return null_loglike(self.dataset, True)[0] - self.nobs / 2 * self._log_wilks(params).value()
 
-    def score(self, params: Any) -> Array:
+    def score(self, params: Data) -> Array:
         """The gradient of `loglike`."""
         return -self.nobs / 2 * self._log_wilks(params).gradient()
 
-    def hessian(self, params: Any) -> Array:
+    def hessian(self, params: Data) -> Array:
         """The Hessian of `loglike`."""
         return -self.nobs / 2 * self._log_wilks(params).hessian()
 
-    def refit(self, columns: Array, report: Report) -> Results:
-        self._check_within_rank(columns)
-        return super().refit(columns, report)
+    def results_of(self, selection: Selection) -> Results:
+        if not selection.shrunken:
+            self._check_within_rank(selection.columns)
+        selection.picture = (
+            "scores" if selection.picture == Selection.picture else selection.picture
+        )
+        return super().results_of(selection)
 
     def _check_within_rank(self, columns: Array) -> None:
         """Refuse more independent columns than the rows can vary in within their classes."""
-        rows, classes = self.design.exog.shape[0], len(self.family.classes)
+        rows, classes = self.dataset.exog.rows, len(self.family.classes)
         if len(columns) <= rows - classes:
             return
         problem = standardized(self.dataset.select(columns))
@@ -77,29 +80,16 @@ class DiscriminantModel(Model):
                 "alpha above zero."
             )
 
-    def _fit_penalized(self, alpha: Any, cv: Any, scoring: Any, **options: Any) -> Results:
+    def _fit_penalized(self, alpha: Data, cv: Data, scoring: Data, **options: Any) -> Results:
         """The fit at ``alpha``, or at the one that cross-validation chooses."""
         if alpha is None:
             results = PenalizedCV(cv=cv, scoring=scoring, **options).fit(self)
-            results.report.picture = "scores"
+            results.selection.picture = "scores"
             return results
         read_cv(cv)
         check_scoring(scoring)
         if unused := [name for name in ("alphas", "rule") if name in options]:
             raise ValueError(f"{unused[0]} is for choosing alpha, so it cannot be given with it.")
         if np.all(np.asarray(alpha) == 0):
-            self._check_within_rank(np.arange(len(self.design.names)))
+            self._check_within_rank(np.arange(len(self.schema.names)))
         return self.fit_regularized(alpha=alpha, **options)
-
-    def _add_to_report(self, fitted: Model, estimate: Estimate, report: Report) -> None:
-        family, obs = estimate.family, self.dataset.obs
-        assert isinstance(family, Discriminant)
-        observed, predicted = family.labels(obs), family.probabilities(estimate.eta).argmax(axis=0)
-        counts = confusion_table(family.classes, observed, predicted, obs.weights)
-        report.attributes |= {
-            "training_confusion": counts,
-            "error_rate": float(obs.weights @ (observed != predicted) / obs.nobs),
-            "priors": pd.Series(np.exp(family.log_priors), pd.Index(family.classes), name="prior"),
-        }
-        if report.picture == Report.picture:
-            report.picture = "scores"

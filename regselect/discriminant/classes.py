@@ -3,6 +3,7 @@
 from typing import Any
 
 from regselect._threads import with_serial_blas
+from regselect._typing import Data
 from regselect.discriminant.base import DiscriminantModel
 from regselect.discriminant.kernel import FeatureMap, Kernel
 from regselect.families.base import Family
@@ -52,9 +53,9 @@ class _Penalized(DiscriminantModel):
 
     def fit(  # type: ignore[override]
         self,
-        alpha: Any = None,
-        cv: Any = 10,
-        scoring: Any = None,
+        alpha: Data = None,
+        cv: Data = 10,
+        scoring: Data = None,
         refit: bool = False,
         **options: Any,
     ) -> Results:
@@ -77,9 +78,11 @@ class _Penalized(DiscriminantModel):
         -------
         DiscriminantResults
         """
-        if "L1_wt" in options:
+        if "L1_wt" in options and self._L1_wt in (0, 1):
             raise TypeError(f"{type(self).__name__} has no option 'L1_wt'. ENDA has.")
-        return self._fit_penalized(alpha, cv, scoring, refit=refit, L1_wt=self._L1_wt, **options)
+        return self._fit_penalized(
+            alpha, cv, scoring, refit=refit, **{"L1_wt": self._L1_wt} | options
+        )
 
 
 class RRDA(_Penalized):
@@ -105,37 +108,15 @@ class LaDA(_Penalized):
     _L1_wt = 1.0
 
 
-class ENDA(DiscriminantModel):
+class ENDA(_Penalized):
     """`RDA` with the elastic net. See `FDA` for the parameters.
 
     Unlike `LaDA`, it tends to select correlated columns together, and it can select more
-    columns than there are rows.
+    columns than there are rows. Its ``fit`` takes ``L1_wt``: the lasso's share of the penalty,
+    which is 0.5 by default, or several for cross-validation to choose from.
     """
 
-    def fit(  # type: ignore[override]
-        self,
-        alpha: Any = None,
-        cv: Any = 10,
-        scoring: Any = None,
-        refit: bool = False,
-        *,
-        L1_wt: Any = 0.5,
-        **options: Any,
-    ) -> Results:
-        """Fit at ``alpha``, or at the one that cross-validation chooses.
-
-        Parameters
-        ----------
-        alpha, cv, scoring, refit, **options
-            As in `LaDA.fit`.
-        L1_wt : float or list of float
-            The lasso's share of the penalty, or several for cross-validation to choose from.
-
-        Returns
-        -------
-        DiscriminantResults
-        """
-        return self._fit_penalized(alpha, cv, scoring, refit=refit, L1_wt=L1_wt, **options)
+    _L1_wt = 0.5
 
 
 class RFDA(DiscriminantModel):
@@ -145,15 +126,15 @@ class RFDA(DiscriminantModel):
     rows, no matrix larger than the data is formed.
     """
 
-    def _family(self, priors: Any = None) -> Family:
+    def _family(self, priors: Data = None) -> Family:
         return Discriminant(priors=priors, regularized=True)
 
     @with_serial_blas
     def fit(  # type: ignore[override]
         self,
-        alpha: Any = None,
-        cv: Any = 10,
-        scoring: Any = None,
+        alpha: Data = None,
+        cv: Data = 10,
+        scoring: Data = None,
         refit: bool = False,
         *,
         kernel: str | None = None,
@@ -196,5 +177,5 @@ class RFDA(DiscriminantModel):
         if refit or set(options) - {"alphas", "rule"}:
             raise ValueError("A kernel fit has no columns to refit, keep or bound.")
         mapped = FeatureMap(self, Kernel.of(self, kernel, gamma, 3 if degree is None else degree))
-        linear = self.assemble(mapped.design(), self.family, self.dataset.obs)
+        linear = RFDA.assemble(*mapped.parts())
         return mapped.results(linear.fit(alpha, cv, scoring, **options))

@@ -1,7 +1,6 @@
 """The kernel discriminant: ridge on features whose inner products are the kernel."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +9,18 @@ from scipy.linalg import lapack
 from regselect._cached import cached_property
 from regselect._checks import check_between, check_choice, check_count
 from regselect._threads import interruptible
-from regselect._typing import Array, Matrix, dense
-from regselect.design.design import Design, Intercept
+from regselect._typing import Array, Labelled, Matrix, dense
+from regselect.design.layout import Intercept
+from regselect.design.predictors import Predictors
+from regselect.design.rows import Rows
+from regselect.design.schema import Schema
 from regselect.discriminant.base import DiscriminantModel
 from regselect.discriminant.results import DiscriminantResults
 from regselect.models.base import Model
 from regselect.results.results import Results
+from regselect.results.selection import Selection
 from regselect.solvers.linalg import solve_upper
-from regselect.solvers.problem import standardized
+from regselect.solvers.problem import Dataset, standardized
 
 #: The kernel matrix of this many rows takes 800 MB.
 MAX_ROWS = 10_000
@@ -38,12 +41,12 @@ class Kernel:
     def of(cls, model: Model, name: str, gamma: float | None, degree: int) -> "Kernel":
         check_choice("kernel", name, ("rbf", "poly"))
         check_count("degree", degree, 1)
-        if (rows := model.design.exog.shape[0]) > MAX_ROWS:
+        if (rows := model.dataset.exog.rows) > MAX_ROWS:
             raise ValueError(
                 f"A kernel discriminant takes at most {MAX_ROWS:,} rows, and there are {rows:,}. "
                 "Fit it to a sample of them."
             )
-        problem = standardized(replace(model.dataset, exog=dense(model.design.exog)))
+        problem = standardized(replace(model.dataset, exog=model.dataset.exog.dense()))
         varies = problem.norm[1:] > 0
         gamma = 1 / max(varies.sum(), 1) if gamma is None else gamma
         check_between("gamma", gamma, 1e-12, 1e12)
@@ -72,7 +75,7 @@ class FeatureMap:
 
     def __init__(self, model: Model, kernel: Kernel) -> None:
         self.model, self.kernel = model, kernel
-        gram = kernel(model.design.exog, model.design.exog)
+        gram = kernel(model.dataset.exog.values, model.dataset.exog.values)
         if not np.isfinite(gram.diagonal()).all():
             raise ValueError("The kernel overflows. Use a smaller gamma or degree.")
         factor, order, rank, _ = interruptible(
@@ -81,34 +84,30 @@ class FeatureMap:
         self.pivots = order[:rank] - 1
         self.features = np.tril(factor[:, :rank])[np.argsort(order)]
 
-    def design(self) -> Design:
-        """The features as columns, on the model's rows."""
-        names = [f"feature {k}" for k in range(len(self.pivots))]
-        return replace(
-            self.model.design,
-            exog=self.features,
-            names=names,
-            term_names=names,
-            term_of=np.arange(len(names)),
-            intercept=Intercept("Intercept"),
-        )
+    def parts(self) -> tuple[Schema, Dataset, Rows]:
+        """Those of the model that has the features as its columns."""
+        model, names = self.model, [f"feature {k}" for k in range(len(self.pivots))]
+        schema = replace(model.schema, names=names, term_names=names, term_of=np.arange(len(names)))
+        dataset = replace(model.dataset, exog=Predictors(self.features))
+        return replace(schema, intercept=Intercept("Intercept")), dataset, model.rows
 
     def results(self, fit: Results) -> Results:
         """A fit of the features, expressed as a weight on the kernel of each training row."""
-        model, report, coef = self.model, fit.report, fit.estimate.coef
+        model, found, coef = self.model, fit.selection, fit.estimate.coef
         weights = np.zeros((len(self.features), coef.shape[1]))
         weights[self.pivots] = solve_upper(self.features[self.pivots].T, coef[1:])
-        report.attributes.pop("path", None)
-        report.attributes["kernel"], report.facts["Kernel"] = self.kernel, str(self.kernel)
-        report.notes.append(
+        found.path, found.model, found.facts["Kernel"] = None, None, str(self.kernel)
+        found.notes.append(
             "The likelihood is that of the kernel's features. Compare this fit with others by "
             "held-out error, not by AIC or BIC."
         )
         return KernelResults(
-            KernelRFDA.assemble(model.design, model.family, model.dataset.obs),
+            KernelRFDA.assemble(model.schema, model.dataset, model.rows),
             replace(fit.estimate, coef=np.vstack([coef[0], weights])),
-            replace(fit.context, labels=model.design.labels, terms=model.design.term_names),
-            report,
+            fit.covariance,
+            replace(fit.context, labels=model.exog_names, terms=model.schema.term_names),
+            found,
+            fit.training | {"kernel": self.kernel},
         )
 
 
@@ -117,21 +116,27 @@ class KernelResults(DiscriminantResults):
 
     @cached_property
     def _columns(self) -> Array:
-        return np.arange(len(self.design.names))
-
-    @cached_property
-    def _coefficients(self) -> pd.Series | pd.DataFrame:
-        return self._by_axis(self._canonical, ["Intercept", *self.design.rows.index])
+        return np.arange(len(self.model.schema.names))
 
     @property
-    def params_full(self) -> Any:
+    def kernel(self) -> Kernel:
+        return self.training["kernel"]
+
+    @property
+    def params(self) -> Labelled:
+        return self._by_axis(self._canonical, ["Intercept", *self.model.rows.index])
+
+    @property
+    def params_full(self) -> Labelled:
         raise AttributeError("A kernel discriminant has no coefficients for the columns.")
 
-    def _linear(self, matrix: Matrix) -> Array:
-        coef, eta = self.estimate.coef, np.empty((matrix.shape[0], self.family.outputs))
+    def _linear(self, exog: Predictors) -> Array:
+        coef, eta = self.estimate.coef, np.empty((exog.rows, self.family.outputs))
         for start in range(0, len(eta), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            eta[rows] = self.kernel(matrix[rows], self.design.exog) @ coef[1:] + coef[0]
+            eta[rows] = (
+                self.kernel(exog.values[rows], self.model.dataset.exog.values) @ coef[1:] + coef[0]
+            )
         return eta.T
 
     def _coefficient_tables(self) -> dict[str, pd.DataFrame]:
@@ -149,5 +154,5 @@ class KernelRFDA(DiscriminantModel):
 
     results_class = KernelResults
 
-    def results(self, fitted: Model, estimate: Any, report: Any) -> Results:
+    def results_of(self, selection: Selection) -> Results:
         raise ValueError("This model only describes a kernel fit. Fit an RFDA model instead.")

@@ -1,18 +1,19 @@
 """The results of a discriminant."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from regselect._cached import cached_property
 from regselect._checks import listing
-from regselect._typing import Array
+from regselect._typing import Array, Data, Labelled
 from regselect.families.discriminant import Discriminant
-from regselect.results import inference, summaries
+from regselect.results import inference
+from regselect.results.covariance import Covariance
 from regselect.results.results import Results
-from regselect.results.tables import Summary, frame_table
+from regselect.results.tables import Table, frame_table
 
 
 class DiscriminantResults(Results):
@@ -31,6 +32,25 @@ class DiscriminantResults(Results):
     """
 
     family: Discriminant
+    has_tests: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if not self.training:
+            family, obs = self.family, self.model.dataset.obs
+            predicted = family.probabilities(self.estimate.eta).argmax(axis=0)
+            counts = confusion_table(family.classes, family.labels(obs), predicted, obs.weights)
+            self.training["training_confusion"] = counts
+
+    @property
+    def error_rate(self) -> float:
+        counts = self.training["training_confusion"].to_numpy()
+        return float((counts.sum() - counts.trace()) / counts.sum())
+
+    @property
+    def priors(self) -> pd.Series:
+        return pd.Series(
+            np.exp(self.family.log_priors), pd.Index(self.family.classes), name="prior"
+        )
 
     @property
     def _axes(self) -> list[str]:
@@ -42,16 +62,18 @@ class DiscriminantResults(Results):
         coef = self.estimate.coef
         return np.vstack([coef[0] - self.family.origin, coef[1:]]) @ self.family.rotation
 
-    def _by_axis(self, values: Array, index: Any) -> pd.Series | pd.DataFrame:
+    def _by_axis(self, values: Array, index: Any) -> Labelled:
         if values.shape[1] == 1:
             return pd.Series(values[:, 0], index)
         return pd.DataFrame(values, index, self._axes)
 
-    @cached_property
-    def _coefficients(self) -> pd.Series | pd.DataFrame:
-        return self._by_axis(self.design.arrange(self._canonical), self.design.labels)
+    @property
+    def params(self) -> Labelled:
+        """The canonical coefficients."""
+        layout = replace(self.layout, outputs=tuple(self._axes))
+        return layout.labelled(layout.to_user(self._canonical.ravel()))
 
-    def _covariance(self) -> Array:
+    def _need_covariance(self) -> Covariance:
         raise inference.NoInference(
             "Discriminant coefficients have no standard errors or p-values. For those, fit "
             "Logit or MNLogit to the selected columns."
@@ -81,7 +103,7 @@ class DiscriminantResults(Results):
         return float(stats.chi2.sf(self.llr * (1 - (1 + size / 2) / self.nobs), self.df_model))
 
     def predict(
-        self, exog: Any = None, which: str = "class", *, offset: Any = None, exposure: Any = None
+        self, exog: Data = None, which: str = "class", *, offset: Data = None, exposure: Data = None
     ) -> Any:
         """Classify new rows, or the training rows.
 
@@ -107,11 +129,11 @@ class DiscriminantResults(Results):
         scores = self._by_axis(values, index)
         return scores.to_numpy() if index is None else scores
 
-    def _variates(self, exog: Any) -> tuple[Array, pd.Index | None]:
-        matrix, _, index = self._new_rows(exog, None, None)
+    def _variates(self, exog: Data) -> tuple[Array, pd.Index | None]:
+        matrix, _, index = self._new_rows(exog)
         return self.family.variates(self._linear(matrix)).T, index
 
-    def scores(self, exog: Any = None) -> pd.DataFrame:
+    def scores(self, exog: Data = None) -> pd.DataFrame:
         """The discriminant scores of new rows, or of the training rows.
 
         They have unit variance within classes (for `RFDA`, with the ridge counted in), and LD1
@@ -128,7 +150,7 @@ class DiscriminantResults(Results):
         """
         return pd.DataFrame(*self._variates(exog), self._axes)
 
-    def confusion(self, exog: Any = None, endog: Any = None) -> pd.DataFrame:
+    def confusion(self, exog: Data = None, endog: Data = None) -> pd.DataFrame:
         """Count the rows by their observed and their predicted class.
 
         Parameters
@@ -143,39 +165,34 @@ class DiscriminantResults(Results):
         DataFrame
         """
         if exog is None and endog is None:
-            return self.report.attributes["training_confusion"].copy()
+            return self.training["training_confusion"].copy()
         if exog is None or endog is None:
             raise ValueError("Pass both the new rows and their classes, or neither.")
         known = pd.Index(self.family.classes)
         predicted = known.get_indexer(self.predict(exog))
-        labels: Any = self.design.argument_for("endog", exog, endog, len(predicted))
+        labels: Data = self.model.schema.argument_for("endog", exog, endog, len(predicted))
         observed = known.get_indexer(labels)
         if len(unseen := labels[(observed < 0) & labels.notna()].unique()):
             raise ValueError(f"These classes were not in the training rows: {listing(unseen)}.")
         both = (observed >= 0) & (predicted >= 0)
         return confusion_table(known, observed[both], predicted[both], np.ones(both.sum()))
 
-    def _fit_facts(self) -> dict[str, Any]:
+    def _fit_facts(self) -> dict[str, object]:
         return {
             "Training error": f"{self.error_rate:.4f}",
             "Wilks' lambda": f"{self.wilks_lambda:.4g}",
             "Log-Likelihood": self.llf,
         }
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """How the model was chosen, its classes, and its coefficients. ``alpha`` is not used."""
+    def _tables(self, alpha: float) -> list[Table]:
         counts = self.confusion()
         classes = pd.DataFrame({"prior": self.priors, "count": counts.sum(axis=1)})
         classes = classes.join(counts.rename(columns="as {}".format)).rename_axis("class")
-        tables = {
-            "Classes, and how the training rows are classified": classes,
-            **self._coefficient_tables(),
-            **self.report.tables,
-        }
-        return Summary(
-            [summaries.header(self), *(frame_table(t, title) for title, t in tables.items())],
-            [*summaries.notes(self), "The training error understates the error on new rows."],
-        )
+        tables = {"Classes, and how the training rows are classified": classes}
+        return [frame_table(t, title) for title, t in (tables | self._coefficient_tables()).items()]
+
+    def _caveats(self) -> list[str]:
+        return ["The training error understates the error on new rows."]
 
     def _coefficient_tables(self) -> dict[str, pd.DataFrame]:
         table = pd.DataFrame(self.params).set_axis(self._axes, axis=1)

@@ -1,46 +1,26 @@
 """What every family provides."""
 
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from regselect._cached import cached_property
 from regselect._kernels.columns import columns_of
 from regselect._kernels.losses import Derivatives, evaluate_each, evaluate_loss, new_derivatives
 from regselect._kernels.newton import loss_hessian
 from regselect._typing import Array, Matrix, dense
+from regselect.design.layout import Layout
+from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
+from regselect.design.schema import Schema
+from regselect.families.observations import Holdout, Observations
 
-
-@dataclass(frozen=True)
-class Observations:
-    """The response and the weights of some rows. ``y`` has a row for each output."""
-
-    y: Array
-    frequency: Array
-    precision: Array  # variance weights, times the trials of a binomial
-    offset: Array
-    extra: dict[str, Array] = field(default_factory=dict)  # whatever else a family needs
-
-    @classmethod
-    def of(cls, y: Array, sample: Sample, **extra: Array) -> "Observations":
-        frequency, precision = sample.numbers("freq_weights", 1), sample.numbers("var_weights", 1)
-        y = np.array(np.atleast_2d(y), dtype=float, order="C")
-        return cls(y, frequency, precision * extra.get("trials", 1), sample.offset, extra)
-
-    @cached_property
-    def weights(self) -> Array:
-        return self.frequency * self.precision
-
-    @cached_property
-    def nobs(self) -> float:
-        return float(self.frequency.sum())
-
-    def take(self, rows: Array) -> "Observations":
-        extra = {name: values[rows] for name, values in self.extra.items()}
-        y = np.take(self.y, rows, axis=1)
-        return Observations(y, self.frequency[rows], self.precision[rows], self.offset[rows], extra)
+Loss = Any
+#: The column and the output of each of some coefficients.
+Coordinates = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -48,21 +28,16 @@ class Family:
     """A likelihood. Its linear predictor ``eta`` has a row for each output.
 
     The *loss* is half the deviance. Only ``observe``, ``loss``, ``start``, ``saturated`` and
-    ``mean`` have no default.
+    ``mean`` have no default. A saved file holds a family's ``key`` and its fields.
     """
 
+    key: ClassVar[str] = ""
     #: Whether a constant in the linear predictor changes the likelihood.
     has_intercept: ClassVar[bool] = True
     #: Whether the loss is a sum of squares.
     quadratic: ClassVar[bool] = False
-    #: Whether the Hessian ties together several entries of ``eta``.
-    coupled: ClassVar[bool] = False
     #: Whether a penalty always takes a column out of all outputs at once.
     joint_outputs: ClassVar[bool] = False
-    #: The parameters, besides coefficients, that are estimated by ``given`` and count in AIC.
-    nuisances: ClassVar[int] = 0
-    #: Whether ``given`` has to learn a rule from the training rows before classes are predicted.
-    learns_rule: ClassVar[bool] = False
     #: Only likelihoods of the same kind can be compared.
     likelihood: ClassVar[str] = "conditional"
     #: The default scores, for tuning and for the assessment of a whole procedure.
@@ -70,33 +45,9 @@ class Family:
     assessment_score: ClassVar[str] = "deviance"
 
     #: The labels of a categorical response.
-    classes: tuple[Any, ...] = ()
+    classes: tuple[Hashable, ...] = ()
 
-    @property
-    def name(self) -> str:
-        return type(self).__name__
-
-    @property
-    def outputs(self) -> int:
-        return 1
-
-    @property
-    def free_outputs(self) -> range:
-        """The outputs that have coefficients in an unpenalized fit."""
-        return range(self.outputs)
-
-    @property
-    def estimates_scale(self) -> bool:
-        return False
-
-    @property
-    def self_concordant(self) -> bool:
-        """Whether each row's third derivative is no larger than its second."""
-        return False
-
-    @property
-    def has_firth(self) -> bool:
-        return False
+    # The likelihood
 
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         """Check and code the response. Returns the family with what it learnt, such as classes."""
@@ -105,7 +56,7 @@ class Family:
     def check(self, obs: Observations) -> None:
         """Raise an error if these rows cannot be fitted."""
 
-    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+    def loss(self, obs: Observations, scale: float = 1.0) -> Loss:
         """The compiled loss, with its weights multiplied by ``scale``."""
         raise NotImplementedError
 
@@ -125,9 +76,75 @@ class Family:
         """Class probabilities, with classes on the last axis but one."""
         raise ValueError(f"The {self.name} family predicts no classes.")
 
-    def given(self, obs: Observations, eta: Array) -> Self:
-        """The family with anything else that it needs estimated at this linear predictor."""
+    def best_loglike(self, obs: Observations, loss: float) -> float:
+        """The highest log-likelihood that a fit with this loss can have."""
+        return self.saturated(obs) - loss
+
+    def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
+        """The log-likelihood of a fit with ``df`` parameters."""
+        return self.best_loglike(obs, loss)
+
+    def sample_size(self, obs: Observations) -> float:
+        """The n in BIC."""
+        return obs.nobs
+
+    # Parameters
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def free_outputs(self) -> range:
+        """The outputs that have coefficients in an unpenalized fit."""
+        return range(self.outputs)
+
+    def layout(self, schema: Schema, shrunken: bool = False) -> Layout:
+        """The parameters that a fit reports. A shrunken one has every output, and no extras."""
+        labels = self.classes if len(self.classes) == self.outputs else tuple(range(self.outputs))
+        if shrunken:
+            return Layout(schema.names, schema.intercept, labels)
+        free = labels[self.free_outputs.start :]
+        return Layout(schema.names, schema.intercept, free, tuple(self.extras))
+
+    @property
+    def extras(self) -> dict[str, float]:
+        """The parameters, besides coefficients, that are estimated and count in AIC."""
+        return {}
+
+    def with_extras(self, values: Array) -> Self:
         return self
+
+    def given(self, obs: Observations, eta: Array) -> Self:
+        """The family at the likeliest extra parameters for this linear predictor."""
+        return self
+
+    def settled(self, earlier: "Family") -> bool:
+        """Whether the alternation between coefficients and extra parameters has converged."""
+        pairs = zip(self.extras.values(), earlier.extras.values())
+        return all(abs(new - old) <= 1e-8 * abs(new) + 1e-12 for new, old in pairs)
+
+    def trained(self, obs: Observations, eta: Array) -> Self:
+        """The family with whatever else it learns from the training rows in order to predict."""
+        return self
+
+    @property
+    def estimates_scale(self) -> bool:
+        return False
+
+    def scale(self, obs: Observations, eta: Array, df: float) -> float:
+        return 1.0
+
+    # What Newton's method may assume
+
+    @property
+    def self_concordant(self) -> bool:
+        """Whether each row's third derivative is no larger than its second."""
+        return False
+
+    @property
+    def has_firth(self) -> bool:
+        return False
 
     def step_unit(self, obs: Observations) -> float:
         """What counts as a change of one in ``eta``."""
@@ -137,34 +154,10 @@ class Family:
         """A loss so low that it proves complete separation."""
         return -np.inf
 
-    def best_loglike(self, obs: Observations, loss: float) -> float:
-        """The highest log-likelihood that a fit with this loss can have."""
-        return self.saturated(obs) - loss
-
-    def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
-        """The log-likelihood of a fit with ``df`` parameters."""
-        return self.best_loglike(obs, loss)
-
-    def scale(self, obs: Observations, eta: Array, df: float) -> float:
-        return 1.0
-
-    def sample_size(self, obs: Observations) -> float:
-        """The n in BIC."""
-        return obs.nobs
-
-    def labels(self, obs: Observations) -> Array | None:
-        """The class of each row, by which folds are stratified, if there are classes."""
-        return None
-
-    def outcome(self, obs: Observations) -> Array:
-        """The response on the scale of ``mean``."""
-        return obs.y
-
-    def residuals(self, obs: Observations, eta: Array) -> Array:
-        return self.outcome(obs) - self.mean(eta)
+    # Derivatives. Parameters come in the solvers' order: see `Layout`.
 
     def derivatives(self, obs: Observations, eta: Array) -> tuple[float, Derivatives]:
-        """The loss and its derivatives."""
+        """The loss and its derivatives by ``eta``."""
         loss = self.loss(obs)
         at = new_derivatives(loss)
         return evaluate_loss(loss, np.array(eta, order="C"), at), at
@@ -175,36 +168,144 @@ class Family:
         evaluate_each(loss, np.ascontiguousarray(etas), new_derivatives(loss), out)
         return out
 
-    def information(
-        self, obs: Observations, eta: Array, columns: Matrix, places: tuple[Array, Array]
+    def scores(
+        self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
     ) -> Array:
-        """The Hessian of the loss. ``places`` gives each coefficient's column and output."""
-        at = self.derivatives(obs, eta)[1]
-        if self.coupled:
-            hessian = np.empty((len(places[0]),) * 2)
-            loss_hessian(columns_of(columns), self.loss(obs), at, *places, hessian)
-            return hessian
-        return self.weighted_products(at.curvature[0], columns, places)
+        """The part that each unit of rows has in the score, by unit and parameter."""
+        blocks = []
+        for score in self.derivatives(obs, eta)[1].score[self.free_outputs.start :]:
+            slopes = dense(summing(units, score) @ exog.values)
+            blocks.append(np.c_[np.bincount(units, score), slopes] if intercept else slopes)
+        extras = [np.bincount(units, score) for score in self.extra_scores(obs, eta)]
+        return np.column_stack([np.stack(blocks, axis=2).reshape(len(slopes), -1), *extras])
 
-    @staticmethod
-    def weighted_products(weights: Array, columns: Matrix, places: tuple[Array, Array]) -> Array:
+    def extra_scores(self, obs: Observations, eta: Array) -> list[Array]:
+        """For each extra parameter, each row's part in its score."""
+        return []
+
+    def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
+        """Each row's curvature, where the Hessian is diagonal: its expectation, or as observed."""
+        return self.derivatives(obs, eta)[1].curvature[0]
+
+    def information(
+        self,
+        obs: Observations,
+        eta: Array,
+        columns: Matrix,
+        at: Coordinates,
+        observed: bool = False,
+    ) -> Array:
+        """The Hessian of the loss by some coefficients. ``columns`` has one in each row."""
+        weights, (column, output) = self.working_weights(obs, eta, observed), at
         if (weights >= 0).all():
             scaled = columns * np.sqrt(weights)
             products = scaled @ scaled.T
         else:
             products = (columns * weights) @ columns.T
-        column, output = places
         return dense(products)[np.ix_(column, column)] * (output[:, None] == output)
 
-    def expected_information(
-        self, obs: Observations, eta: Array, columns: Matrix, places: tuple[Array, Array]
+    def joint_information(
+        self, obs: Observations, eta: Array, columns: Matrix, observed: bool = False
     ) -> Array:
-        """The information that standard errors come from."""
-        return self.information(obs, eta, columns, places)
+        """The information of all parameters. One at the edge of its range has NaN."""
+        at = coordinates(np.arange(columns.shape[0]), self.free_outputs)
+        return self.information(obs, eta, columns, at, observed)
+
+    def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
+        """For each row a matrix R, such that R'R is its part in the coefficients' information."""
+        return (np.sqrt(self.working_weights(obs, eta))[:, None] * exog)[:, None]
+
+    def cluster_factor(self, clusters: float, nobs: float, parameters: float) -> float:
+        """The small-sample factor of a clustered covariance."""
+        return clusters / (clusters - 1) * (nobs - 1) / max(nobs - parameters, 1)
+
+    # Rows, seen and held out
+
+    def labels(self, obs: Observations) -> Array | None:
+        """The class of each row, by which folds are stratified, if there are classes."""
+        return None
+
+    def outcome(self, obs: Observations) -> Array:
+        """The response on the scale of ``mean``."""
+        return obs.y
+
+    def endog(self, obs: Observations) -> Array:
+        """The response as statsmodels holds it."""
+        return obs.y[0]
+
+    def fingerprint(self, obs: Observations) -> list[Array]:
+        """What two models have to share for their likelihoods to be compared."""
+        return [self.endog(obs).astype(float), obs.frequency]
+
+    def observed(self, obs: Observations) -> Array:
+        """The response as a scoring function gets it."""
+        return self.outcome(obs)
+
+    def residuals(self, obs: Observations, eta: Array) -> Array:
+        return self.outcome(obs) - self.mean(eta)
+
+    def prediction_table(self, obs: Observations, means: Array) -> dict[str, Array | pd.Index]:
+        """The observed and the predicted values of some rows, as columns."""
+        outcome, classes = self.outcome(obs), pd.Index(self.classes)
+        if len(classes) <= 2:
+            return {"observed": outcome[-1], "predicted": means[-1]}
+        table = {"observed": classes[outcome.argmax(axis=0)], "predicted": classes[means.argmax(0)]}
+        return table | {f"P({label})": values for label, values in zip(classes, means)}
+
+    def held_out_loss(self, holdout: Holdout["Family"]) -> Array:
+        """For each fit, the deviance of a held-out observation."""
+        obs, etas = holdout.test
+        return 2 * self.losses(obs, etas) / obs.nobs
+
+    def ready(self, holdout: Holdout["Family"]) -> list["Family"]:
+        """The fits of a holdout, `trained` so that they can predict."""
+        return holdout.fits
+
+    # Words
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def scorings(self) -> dict[str, str]:
+        """The named scores that suit the family, with their titles."""
+        of_classes = {"error": "error rate", "auc": "AUC"} if self.classes else {}
+        return {"deviance": "deviance", "mse": "MSE", "mae": "MAE", **of_classes}
+
+    def facts(self, deviance: float, scale: float) -> dict[str, float]:
+        """What a summary shows of a fit, besides its likelihood."""
+        return {"Deviance": deviance} | ({"Scale": scale} if self.estimates_scale else {})
+
+    def notes(self, response: str, shrunken: bool) -> list[str]:
+        """What a summary has to say for the coefficients to be read rightly."""
+        return []
 
 
-def places_of(columns: Array, outputs: range) -> tuple[Array, Array]:
-    """The column and the output of each coefficient, with outputs varying fastest."""
+class Coupled(Family):
+    """A family whose Hessian ties together several entries of ``eta``."""
+
+    def information(
+        self,
+        obs: Observations,
+        eta: Array,
+        columns: Matrix,
+        at: Coordinates,
+        observed: bool = False,
+    ) -> Array:
+        hessian, derivatives = np.empty((len(at[0]),) * 2), self.derivatives(obs, eta)[1]
+        loss_hessian(columns_of(columns), self.loss(obs), derivatives, *at, hessian)
+        return hessian
+
+
+def coordinates(columns: Array, outputs: range) -> Coordinates:
+    """The coefficients of some columns, with outputs varying fastest."""
     if len(outputs) == 1:
         return np.asarray(columns, np.int64), np.full(len(columns), outputs[0])
     return np.repeat(columns, len(outputs)), np.tile(np.array(outputs), len(columns))
+
+
+def summing(units: Array, weights: Array, count: int | None = None) -> sparse.csc_array:
+    """The matrix that takes weighted sums over the rows of each unit."""
+    shape = (count or int(units.max()) + 1, len(units))
+    return sparse.csc_array((weights, units, np.arange(len(units) + 1)), shape=shape)

@@ -4,21 +4,25 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from regselect._checks import listing
 from regselect._kernels.losses import HAZARD, CoxLoss
-from regselect._typing import Array
+from regselect._typing import Array, dense
 from regselect.design import frames
+from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
-from regselect.families.base import Family, Observations
+from regselect.design.sampling import Part
+from regselect.families.base import Coupled, Family, summing
+from regselect.families.observations import Holdout, Observations
 
 
 @dataclass(frozen=True)
-class Cox(Family):
+class Cox(Coupled):
     """The partial likelihood. ``y`` is the status; times and strata are in ``extra``."""
 
+    key: ClassVar[str] = "cox"
     has_intercept: ClassVar[bool] = False
-    coupled: ClassVar[bool] = True
     likelihood: ClassVar[str] = "partial"
 
     ties: str = "efron"
@@ -43,7 +47,7 @@ class Cox(Family):
         if not obs.y.any():
             raise ValueError("There are no events in the rows to be fitted: every status is 0.")
 
-    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+    def loss(self, obs: Observations, scale: float = 1.0) -> CoxLoss:
         entry, leave, times = _slots(obs)
         # A row of frequency 3 is three tied events. Fractional frequencies are case weights.
         whole = (obs.frequency == np.round(obs.frequency)).all()
@@ -68,12 +72,60 @@ class Cox(Family):
     def labels(self, obs: Observations) -> Array:
         return obs.y[0].astype(np.int64)
 
+    def endog(self, obs: Observations) -> Array:
+        return obs.extra["time"]
+
+    def observed(self, obs: Observations) -> Array:
+        return np.array([obs.extra["time"], obs.y[0]])
+
+    def fingerprint(self, obs: Observations) -> list[Array]:
+        strata = pd.factorize(obs.extra["stratum"])[0]
+        return [*super().fingerprint(obs), obs.y, obs.extra["entry"], strata]
+
+    def prediction_table(self, obs: Observations, means: Array) -> dict[str, Array]:
+        return {"observed": obs.extra["time"], "predicted": means[0], "status": obs.y[0]}
+
+    def held_out_loss(self, holdout: Holdout[Family]) -> Array:
+        """A small fold has poor risk sets, so take what it adds to the training rows' loss."""
+        whole, part = (
+            self.losses(*holdout.at(rows))
+            for rows in (Part.joined(holdout.split), holdout.split.train)
+        )
+        return 2 * (whole - part) / holdout.test[0].nobs
+
+    @property
+    def scorings(self) -> dict[str, str]:
+        return {"deviance": "deviance", "concordance": "concordance"}
+
+    def facts(self, deviance: float, scale: float) -> dict[str, float]:
+        return {}
+
+    def notes(self, response: str, shrunken: bool) -> list[str]:
+        return ["HR is the hazard ratio, and any intervals are for it. BIC counts events."]
+
     def residuals(self, obs: Observations, eta: Array) -> Array:
         """Martingale residuals."""
         return self.derivatives(obs, eta)[1].score / obs.weights
 
-    def score_residuals(self, obs: Observations, eta: Array, exog: Array) -> Array:
-        """Each row's part in the score, for each unit of its weight, by row and column."""
+    def scores(
+        self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
+    ) -> Array:
+        """Sums of Lin and Wei's score residuals."""
+        observed, expected = self._score_parts(obs, eta, dense(exog.values))
+        return summing(units, obs.weights) @ (observed - expected)
+
+    def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
+        """From each row's distance to the risk sets' means, averaged over its time at risk."""
+        expected = self._score_parts(obs, eta, exog)[1] * obs.weights[:, None]
+        return (expected / np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))[:, None])[
+            :, None
+        ]
+
+    def cluster_factor(self, clusters: float, nobs: float, parameters: float) -> float:
+        return 1.0
+
+    def _score_parts(self, obs: Observations, eta: Array, exog: Array) -> tuple[Array, Array]:
+        """What each row's event and its time at risk add to the score, for a unit of weight."""
         loss, event, risk = self.loss(obs), obs.y[0][:, None], np.exp(eta[0] - eta.max())[:, None]
         values = np.column_stack([np.ones(len(exog)), exog - exog.mean(axis=0)])
         weighted, slots = values * risk * obs.weights[:, None], len(loss.steps)
@@ -92,7 +144,7 @@ class Cox(Family):
         exposed = running[loss.exit] - running[loss.entry]
         exposed -= event * _totals(slot, gone * jumps, slots)[loss.exit]
         observed = event * (values - _totals(slot, means / stages, slots)[loss.exit])
-        return (observed - risk * (values * exposed[:, :1] - exposed))[:, 1:]
+        return observed[:, 1:], (risk * (values * exposed[:, :1] - exposed))[:, 1:]
 
     def baseline(self, obs: Observations, eta: Array) -> list[Array]:
         """For each stratum, its event times and the log of the cumulative hazard at eta = 0."""
@@ -103,9 +155,7 @@ class Cox(Family):
 
 
 def _totals(slots: Array, values: Array, count: int) -> Array:
-    totals = np.zeros((count, values.shape[1]))
-    np.add.at(totals, slots, values)
-    return totals
+    return summing(slots, np.ones(len(slots)), count) @ values
 
 
 def _read_status(sample: Sample) -> Array:

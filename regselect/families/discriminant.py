@@ -8,9 +8,10 @@ from scipy import linalg, special
 
 from regselect._typing import Array
 from regselect.design.sample import Sample
-from regselect.families.base import Observations
+from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian, log_determinant
 from regselect.families.multinomial import read_classes
+from regselect.families.observations import Holdout, Observations
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Discriminant(Gaussian):
     """
 
     joint_outputs: ClassVar[bool] = True
-    learns_rule: ClassVar[bool] = True
+    key: ClassVar[str] = "discriminant"
     likelihood: ClassVar[str] = "joint"
     tuning_score: ClassVar[str] = "mse"
     assessment_score: ClassVar[str] = "error"
@@ -31,7 +32,7 @@ class Discriminant(Gaussian):
     priors: Any = None  # None, "equal", or one for each class
     #: Whether the ridge also counts as within-class covariance, as in ``S + alpha * I``.
     regularized: bool = False
-    # From ``given``: the map from fitted scores to canonical variates, and the class means there.
+    # From ``trained``: the map from fitted scores to canonical variates, and the class means there.
     rotation: Any = None
     origin: Any = None
     centroids: Any = None
@@ -61,6 +62,9 @@ class Discriminant(Gaussian):
     def labels(self, obs: Observations) -> Array:
         return obs.extra["label"]
 
+    def endog(self, obs: Observations) -> Array:
+        return self.labels(obs)
+
     def outcome(self, obs: Observations) -> Array:
         return (self.labels(obs) == np.arange(len(self.classes))[:, None]).astype(float)
 
@@ -74,7 +78,7 @@ class Discriminant(Gaussian):
         within = log_determinant(residuals * obs.weights @ residuals.T, self.rounding(obs))
         return self.saturated(obs) - obs.nobs / 2 * float(within)
 
-    def given(self, obs: Observations, eta: Array) -> Self:
+    def trained(self, obs: Observations, eta: Array) -> Self:
         """The family with the LDA rule of these fitted scores."""
         counts, labels = self.counts(obs), self.labels(obs)
         priors = (
@@ -102,6 +106,20 @@ class Discriminant(Gaussian):
         return replace(
             self, rotation=rotation, origin=origin, centroids=centroids, log_priors=log_priors
         )
+
+    def ready(self, holdout: Holdout[Family]) -> list[Family]:
+        obs, etas = holdout.at(holdout.split.train)
+        return [self.trained(obs, eta) for eta in etas]
+
+    def held_out_loss(self, holdout: Holdout[Family]) -> Array:
+        obs, etas = holdout.test
+        posteriors = np.array([rule.mean(eta) for rule, eta in zip(self.ready(holdout), etas)])
+        own = (posteriors * self.outcome(obs)).sum(axis=1)
+        return obs.average(-2 * np.log(np.maximum(own, 1e-300)))
+
+    @property
+    def scorings(self) -> dict[str, str]:
+        return super().scorings | {"deviance": "deviance"}
 
     def variates(self, eta: Array) -> Array:
         """The discriminant scores, which have unit variance within classes."""

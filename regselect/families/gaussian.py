@@ -1,20 +1,22 @@
 """Least squares."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from regselect._kernels.losses import SquaredLoss
 from regselect._typing import Array
 from regselect.design.sample import Sample
-from regselect.families.base import Family, Observations
+from regselect.families.base import Family
+from regselect.families.observations import Observations
 
 
 @dataclass(frozen=True)
 class Gaussian(Family):
     """A normal response with the identity link. The scale is profiled out of the likelihood."""
 
+    key: ClassVar[str] = "gaussian"
     quadratic: ClassVar[bool] = True
 
     @property
@@ -22,13 +24,14 @@ class Gaussian(Family):
         return True
 
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
+        sample.refuse_exposure()
         obs = Observations.of(sample.numeric_response(), sample)
         if np.ptp(obs.y - obs.offset) == 0:
             name = sample.response[0].name
             raise ValueError(f"The response {name!r} is constant, so there is nothing to explain.")
         return self, obs
 
-    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+    def loss(self, obs: Observations, scale: float = 1.0) -> SquaredLoss:
         return SquaredLoss(obs.y, obs.weights * scale)
 
     def start(self, obs: Observations) -> Array:
@@ -41,6 +44,10 @@ class Gaussian(Family):
         """The log-likelihood at a residual sum of squares of one."""
         log_weights = obs.frequency @ np.log(obs.precision)
         return float(log_weights - obs.nobs * (1 + np.log(2 * np.pi / obs.nobs))) / 2
+
+    @property
+    def scorings(self) -> dict[str, str]:
+        return super().scorings | {"deviance": "MSE"}
 
     def rounding(self, obs: Observations) -> float:
         """A residual sum of squares that is zero to rounding. Perfect fits tie at it."""

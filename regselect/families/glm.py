@@ -1,7 +1,7 @@
 """Generalized linear models, described by statsmodels' families and links."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import optimize, special
@@ -12,8 +12,9 @@ from regselect._kernels import links, losses
 from regselect._typing import Array
 from regselect.design import frames
 from regselect.design.sample import Sample
-from regselect.families.base import Family, Observations
+from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
+from regselect.families.observations import Observations
 
 _KINDS = {
     "Binomial": links.BINOMIAL,
@@ -60,6 +61,8 @@ def from_statsmodels(family: Any) -> Family:
 class Exponential(Family):
     """An exponential family with a link. Its log-likelihoods and scales are statsmodels'."""
 
+    key: ClassVar[str] = "glm"
+
     kind: str = "Binomial"
     link: str = "Logit"
     power: float = 1.0
@@ -94,6 +97,8 @@ class Exponential(Family):
         return getattr(sm_families, self.kind)(link, check_link=False, **extra)
 
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
+        if self.link != "Log":
+            sample.refuse_exposure()
         if self.kind == "Binomial":
             return self._observe_binomial(sample)
         y, name = sample.numeric_response(), sample.response[0].name
@@ -141,7 +146,7 @@ class Exponential(Family):
         if self.estimates_scale and np.ptp(obs.y) == 0:
             raise ValueError("The response is constant, so there is nothing to explain.")
 
-    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+    def loss(self, obs: Observations, scale: float = 1.0) -> losses.GlmLoss:
         kind, link = _KINDS[self.kind], _LINKS[self.link]
         weights = obs.weights * scale
         return losses.GlmLoss(
@@ -238,21 +243,14 @@ class Exponential(Family):
         )
         return -float(found.fun)
 
-    def _information(self, obs: Observations, eta: Array, kind: int) -> Array:
-        loss = self.loss(obs)._replace(information=kind)
+    def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
+        loss = self.loss(obs)._replace(information=losses.OBSERVED if observed else losses.EXPECTED)
         at = losses.new_derivatives(loss)
         losses.evaluate_loss(loss, np.array(eta, order="C"), at)
         return at.curvature[0]
 
-    def information(
-        self, obs: Observations, eta: Array, columns: Array, places: tuple[Array, Array]
-    ) -> Array:
-        return self.weighted_products(self._information(obs, eta, losses.OBSERVED), columns, places)
-
-    def expected_information(
-        self, obs: Observations, eta: Array, columns: Array, places: tuple[Array, Array]
-    ) -> Array:
-        return self.weighted_products(self._information(obs, eta, losses.EXPECTED), columns, places)
+    def notes(self, response: str, shrunken: bool) -> list[str]:
+        return [f"The event modelled is {response} = {event}." for event in self.classes[1:]]
 
 
 @dataclass(frozen=True)

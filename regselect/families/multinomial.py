@@ -9,7 +9,8 @@ from scipy import special
 from regselect._kernels.losses import MultinomialLoss
 from regselect._typing import Array
 from regselect.design.sample import Sample
-from regselect.families.base import Family, Observations
+from regselect.families.base import Coupled
+from regselect.families.observations import Observations
 
 #: More classes than this mean that the response is not categorical.
 MAX_CLASSES = 200
@@ -31,10 +32,10 @@ def read_classes(sample: Sample) -> tuple[Array, tuple[Any, ...]]:
 
 
 @dataclass(frozen=True)
-class Multinomial(Family):
+class Multinomial(Coupled):
     """Softmax. Penalized fits treat all classes alike; others hold the first at zero."""
 
-    coupled: ClassVar[bool] = True
+    key: ClassVar[str] = "multinomial"
 
     @property
     def outputs(self) -> int:
@@ -49,7 +50,7 @@ class Multinomial(Family):
         indicators = codes == np.arange(len(classes))[:, None]
         return replace(self, classes=classes), Observations.of(indicators, sample)
 
-    def loss(self, obs: Observations, scale: float = 1.0) -> Any:
+    def loss(self, obs: Observations, scale: float = 1.0) -> MultinomialLoss:
         return MultinomialLoss(obs.y, obs.weights * scale)
 
     def start(self, obs: Observations) -> Array:
@@ -70,3 +71,16 @@ class Multinomial(Family):
 
     def labels(self, obs: Observations) -> Array:
         return obs.y.argmax(axis=0)
+
+    def endog(self, obs: Observations) -> Array:
+        return self.labels(obs)
+
+    def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
+        shares = self.mean(eta).T
+        roots = np.sqrt(obs.weights[:, None] * shares)[..., None] * (
+            np.eye(self.outputs) - shares[:, None]
+        )
+        return np.einsum("ick,ij->icjk", roots[..., 1:], exog).reshape(*shares.shape, -1)
+
+    def notes(self, response: str, shrunken: bool) -> list[str]:
+        return [] if shrunken else [f"The reference class is {self.classes[0]}."]

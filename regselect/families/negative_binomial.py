@@ -7,16 +7,17 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import optimize, special
 
-from regselect._typing import Array
-from regselect.families.base import Observations
+from regselect._typing import Array, Matrix
+from regselect.families.base import Family
 from regselect.families.glm import Exponential
+from regselect.families.observations import Holdout, Observations
 
 
 @dataclass(frozen=True)
 class EstimatedDispersion(Exponential):
     """A variance of ``mean + dispersion * mean**2``. A dispersion of zero is the Poisson."""
 
-    nuisances: ClassVar[int] = 1
+    key: ClassVar[str] = "negative binomial"
 
     kind: str = "NegativeBinomial"
     link: str = "Log"
@@ -24,6 +25,13 @@ class EstimatedDispersion(Exponential):
     @property
     def self_concordant(self) -> bool:
         return False  # It holds at a fixed dispersion only.
+
+    @property
+    def extras(self) -> dict[str, float]:
+        return {"alpha": self.dispersion}
+
+    def with_extras(self, values: Array) -> Self:
+        return replace(self, dispersion=float(values[0]))
 
     def given(self, obs: Observations, eta: Array) -> Self:
         """The family at the likeliest dispersion for these means."""
@@ -36,22 +44,53 @@ class EstimatedDispersion(Exponential):
         log_size = optimize.brentq(slope, -30.0, largest, xtol=1e-11)
         return replace(self, dispersion=float(np.exp(-log_size)))
 
-    def dispersion_score(self, obs: Observations, eta: Array) -> float:
-        """The derivative of the log-likelihood by the dispersion."""
+    def extra_scores(self, obs: Observations, eta: Array) -> list[Array]:
         y, mean = obs.y[0], self.mean(eta)[0]
         if not self.dispersion:
-            return float(((y - mean) ** 2 - y) @ obs.weights) / 2
-        return -_size_score(obs, mean)(-np.log(self.dispersion)) / self.dispersion
+            return [((y - mean) ** 2 - y) * obs.weights / 2]
+        size = 1 / self.dispersion
+        return [-(size**2) * (_digamma_rise(size, y) + _mean_terms(size, y, mean)) * obs.weights]
 
-    def dispersion_information(self, obs: Observations, eta: Array) -> tuple[Array, float]:
-        """Minus the second derivatives: by dispersion and each row's eta, and by it alone."""
-        y, mean, size = obs.y[0], self.mean(eta)[0], 1 / self.dispersion
-        mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
-        terms = special.polygamma(1, size) - special.polygamma(1, size + y)
-        terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
-        return mixed, float(size**4 * (terms @ obs.weights)) + 2 * size * self.dispersion_score(
-            obs, eta
+    def joint_information(
+        self, obs: Observations, eta: Array, columns: Matrix, observed: bool = False
+    ) -> Array:
+        """The observed information, as in statsmodels: the expected one has no closed form."""
+        inner = super().joint_information(obs, eta, columns, observed=True)
+        joint = np.pad(inner, (0, 1), constant_values=np.nan)
+        if self.dispersion:
+            y, mean, size = obs.y[0], self.mean(eta)[0], 1 / self.dispersion
+            terms = special.polygamma(1, size) - special.polygamma(1, size + y)
+            terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
+            mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
+            joint[-1, :-1] = joint[:-1, -1] = columns @ mixed
+            joint[-1, -1] = size**4 * (terms @ obs.weights) + 2 * size * np.sum(
+                self.extra_scores(obs, eta)
+            )
+        return joint
+
+    def held_out_loss(self, holdout: Holdout[Family]) -> Array:
+        """Minus twice the log-likelihood: deviances at different dispersions are not comparable."""
+        obs, etas = holdout.test
+        llf = [
+            f.best_loglike(obs, f.derivatives(obs, eta)[0]) for f, eta in zip(holdout.fits, etas)
+        ]
+        return -2 * np.array(llf) / obs.nobs
+
+    @property
+    def scorings(self) -> dict[str, str]:
+        return super().scorings | {"deviance": "-2 log-lik."}
+
+    def facts(self, deviance: float, scale: float) -> dict[str, float]:
+        return {"Deviance": deviance, "Dispersion": self.dispersion}
+
+    def notes(self, response: str, shrunken: bool) -> list[str]:
+        return (
+            [] if self.dispersion else ["There is no overdispersion, so this is the Poisson limit."]
         )
+
+
+def _mean_terms(size: float, y: Array, mean: Array) -> Array:
+    return (mean - y) / (size + mean) - np.log1p(mean / size)
 
 
 def _size_score(obs: Observations, mean: Array) -> Callable[[float], float]:
@@ -62,7 +101,7 @@ def _size_score(obs: Observations, mean: Array) -> Callable[[float], float]:
 
     def slope(log_size: float) -> float:
         size = np.exp(log_size)
-        terms = (mean - y) / (size + mean) - np.log1p(mean / size)
+        terms = _mean_terms(size, y, mean)
         return size * (_digamma_rise(size, counts) @ count_weights + terms @ obs.weights)
 
     return slope

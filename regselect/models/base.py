@@ -1,30 +1,41 @@
-"""The base of every model: its fits, and the one place where results are assembled."""
+"""A model: data, how its rows were sampled, and a likelihood."""
 
-import hashlib
-from dataclasses import fields, replace
-from typing import Any, ClassVar
+import inspect
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
+from statsmodels.base.data import ModelData
+from statsmodels.base.model import LikelihoodModel
 
+from regselect._cached import cached_property
+from regselect._checks import as_tuple
 from regselect._threads import with_serial_blas
-from regselect._typing import Array
-from regselect.models.likelihood import Likelihood
-from regselect.penalties import PenaltyOptions, by_column, read_alphas
-from regselect.results.bridge import Twin
-from regselect.results.figures import Context
+from regselect._typing import Array, Data, Matrix
+from regselect.design import frames
+from regselect.design.expressions import capture_names
+from regselect.design.from_arrays import from_arrays
+from regselect.design.from_formula import from_formula
+from regselect.design.predictors import Predictors
+from regselect.design.rows import Rows, read_positions
+from regselect.design.sample import Sample
+from regselect.design.sampling import Part
+from regselect.design.schema import Schema
+from regselect.families.base import Family
+from regselect.models import fitting
+from regselect.models.calculus import Point
+from regselect.penalties import PenaltyOptions
+from regselect.results import counterparts
+from regselect.results.context import Context
+from regselect.results.covariance import covariance
 from regselect.results.path import PathResults
-from regselect.results.report import Report
 from regselect.results.results import Results
-from regselect.solvers import estimate as estimates
-from regselect.solvers.compression import Problems
-from regselect.solvers.degrees import effective_df
-from regselect.solvers.estimate import Estimate
-from regselect.solvers.penalized import PenalizedSolver
-from regselect.solvers.refits import supports_of
+from regselect.results.selection import Selection
+from regselect.solvers.estimate import unpenalized
+from regselect.solvers.problem import Dataset
 
 
-class Model(Likelihood):
+class Model(LikelihoodModel):
     """Data with a likelihood. Its columns are the candidates of every selector.
 
     Parameters
@@ -41,18 +52,217 @@ class Model(Likelihood):
         A value for each row. ``exposure`` needs a log link.
     """
 
-    results_class: type[Results] = Results
+    #: The per-row arguments that the model takes.
+    arguments: ClassVar[tuple[str, ...]] = ("freq_weights", "var_weights", "offset")
+    results_class: ClassVar[type[Results]] = Results
     uses_t: ClassVar[bool] = False
+    counterpart = staticmethod(counterparts.none)
 
-    @with_serial_blas
-    def fit(self, cov_type: str = "nonrobust", cov_kwds: dict[str, Any] | None = None) -> Results:
+    #: What the formula learnt; the arrays that solvers see; and which of the user's rows they are.
+    schema: Schema
+    dataset: Dataset
+    rows: Rows
+
+    def __init__(
+        self,
+        endog: Data,
+        exog: Data = None,
+        *,
+        intercept: bool = True,
+        missing: str = "drop",
+        **options: Any,
+    ) -> None:
+        # statsmodels' constructor would copy the data, and decompose it twice.
+        family, given = self._read_options(options)
+        self._observe(family, *from_arrays(endog, exog, given, intercept, missing))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Data,
+        subset: Data = None,
+        *,
+        missing: str = "drop",
+        eval_env: int | dict[str, object] = 0,
+        **options: Any,
+    ) -> Self:
+        """Build a model from a formula.
+
+        Parameters
+        ----------
+        formula : str
+            A patsy formula, with ``.`` for all other columns, ``offset(...)``, and backticks.
+        data : DataFrame
+            A pandas or Polars frame, or a dict of columns.
+        subset : array_like, optional
+            A mask, or index labels, of the rows to use.
+        missing : {"drop", "raise"}
+        eval_env : int or dict
+            Where the formula's other names are looked up: a dict, or a number of calls up.
+        **options
+            As for the class. A per-row argument may be the name of a column.
+
+        Returns
+        -------
+        Model
+        """
+        model = cls.__new__(cls)
+        family, given = model._read_options(options)
+        visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
+        model._observe(family, *from_formula(formula, data, given, visible, subset, missing))
+        model.formula, model.rows = formula, replace(model.rows, source=data.copy(deep=False))
+        return model
+
+    @classmethod
+    def assemble(cls, schema: Schema, dataset: Dataset, rows: Rows) -> Self:
+        """A model from parts that have been checked already."""
+        model = cls.__new__(cls)
+        model.schema, model.dataset, model.rows = schema, dataset, rows
+        return model
+
+    def _family(self) -> Family:
+        """The likelihood. Its parameters are the model's own keywords."""
+        raise NotImplementedError
+
+    def _read_options(self, options: dict[str, Any]) -> tuple[Family, dict[str, Data]]:
+        given = {name: options.pop(name) for name in self.arguments if name in options}
+        own = list(inspect.signature(self._family).parameters) if options else []
+        if unknown := [name for name in options if name not in own]:
+            known = ", ".join([*own, *self.arguments, "missing"])
+            raise TypeError(
+                f"{type(self).__name__} has no option {unknown[0]!r}. It takes {known}."
+            )
+        return self._family(**options), given
+
+    def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
+        if schema.offsets and "offset" not in self.arguments:
+            raise ValueError(f"{type(self).__name__} takes no offset.")
+        family, obs = family.observe(sample)
+        family.check(obs)
+        if schema.intercept and not family.has_intercept:
+            schema = replace(schema, intercept=None, absorbs_intercept=True)
+        self.schema, self.rows = schema, sample.rows
+        self.dataset = Dataset(family, Predictors.of(exog), obs, bool(schema.intercept))
+
+    def __repr__(self) -> str:
+        shape = f"{self.nobs:g} observations, {len(self.schema.names)} columns"
+        return f"<{type(self).__name__} of {self.schema.response}: {shape}>"
+
+    def facts(self) -> dict[str, str]:
+        """What a summary says of the model."""
+        return {"Model": type(self).__name__}
+
+    # The data and the likelihood, as statsmodels shows them
+
+    @property
+    def family(self) -> Family:
+        return self.dataset.family
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations, which is the sum of the frequency weights."""
+        return self.dataset.obs.nobs
+
+    @property
+    def endog(self) -> Array:
+        return np.array(self.family.endog(self.dataset.obs))
+
+    @cached_property
+    def exog(self) -> Matrix:
+        """The design matrix, with the intercept's column."""
+        return self.schema.with_constant(self.dataset.exog)
+
+    @property
+    def endog_names(self) -> str:
+        return self.schema.response
+
+    @property
+    def exog_names(self) -> list[str]:
+        return self.schema.labels
+
+    @property
+    def k_constant(self) -> int:
+        return int(self.dataset.intercept)
+
+    @cached_property
+    def data(self) -> ModelData:
+        data = ModelData(self.endog, None, hasconst=False)
+        data.xnames, data.ynames = self.exog_names, self.endog_names
+        data.param_names = [*self.exog_names, *self.family.extras]
+        return data
+
+    def loglike(self, params: Data) -> float:
+        """The log-likelihood, with any scale estimated as the results estimate it."""
+        return Point(self.schema, self.dataset, params).loglike()
+
+    def score(self, params: Data) -> Array:
+        """The gradient of `loglike`."""
+        return Point(self.schema, self.dataset, params).score()
+
+    def hessian(self, params: Data) -> Array:
+        """The Hessian of `loglike`."""
+        return Point(self.schema, self.dataset, params).hessian()
+
+    def information(self, params: Data) -> Array:
+        return -self.hessian(params)
+
+    # Other models of the same data
+
+    def restrict(self, names: str | list[str]) -> Self:
+        """The same model with only some candidates, on the same rows.
+
+        Parameters
+        ----------
+        names : list of str
+            Terms or columns, such as the ``selected`` of some results.
+
+        Examples
+        --------
+        >>> model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+        >>> model.restrict(["bmi", "ltg"])
+        <OLS of y: 442 observations, 2 columns>
+        """
+        return self.with_columns(self.schema.find(as_tuple(names), "restrict"), dense=True)
+
+    def with_columns(self, columns: Array, dense: bool = False) -> Self:
+        """`restrict`, by increasing positions."""
+        if len(columns) == len(self.schema.names):
+            return self.with_data()
+        schema, exog = self.schema.select(columns), self.dataset.exog.part(columns=columns)
+        dataset = replace(self.dataset, exog=exog.dense() if dense else exog)
+        return self.assemble(schema, dataset, self.rows.keeping(schema.variables))
+
+    def with_data(self, **changes: Any) -> Self:
+        """The same columns and rows, with another family or other observations."""
+        return self.assemble(self.schema, replace(self.dataset, **changes), self.rows)
+
+    def take(self, rows: Data) -> Self:
+        """The same model on some of its rows, given by position or by a mask."""
+        part = (
+            rows
+            if isinstance(rows, Part)
+            else Part(read_positions(rows, self.dataset.exog.rows, "rows"))
+        )
+        model = self.assemble(self.schema, self.dataset.take(part), self.rows.take(part.rows))
+        self.family.check(model.dataset.obs)
+        return model
+
+    def without_rows(self) -> Self:
+        return self.assemble(
+            self.schema, self.dataset.take(Part(np.arange(0))), self.rows.emptied()
+        )
+
+    # Fits
+
+    def fit(self, cov_type: str | None = None, cov_kwds: dict[str, Any] | None = None) -> Results:
         """Fit every column by maximum likelihood.
 
         Parameters
         ----------
-        cov_type : str
-            ``"nonrobust"``, or one of statsmodels' robust kinds: ``"HC0"`` to ``"HC3"``,
-            ``"cluster"``, ``"HAC"``.
+        cov_type : str, optional
+            ``"nonrobust"`` (the default), ``"HC0"`` to ``"HC3"``, ``"cluster"``, ``"HAC"``,
+            ``"hac-panel"`` or ``"hac-groupsum"``.
         cov_kwds : dict, optional
             As in statsmodels, such as ``{"groups": labels}``.
 
@@ -60,21 +270,23 @@ class Model(Likelihood):
         -------
         Results
         """
-        return self.refit(np.arange(len(self.design.names)), Report()).with_covariance(
-            cov_type, cov_kwds
-        )
+        return self.refit(np.arange(len(self.schema.names))).with_covariance(cov_type, cov_kwds)
+
+    def refit(self, columns: Data) -> Results:
+        """The unpenalized fit of some columns: their names, their positions, or a mask."""
+        return self.results_of(Selection(self, columns, ""))
 
     @with_serial_blas
     def fit_regularized(
         self,
         method: str = "elastic_net",
-        alpha: Any = 0.0,
+        alpha: Data = 0.0,
         L1_wt: float = 1.0,
         *,
         refit: bool = False,
-        start_params: Any = None,
+        start_params: Data = None,
         profile_scale: bool = False,
-        cov_type: str = "nonrobust",
+        cov_type: str | None = None,
         cov_kwds: dict[str, Any] | None = None,
         **penalty: Any,
     ) -> Results:
@@ -114,42 +326,14 @@ class Model(Likelihood):
         Results
         """
         if profile_scale:
-            raise ValueError(
-                "profile_scale can only be False: the objective does not involve the scale."
-            )
-        options = _read_penalty(method, L1_wt, penalty)
-        options.check_refit(refit)
-        if alpha is None:
-            raise ValueError("alpha must be a number. PenalizedCV and PenalizedIC choose one.")
-        if not np.isscalar(alpha):
-            factors = by_column(alpha, "alpha", self.design, 0.0)
-            read_alphas(factors, "alpha")
-            factors *= by_column(options.penalty_factor, "penalty_factor", self.design, 1.0)
-            alpha = factors[np.isfinite(factors)].max(initial=0.0) or 1.0
-            options = replace(options, penalty_factor=factors / alpha)
-        alpha = read_alphas(alpha, "alpha")[0]
-        solver, start = self._solver(options), None
-        if start_params is not None:
-            start = solver.problem.standardized(self._read_start(start_params))
-        results = self.penalized(solver, alpha, start, refit, Report())
-        return results.with_covariance(cov_type, cov_kwds)
-
-    def _read_start(self, params: Any) -> Array:
-        if isinstance(params, pd.Series | pd.DataFrame) and params.index.inferred_type == "string":
-            params = params.reindex(self.exog_names, fill_value=0.0)
-        values = np.asarray(params, dtype=float)
-        if (
-            values.size != len(self.exog_names) * self.family.outputs
-            or not np.isfinite(values).all()
-        ):
-            raise ValueError(
-                f"start_params needs a finite value for each of the {len(self.exog_names)} columns."
-            )
-        return self.design.unarrange(values.reshape(len(self.exog_names), -1))
+            raise ValueError("profile_scale can only be False: the objective has no scale.")
+        options = PenaltyOptions.read(method=method, L1_wt=L1_wt, **penalty)
+        selection = fitting.at_alpha(self, options, alpha, start_params, refit)
+        return self.results_of(selection).with_covariance(cov_type, cov_kwds)
 
     @with_serial_blas
     def fit_path(
-        self, method: str = "elastic_net", L1_wt: float = 1.0, alphas: Any = None, **penalty: Any
+        self, method: str = "elastic_net", L1_wt: float = 1.0, alphas: Data = None, **penalty: Any
     ) -> PathResults:
         """Fit a penalty at many alphas.
 
@@ -164,98 +348,23 @@ class Model(Likelihood):
         -------
         PathResults
         """
-        solver = self._solver(_read_penalty(method, L1_wt, penalty))
-        path = solver.path(solver.grid() if alphas is None else read_alphas(alphas))
-        results = PathResults.of(self.design, solver, path)
-        if not results.converged:
-            Report().warn(
-                f"The path did not converge: its residual reaches {path.residuals.max():.1e}."
-            )
-        return results
-
-    def _solver(self, options: PenaltyOptions) -> PenalizedSolver:
-        if np.ndim(options.L1_wt):
-            raise ValueError("L1_wt must be one number here. PenalizedCV chooses among several.")
-        problem = Problems(self.dataset, options.standardize).whole()
-        return PenalizedSolver(problem, options.resolve(self.design)[0])
-
-    # Results are assembled here alone.
-
-    def refit(self, columns: Array, report: Report) -> Results:
-        """The results of the unpenalized fit of some columns."""
-        smaller = self.select(columns)
-        return self.results(smaller, estimates.unpenalized(smaller.dataset), report)
-
-    def penalized(
-        self,
-        solver: PenalizedSolver,
-        alpha: float,
-        start: Array | None,
-        refit: bool,
-        report: Report,
-    ) -> Results:
-        """The results of a penalized fit at one alpha, or of the refit of its support."""
-        penalty, problem, path = solver.penalty, solver.problem, solver.solve(alpha, start)
-        report.title = ", ".join(
-            filter(None, [penalty.title, report.title.lower(), "refitted" * refit])
+        return fitting.path(
+            self, PenaltyOptions.read(method=method, L1_wt=L1_wt, **penalty), alphas
         )
-        report.attributes |= {
-            "alpha": float(alpha),
-            "L1_wt": penalty.L1_wt,
-            "method": penalty.method,
-        }
-        report.facts["alpha"] = f"{alpha:.5g}"
-        if 0 < penalty.L1_wt < 1:
-            report.facts["L1_wt"] = f"{penalty.L1_wt:g}"
-        if refit:
-            skip = int(problem.intercept)
-            return self.refit(path.columns[supports_of(solver, path)[0]][skip:] - skip, report)
-        coef, family = path.full(0, problem.width), path.families[0]
-        df = effective_df(solver, alpha, coef, family)
-        estimate = estimates.shrunken(
-            self.dataset, family, problem.restored(coef), df, path.residuals[0]
-        )
-        return self.results(self, estimate, report)
 
-    def results(self, fitted: "Model", estimate: Estimate, report: Report) -> Results:
-        """The results of an estimate of ``fitted``, which has some of this model's columns."""
-        obs, rows = self.dataset.obs, self.design.rows
-        llnull, null_loss = estimates.null_loglike(self.dataset, estimate.spans_constant)
-        response = _digest(*self._explained())
-        sizes = (obs.nobs, self.family.sample_size(obs), llnull, 2 * null_loss)
-        context = Context(
-            self.design.labels,
-            self.design.term_names,
-            *sizes,
-            response,
-            len(rows.given),
-            _digest(rows.positions),
-        )
+    @with_serial_blas
+    def results_of(self, selection: Selection) -> Results:
+        """Fit what was selected among this model's columns. All results are assembled here."""
+        fitted = self if selection.shrunken else self.with_columns(selection.columns, dense=True)
+        estimate = selection.shrunken or unpenalized(fitted.dataset)
         if not estimate.converged:
-            report.warn(
+            selection.warn(
                 f"The fit did not converge: its optimality residual is {estimate.residual:.1e}."
             )
-        self._add_to_report(fitted, estimate, report)
-        return self.results_class(fitted, estimate, context, report)
-
-    def _explained(self) -> list[Array]:
-        """What two models have to share for their likelihoods to be compared."""
-        return [self.endog.astype(float), self.dataset.obs.frequency]
-
-    def _add_to_report(self, fitted: "Model", estimate: Estimate, report: Report) -> None:
-        """Keep whatever else the results need from the training rows."""
-
-    def twin(self, results: Results, rows: Array) -> Twin:
-        """How statsmodels fits the same model, on the given rows."""
-        raise ValueError(f"statsmodels has no twin of {type(self).__name__}.")
-
-
-def _read_penalty(method: str, L1_wt: float, others: dict[str, Any]) -> PenaltyOptions:
-    known = [option.name for option in fields(PenaltyOptions)]
-    if unknown := [name for name in others if name not in known]:
-        raise TypeError(f"There is no option {unknown[0]!r}. A penalty takes {', '.join(known)}.")
-    return PenaltyOptions(method=method, L1_wt=L1_wt, **others)
-
-
-def _digest(*arrays: Array) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+        errors = (
+            None
+            if estimate.shrunken
+            else covariance(fitted.dataset, estimate, "nonrobust", {}, self.uses_t)
+        )
+        context = Context.of(self, estimate.spans_constant)
+        return self.results_class(fitted, estimate, errors, context, selection)

@@ -1,20 +1,16 @@
-"""The regression models. Each names its family and its twin in statsmodels."""
+"""The regression models. Each names its family and its counterpart in statsmodels."""
 
 from typing import Any, ClassVar
 
-import pandas as pd
-
 from regselect._checks import check_choice
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.families import cox, glm, multinomial, negative_binomial
 from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
-from regselect.models import twins
 from regselect.models.base import Model
+from regselect.results import counterparts
 from regselect.results.least_squares import LeastSquaresResults
-from regselect.results.report import Report
 from regselect.results.survival import SurvivalResults
-from regselect.solvers.estimate import Estimate
 
 _COUNT_ARGUMENTS = (*Model.arguments, "exposure")
 
@@ -30,7 +26,7 @@ class OLS(Model):
     """
 
     results_class = LeastSquaresResults
-    twin = twins.least_squares
+    counterpart = staticmethod(counterparts.least_squares)
     uses_t: ClassVar[bool] = True
 
     def _family(self) -> Family:
@@ -48,28 +44,30 @@ class GLM(Model):
     """
 
     arguments = _COUNT_ARGUMENTS
-    twin = twins.generalized
+    counterpart = staticmethod(counterparts.generalized)
 
     def _family(self, family: Any = None) -> Family:
         return Gaussian() if family is None else glm.from_statsmodels(family)
 
-    def loglike(self, params: Any, scale: float | None = None) -> float:
+    def loglike(self, params: Data, scale: float | None = None) -> float:
         """The log-likelihood. Any scale is estimated as in the results, unless it is given."""
         return Model.loglike(self._with_scale(scale), params)
 
-    def score(self, params: Any, scale: float | None = None) -> Array:
+    def score(self, params: Data, scale: float | None = None) -> Array:
         """The gradient of `loglike`. As in statsmodels, it holds Pearson's scale fixed."""
         return Model.score(self._with_scale(scale), params)
 
-    def hessian(self, params: Any, scale: float | None = None) -> Array:
+    def hessian(self, params: Data, scale: float | None = None) -> Array:
         """The Hessian of `loglike`. As in statsmodels, it holds Pearson's scale fixed."""
         return Model.hessian(self._with_scale(scale), params)
 
     def _with_scale(self, scale: float | None) -> Model:
         if scale is None:
             return self
-        known = glm.with_scale(self.family, scale)
-        return self.assemble(self.design, known, self.dataset.obs)
+        return self.with_data(family=glm.with_scale(self.family, scale))
+
+    def facts(self) -> dict[str, str]:
+        return super().facts() | {"Family": self.family.name}
 
 
 class Logit(Model):
@@ -79,7 +77,7 @@ class Logit(Model):
     level. It may also be a proportion, or two columns of successes and failures.
     """
 
-    twin = twins.logit
+    counterpart = staticmethod(counterparts.discrete)
 
     def _family(self) -> Family:
         return glm.Exponential(kind="Binomial", link="Logit")
@@ -89,7 +87,7 @@ class Poisson(Model):
     """Poisson regression with a log link. See `Model` for the parameters."""
 
     arguments = _COUNT_ARGUMENTS
-    twin = twins.poisson
+    counterpart = staticmethod(counterparts.discrete)
 
     def _family(self) -> Family:
         return glm.Exponential(kind="Poisson", link="Log")
@@ -102,7 +100,7 @@ class NegativeBinomial(Poisson):
     ``dispersion`` and, as in statsmodels, last in an unpenalized fit's ``params``.
     """
 
-    twin = twins.negative_binomial
+    counterpart = staticmethod(counterparts.negative_binomial)
 
     def _family(self) -> Family:
         return negative_binomial.EstimatedDispersion()
@@ -116,7 +114,7 @@ class MNLogit(Model):
     """
 
     arguments = ("freq_weights", "var_weights")
-    twin = twins.multinomial
+    counterpart = staticmethod(counterparts.multinomial)
 
     def _family(self) -> Family:
         return multinomial.Multinomial()
@@ -139,19 +137,11 @@ class PHReg(Model):
 
     arguments = (*Model.arguments, "status", "strata", "entry")
     results_class = SurvivalResults
-    twin = twins.cox
+    counterpart = staticmethod(counterparts.cox)
 
     def _family(self, ties: str = "efron") -> Family:
         check_choice("ties", ties, ("efron", "breslow"))
         return cox.Cox(ties=ties)
 
-    def _explained(self) -> list[Array]:
-        obs = self.dataset.obs
-        strata = pd.factorize(obs.extra["stratum"])[0]
-        return [*super()._explained(), obs.y, obs.extra["entry"], strata]
-
-    def _add_to_report(self, fitted: Model, estimate: Estimate, report: Report) -> None:
-        assert isinstance(self.family, cox.Cox)
-        # The estimate's own linear predictor may come from centred columns.
-        eta = (fitted.dataset.exog @ estimate.coef).T + self.dataset.obs.offset
-        report.attributes["baseline"] = self.family.baseline(self.dataset.obs, eta)
+    def facts(self) -> dict[str, str]:
+        return super().facts() | {"Family": self.family.name}

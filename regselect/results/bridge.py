@@ -1,102 +1,127 @@
 """statsmodels' own fit of a selected model."""
 
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from regselect._typing import Array, dense
-from regselect.design.expressions import patsy_environment
+from regselect._typing import Array, Data, Matrix, dense
+from regselect.design import frames
+from regselect.design.expressions import FormulaError, patsy_environment
+from regselect.design.predictors import Predictors
+from regselect.design.sampling import Part, Sampling
+from regselect.design.schema import Schema
+from regselect.results.counterparts import Recipe
+from regselect.results.covariance import Covariance
+from regselect.results.inference import Wald
+from regselect.results.selection import ModelLike
+from regselect.solvers.estimate import Estimate
+
+#: Whole frequencies become repeated rows, which every class takes, up to this many entries.
+MOST_REPEATED = 5 * 10**7
 
 
-class Twin(NamedTuple):
-    """A class of statsmodels, its response, its other arguments, and the options of its fit."""
-
-    kind: Any
-    endog: Array
-    arguments: dict[str, Any]
-    options: dict[str, Any]
-
-
-def _repeated_rows(frequency: Array) -> Array:
-    """The twin's rows. Whole frequencies become repeated rows."""
-    few = frequency.sum() <= max(10**7, len(frequency))
-    whole = few and (frequency == np.round(frequency)).all()
-    return np.repeat(np.arange(len(frequency)), frequency.astype(int) if whole else 1)
-
-
-def twin(results: Any, cov_type: str, cov_kwds: dict[str, Any]) -> Any:
-    """Refit in statsmodels, from the formula where there is one."""
-    results._need_data()
-    if results.shrunken or results.separated:
-        reason = (
-            "is shrunken; pass refit=True"
-            if results.shrunken
-            else "is separated, and has no maximum"
+def refit(model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covariance) -> Any:
+    """statsmodels' results, which have this fit's coefficients and its covariance."""
+    obs, rows = model.dataset.obs, np.arange(model.dataset.exog.rows)
+    if (obs.frequency % 1 == 0).all() and obs.nobs * len(wald.params) <= MOST_REPEATED:
+        rows = np.repeat(rows, obs.frequency.astype(int))
+        obs = replace(obs.take(Part(rows)), sampling=Sampling(np.ones(len(rows))))
+    recipe, layout = model.counterpart(estimate.family, obs), estimate.family.layout(model.schema)
+    aliased = layout.names_of(estimate.aliased)
+    exog = _labelled(model.schema, model.dataset.exog.values, aliased).iloc[rows]
+    exog = exog.set_axis(model.rows.index[rows])
+    theirs = _by_formula(model, recipe, exog, rows)
+    if theirs is None:
+        kind = (
+            pd.DataFrame
+            if recipe.endog.ndim > 1
+            else partial(pd.Series, name=model.schema.response)
         )
-        raise ValueError(f"There is no statsmodels twin: this fit {reason}.")
-    model, design = results.model, results.design
-    rows = _repeated_rows(model.dataset.obs.frequency)
-    kind, endog, arguments, options = model.twin(results, rows)
-    if "groups" in cov_kwds:
-        cov_kwds = cov_kwds | {"groups": cov_kwds["groups"][rows]}
-    if cov_type != "nonrobust":
-        options |= results._robust_options(cov_type, cov_kwds, len(rows))
-    index, name = design.rows.index[rows], design.response
-    by_formula = design.is_formula and results.formula and not results.estimate.aliased
-    if by_formula and model.family.has_intercept and endog.ndim == 1:
-        name = name if name.isidentifier() and name == design.response_code else "response_"
-        frame = design.frame().iloc[rows].assign(**{name: endog})
-        formula = f"{name} ~ {design.right_side()}"
-        environment = patsy_environment(design.encoder.expressions.values())
-        with warnings.catch_warnings():  # statsmodels 0.14 takes no other form of environment.
-            warnings.filterwarnings("ignore", "EvalEnvironment is deprecated")
-            return kind.from_formula(formula, frame, eval_env=environment, **arguments).fit(
-                **options
+        theirs = recipe.kind(kind(recipe.endog, exog.index), exog, **recipe.arguments)
+    known = ~wald.params.index.get_level_values(-1).isin(aliased)
+    known &= np.arange(len(known)) < len(known) - list(estimate.family.extras.values()).count(0)
+    fitted = _fit(theirs, wald.params.to_numpy()[known], wald.errors[known])
+    _adopt(getattr(fitted, "_results", fitted), wald.cov[np.ix_(known, known)], covariance)
+    if recipe.name != "PHReg" and model.schema.has_formula:
+        for name in ("predict", "get_prediction"):
+            setattr(fitted, name, partial(_predict, getattr(fitted, name), model.schema, aliased))
+    return fitted
+
+
+def _labelled(schema: Schema, values: Matrix, aliased: list[str]) -> pd.DataFrame:
+    exog = dense(schema.with_constant(Predictors.of(values)))
+    return pd.DataFrame(exog, columns=schema.labels).drop(columns=aliased)
+
+
+def _by_formula(model: ModelLike, recipe: Recipe, exog: pd.DataFrame, rows: Array) -> Any:
+    """Their model from the formula, which ``anova_lm`` needs, if that gives our matrix."""
+    schema, name = model.schema, model.schema.response
+    right = schema.has_formula and recipe.endog.ndim == 1 and schema.right_side()
+    if not right or schema.absorbs_intercept:
+        return None
+    name = name if name.isidentifier() and name == schema.response_code else "response_"
+    frame = pd.DataFrame(dense(model.dataset.exog.values), columns=schema.names)
+    frame = frame.assign(**model.rows.variables).iloc[rows].set_axis(exog.index)
+    options = {"eval_env": patsy_environment(schema.expressions), **recipe.arguments}
+    with suppress(FormulaError, ValueError), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "EvalEnvironment is deprecated")  # 0.14 takes no other.
+        frame[name] = recipe.endog
+        theirs = recipe.kind.from_formula(f"{name} ~ {right}", frame, missing="raise", **options)
+        if theirs.exog_names[: exog.shape[1]] == list(exog) and theirs.exog.shape == exog.shape:
+            return (
+                theirs
+                if np.allclose(theirs.exog, exog, 1e-10, 1e-12 * exog.std().to_numpy())
+                else None
             )
-    exog = pd.DataFrame(design.with_constant(dense(design.exog))[rows], index, design.labels)
-    exog = exog.drop(
-        columns=[design.names[j - bool(design.intercept)] for j in results.estimate.aliased]
-    )
-    endog = (
-        pd.Series(endog, index=index, name=name)
-        if endog.ndim == 1
-        else pd.DataFrame(endog, index=index)
-    )
-    return kind(endog, exog, **arguments).fit(**options)
+    return None
 
 
-def read_covariance_options(
-    results: Any, cov_type: str, cov_kwds: dict[str, Any]
-) -> dict[str, Any]:
-    """The options of a robust covariance, with any groups as a code for each row in use."""
-    results._need_data()
-    if results.separated:
-        raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
-    needed = {"cluster": "groups", "HAC": "maxlags"}.get(cov_type)
-    if needed and needed not in cov_kwds:
-        raise ValueError(f"cov_type={cov_type!r} needs cov_kwds={{{needed!r}: ...}}.")
-    if "groups" not in cov_kwds:
-        return cov_kwds
-    codes, labels = pd.factorize(results.model.column(cov_kwds["groups"], "groups"))
-    if codes.min() < 0 or len(labels) < 2:
-        raise ValueError("groups needs a label for every row, and at least two different ones.")
-    return cov_kwds | {"groups": codes}
-
-
-def robust_covariance(
-    results: Any, cov_type: str, cov_kwds: dict[str, Any]
-) -> tuple[Array, dict[str, Any]]:
-    """statsmodels' covariance in the order of ``Estimate.cov``, and attributes that go with it."""
-    fitted = twin(results, cov_type, cov_kwds)
-    plain, (order, units) = results.estimate.cov, results._layout()
-    known = ~np.isnan(plain.diagonal()[order])
-    order, units, cov = order[known], units[known], np.full(plain.shape, np.nan)
-    cov[np.ix_(order, order)] = np.asarray(fitted.cov_params()) * np.outer(units, units)
-    attributes = {"df_resid_inference": getattr(fitted, "df_resid_inference", results.df_resid)}
-    with warnings.catch_warnings(action="ignore"):
-        attributes["robust_f"] = tuple(
-            float(getattr(fitted, name, np.nan)) for name in ("fvalue", "f_pvalue")
+def _fit(theirs: Any, params: Array, errors: Array) -> Any:
+    if hasattr(theirs, "wexog"):  # Least squares. Its default, pinv, fails on badly scaled columns.
+        theirs.df_model, theirs.df_resid = (
+            len(params) - theirs.k_constant,
+            theirs.nobs - len(params),
         )
-    return cov, attributes
+        fitted = theirs.fit(method="qr")
+    else:
+        fitted = theirs.fit(start_params=params, disp=0)
+    gaps = np.abs(np.asarray(fitted.params).ravel(order="F") - params)
+    if not (gaps <= np.fmax(1e-2 * errors, 1e-6 * np.abs(params))).all():
+        sizes = np.abs(theirs.exog).max(axis=0)
+        raise ValueError(
+            "statsmodels does not reach this fit's coefficients. The scales of the columns run "
+            f"from {sizes.min():.1e} to {sizes.max():.1e}: rescale or centre them."
+        )
+    return fitted
+
+
+def _adopt(fitted: Any, cov: Array, covariance: Covariance) -> None:
+    """Give their results our covariance, where they would have other robust errors."""
+    if covariance.kind != "nonrobust":
+        fitted.cov_type, fitted.use_t = covariance.kind, covariance.use_t
+        fitted.cov_kwds = {"description": f"Standard errors are robust ({covariance.kind})."}
+        fitted.df_resid_inference = covariance.df
+    fitted.cov_params_default = cov
+
+
+def _predict(
+    method: Callable[..., Any],
+    schema: Schema,
+    aliased: list[str],
+    exog: Data = None,
+    **options: Any,
+) -> Any:
+    """Their prediction of a frame, with its columns and its offset built as ours are."""
+    if not frames.is_frame(exog) or options.get("transform") is False:
+        return method(exog, **options)
+    frame, width = frames.as_rows(exog, len(schema.names)), len(schema.names)
+    columns = _labelled(schema, schema.encode(frame, np.arange(width)), aliased)
+    if schema.has_offset and not options.keys() & {"offset", "exposure"}:
+        options["offset"] = schema.offset_for(frame, len(frame), None, None)
+    return method(columns.set_axis(frame.index), **options | {"transform": False})

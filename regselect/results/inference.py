@@ -1,15 +1,18 @@
-"""Tests and intervals of an unpenalized fit."""
+"""Wald tests and intervals."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 from statsmodels.stats.contrast import ContrastResults
 
 from regselect._checks import check_between
-from regselect._typing import Array
+from regselect._typing import Array, Labelled
 from regselect.design.coding import linear_constraint
+
+#: Text such as ``"a = 2 * b"``, a matrix, or a matrix with its right-hand side.
+Hypothesis = str | Array | list | tuple
 
 
 class NoInference(AttributeError, ValueError):
@@ -21,60 +24,79 @@ def critical_value(alpha: float, df: float | None) -> float:
     return float(stats.norm.isf(alpha / 2) if df is None else stats.t.isf(alpha / 2, df))
 
 
-def two_sided(statistic: Any, df: float | None) -> Array:
-    return 2 * (
-        stats.norm.sf(np.abs(statistic)) if df is None else stats.t.sf(np.abs(statistic), df)
-    )
-
-
-def flattened(values: pd.Series | pd.DataFrame) -> pd.Series:
+def flattened(values: Labelled) -> pd.Series:
     """Figures by column and class as one series, a class after another."""
     return values if values.ndim == 1 else values.T.stack()
 
 
-def intervals(params: pd.Series, errors: Any, alpha: float, df: float | None) -> pd.DataFrame:
-    reach = errors * critical_value(alpha, df)
-    return pd.DataFrame({0: params - reach, 1: params + reach})
+@dataclass
+class Wald:
+    """Estimates with their covariance. Tests use the normal law where ``df`` is None."""
+
+    params: pd.Series
+    cov: Array
+    df: float | None
+
+    @property
+    def errors(self) -> Array:
+        return np.sqrt(self.cov.diagonal())
+
+    @property
+    def statistics(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self.params.to_numpy() / self.errors
+
+    @property
+    def pvalues(self) -> Array:
+        low = -np.abs(self.statistics)
+        return 2 * (special.ndtr(low) if self.df is None else special.stdtr(self.df, low))
+
+    def intervals(self, alpha: float) -> pd.DataFrame:
+        reach = np.outer(self.errors, [-1, 1]) * critical_value(alpha, self.df)
+        return pd.DataFrame(self.params.to_numpy()[:, None] + reach, self.params.index)
+
+    def table(self, alpha: float) -> pd.DataFrame:
+        """The usual table of estimates, with statsmodels' headings."""
+        letter = "z" if self.df is None else "t"
+        figures = [self.params, self.errors, self.statistics, self.pvalues, self.intervals(alpha)]
+        names = ["coef", "std err", letter, f"P>|{letter}|", *interval_headings(alpha)]
+        return pd.DataFrame(np.column_stack(figures), self.params.index, names)
+
+    def _contrast(self, hypothesis: Hypothesis) -> tuple[Array, Array, Array]:
+        """Some linear combinations: their estimates, hypothesized values and covariance."""
+        names = ["_".join(map(str, k)) if isinstance(k, tuple) else k for k in self.params.index]
+        matrix, values = linear_constraint(hypothesis, names)
+        known = ~np.isnan(self.cov.diagonal())
+        cov = matrix[:, known] @ self.cov[np.ix_(known, known)] @ matrix[:, known].T
+        cov[matrix[:, ~known].any(axis=1)] = np.nan
+        return matrix @ self.params.to_numpy(), values, cov
+
+    def test_each(self, hypothesis: Hypothesis) -> ContrastResults:
+        effect, values, cov = self._contrast(hypothesis)
+        sd = np.sqrt(cov.diagonal())
+        if self.df is None:
+            law = {"statistic": (effect - values) / sd, "distribution": "norm"}
+            return ContrastResults(effect=effect, sd=sd, df_denom=np.inf, **law)
+        return ContrastResults(effect=effect, t=(effect - values) / sd, sd=sd, df_denom=self.df)
+
+    def test_all(self, hypothesis: Hypothesis) -> ContrastResults:
+        effect, values, cov = self._contrast(hypothesis)
+        statistic, rank = chi_square(effect - values, cov)
+        if self.df is None:
+            law = {"distribution": "chi2", "distargs": (rank,)}
+            return ContrastResults(chi2=statistic, statistic=statistic, df_denom=rank, **law)
+        return ContrastResults(F=statistic / rank, df_num=rank, df_denom=self.df)
 
 
-def contrast(hypothesis: Any, params: pd.Series, cov: Array) -> tuple[Array, Array, Array]:
-    """Some linear combinations: their estimates, hypothesized values and covariance."""
-    names = ["_".join(map(str, key)) if isinstance(key, tuple) else key for key in params.index]
-    matrix, values = linear_constraint(hypothesis, names)
-    known = ~np.isnan(cov.diagonal())
-    covariance = matrix[:, known] @ cov[np.ix_(known, known)] @ matrix[:, known].T
-    covariance[matrix[:, ~known].any(axis=1)] = np.nan
-    return matrix @ params.to_numpy(), values, covariance
+def chi_square(effect: Array, cov: Array) -> tuple[float, int]:
+    """The Wald statistic of some effects, and the rank of their covariance."""
+    sd = np.sqrt(cov.diagonal())
+    if not (sd > 0).all():
+        return np.nan, len(sd)
+    sizes, axes = np.linalg.eigh(cov / np.outer(sd, sd))
+    real = sizes > 1e-14 * len(sizes) * sizes.max(initial=0.0)
+    return float(((effect / sd) @ axes[:, real]) ** 2 @ (1 / sizes[real])), int(real.sum())
 
 
-def t_test(hypothesis: Any, params: pd.Series, cov: Array, df: float | None) -> ContrastResults:
-    effect, values, covariance = contrast(hypothesis, params, cov)
-    sd = np.sqrt(covariance.diagonal())
-    if df is None:
-        return ContrastResults(
-            effect=effect,
-            statistic=(effect - values) / sd,
-            sd=sd,
-            df_denom=np.inf,
-            distribution="norm",
-        )
-    return ContrastResults(effect=effect, t=(effect - values) / sd, sd=sd, df_denom=df)
-
-
-def wald_test(hypothesis: Any, params: pd.Series, cov: Array, df: float | None) -> ContrastResults:
-    effect, values, covariance = contrast(hypothesis, params, cov)
-    sd = np.sqrt(covariance.diagonal())
-    correlation, scores = covariance / np.outer(sd, sd), (effect - values) / sd
-    statistic, rank = (
-        float(scores @ np.linalg.pinv(correlation) @ scores),
-        np.linalg.matrix_rank(correlation),
-    )
-    if df is None:
-        return ContrastResults(
-            chi2=statistic,
-            statistic=statistic,
-            df_denom=rank,
-            distribution="chi2",
-            distargs=(rank,),
-        )
-    return ContrastResults(F=statistic / rank, df_num=rank, df_denom=df)
+def interval_headings(alpha: float) -> list[str]:
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]

@@ -1,10 +1,9 @@
 """The results of least squares."""
 
-from typing import Any
-
 import numpy as np
-from scipy import stats
+from scipy import special
 
+from regselect.results.inference import chi_square
 from regselect.results.results import Results
 
 
@@ -32,24 +31,28 @@ class LeastSquaresResults(Results):
     @property
     def fvalue(self) -> float:
         """The F statistic against the null model."""
-        self._covariance()
+        self._need_covariance()
         if not self.df_model or not self.df_resid:
             return np.nan
-        if self.cov_type != "nonrobust":
-            return float(self.report.attributes["robust_f"][0])
-        return (
-            (self.null_deviance - self.ssr) / self.df_model / self.scale if self.scale else np.inf
-        )
+        if self.cov_type == "nonrobust":
+            explained = (self.null_deviance - self.ssr) / self.df_model
+            return explained / self.scale if self.scale else np.inf
+        slopes = self.layout.positions(self._columns).ravel()
+        slopes = slopes[~np.isnan(self._wald.errors[slopes])]
+        statistic, rank = chi_square(self._vector[slopes], self._wald.cov[np.ix_(slopes, slopes)])
+        return statistic / rank if rank == len(slopes) == self.df_model else np.nan
 
     @property
     def f_pvalue(self) -> float:
-        if self.cov_type != "nonrobust":
-            return float(self.report.attributes["robust_f"][1])
-        return float(stats.f.sf(self.fvalue, self.df_model, self.df_resid))
+        return float(special.fdtrc(self.df_model, self._need_covariance().df, max(self.fvalue, 0)))
 
-    def _fit_facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj}
-        if not self.shrunken and self.df_model:
+    def _caveats(self) -> list[str]:
+        perfect = "The fit is perfect. The log-likelihood and the tests reflect rounding alone."
+        return super()._caveats() + [perfect] * bool(self.deviance <= 1e-22 * self.null_deviance)
+
+    def _fit_facts(self) -> dict[str, object]:
+        facts: dict[str, object] = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj}
+        if not self.shrunken and not np.isnan(self.fvalue):
             facts |= {
                 "F-statistic": f"{self.fvalue:.4g}",
                 "Prob (F-statistic)": f"{self.f_pvalue:.3g}",

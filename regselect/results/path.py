@@ -1,7 +1,6 @@
 """The coefficients along a path of alphas."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,14 +8,16 @@ import pandas as pd
 from regselect import plots
 from regselect._cached import cached_property
 from regselect._checks import listing
-from regselect._typing import Array
-from regselect.design.design import Design, Intercept
+from regselect._typing import Array, Figure
+from regselect.design.layout import Layout
+from regselect.design.schema import Schema
+from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.solvers.penalized import PATH_TOLERANCE, Path, PenalizedSolver
 
 
 @dataclass(repr=False, eq=False)
-class PathResults(Displayed):
+class PathResults(Saveable, Displayed):
     """Penalized fits at decreasing alphas.
 
     Attributes
@@ -32,37 +33,29 @@ class PathResults(Displayed):
     alphas: Array
     L1_wt: float
     kkt_residual: Array
-    names: list[str]
-    intercept: Intercept | None
-    classes: tuple[Any, ...]
+    layout: Layout
     columns: Array  # those that are ever non-zero
     slopes: Array  # by alpha, by each of those columns, and by output
     intercepts: Array
     scale: Array  # what each of those columns was divided by
 
     @classmethod
-    def of(cls, design: Design, solver: PenalizedSolver, path: Path) -> "PathResults":
+    def of(cls, schema: Schema, solver: PenalizedSolver, path: Path) -> "PathResults":
         problem, penalty, family = solver.problem, solver.penalty, solver.family
         intercepts, slopes = problem.restore(path.coefs, path.columns)
         if family.free_outputs.start:
             intercepts = intercepts - intercepts.mean(axis=1, keepdims=True)
-        columns = path.columns[int(problem.intercept) :] - problem.intercept
-        classes = (
-            family.classes
-            if len(family.classes) == family.outputs
-            else tuple(range(family.outputs))
-        )
-        labels = (design.names, design.intercept, classes, columns)
-        return cls(
-            penalty.title,
-            path.alphas,
-            penalty.L1_wt,
-            path.residuals,
-            *labels,
-            slopes,
-            intercepts,
-            problem.scale[columns],
-        )
+        columns, layout = problem.original(path.columns), family.layout(schema, shrunken=True)
+        fits = (columns, slopes, intercepts, problem.scale[columns])
+        return cls(penalty.title, path.alphas, penalty.L1_wt, path.residuals, layout, *fits)
+
+    @property
+    def names(self) -> list[str]:
+        return self.layout.columns
+
+    @property
+    def classes(self) -> tuple[object, ...]:
+        return self.layout.outputs
 
     @property
     def converged(self) -> bool:
@@ -77,22 +70,11 @@ class PathResults(Displayed):
     @cached_property
     def params(self) -> pd.DataFrame:
         """A row for each alpha. With several classes, the columns are by class and then name."""
-        labels, places = list(self.names), self.columns
-        values = np.zeros(
-            (len(self.alphas), len(self.classes), len(labels) + (self.intercept is not None))
-        )
-        if self.intercept:
-            labels.insert(self.intercept.position, self.intercept.name)
-            places = places + (places >= self.intercept.position)
-            values[:, :, self.intercept.position] = self.intercepts / self.intercept.value
-        values[:, :, places] = self.slopes.transpose(0, 2, 1)
-        columns = (
-            labels if len(self.classes) == 1 else pd.MultiIndex.from_product([self.classes, labels])
-        )
-        index = pd.Index(self.alphas, name="alpha")
-        return pd.DataFrame(
-            values.reshape(len(index), -1), index=index, columns=columns, copy=False
-        )
+        layout, index = self.layout, pd.Index(self.alphas, name="alpha")
+        coefs = np.zeros((len(index), len(layout.labels), len(layout.outputs)))
+        coefs[:, : layout.first] = self.intercepts[:, None]
+        coefs[:, layout.first + self.columns] = self.slopes
+        return pd.DataFrame(layout.to_user(coefs.reshape(len(index), -1)), index, layout.index)
 
     def summary(self) -> Summary:
         """The alphas at which columns enter and leave."""
@@ -106,7 +88,7 @@ class PathResults(Displayed):
         notes = [] if self.converged else ["Some of the fits did not converge."]
         return Summary([frame_table(table[changes.any(axis=1)], f"{self.title} path", 40)], notes)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: object = None) -> Figure:
         """Draw the coefficient paths, and return the Figure."""
         return plots.draw(self, "path", ax)
 

@@ -1,15 +1,64 @@
-"""Predicted classes, and predicted means with their intervals."""
+"""New rows, their predictions, and predicted means with their intervals."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from regselect._typing import Array
+from regselect._typing import Array, Data, Labelled
+from regselect.design import frames
+from regselect.design.predictors import Predictors
 from regselect.families.base import Family
 from regselect.results.inference import critical_value
+from regselect.results.selection import ModelLike
+
+
+class NewRows(NamedTuple):
+    exog: Predictors
+    offset: Array
+    index: pd.Index | None  # type: ignore[assignment]
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelLike,
+        columns: Array,
+        candidates: int,
+        data: Data,
+        offset: Data,
+        exposure: Data,
+    ) -> "NewRows":
+        """Some columns of new data or, without any, of the training rows."""
+        if data is None:
+            if offset is not None or exposure is not None:
+                raise ValueError("offset and exposure belong to new rows. Pass those rows too.")
+            return cls(
+                model.dataset.exog.part(columns=columns), model.dataset.obs.offset, model.rows.index
+            )
+        data = frames.as_rows(data, candidates)
+        exog = Predictors.of(model.schema.encode(data, columns))
+        index = data.index if isinstance(data, pd.DataFrame) else None
+        return cls(exog, model.schema.offset_for(data, exog.rows, offset, exposure), index)
+
+
+def labelled(values: Array, index: pd.Index | None, family: Family) -> Labelled | Array:
+    """Values by output and row, with the rows' labels if they have any."""
+    if len(values) == 1:
+        return values[0] if index is None else pd.Series(values[0], index=index)
+    return values.T if index is None else pd.DataFrame(values.T, index, family.classes)
+
+
+def predict(family: Family, eta: Array, which: str, index: pd.Index | None) -> Labelled | Array:
+    if which == "linear":
+        return labelled(eta, index, family)
+    values = family.mean(eta) if which == "mean" else family.probabilities(eta)
+    return (
+        likeliest(family.classes, values, index)
+        if which == "class"
+        else labelled(values, index, family)
+    )
 
 
 def likeliest(classes: tuple[Any, ...], probabilities: Array, index: pd.Index | None) -> Any:
@@ -74,8 +123,8 @@ class Prediction:
         )
 
 
-def predict(
-    family: Family, eta: Array, rows: Array, cov: Any, df: float | None, scale: float, index: Any
+def with_errors(
+    family: Family, eta: Array, rows: Array, cov: Array, df: float | None, scale: float, index: Any
 ) -> Prediction:
     """The delta method, on the linear predictor or, with several classes, on their log-odds."""
     free, mean = len(family.free_outputs), family.mean(eta)

@@ -1,102 +1,72 @@
-"""The summary of a fitted model."""
+"""The pieces of a fitted model's summary."""
 
-from typing import Any
-
-import numpy as np
 import pandas as pd
 
 from regselect._checks import listing
-from regselect.results.tables import Summary, Table, coefficient_frame, facts_table, frame_table
+from regselect._typing import Labelled
+from regselect.design.layout import Layout
+from regselect.results.selection import ModelLike, Selection
+from regselect.results.tables import Facts, Summary, Table, facts_table, frame_table
+from regselect.solvers.estimate import Estimate
+
+SHRUNKEN = "The coefficients are shrunken, and so have no standard errors. Zeros are not shown."
+SELECTED = (
+    "The p-values and intervals take the model as given. They do not allow for its selection, "
+    "and so overstate the evidence."
+)
 
 
-def summarize(results: Any, alpha: float) -> Summary:
-    tables = [header(results), *_coefficients(results, alpha)]
-    tables += [frame_table(table, title) for title, table in results.report.tables.items()]
-    return Summary(tables, notes(results))
+def assemble(
+    title: str, left: Facts, right: Facts, own: list[Table], selection: Selection, notes: list[str]
+) -> Summary:
+    found = [frame_table(table, name) for name, table in selection.tables.items()]
+    return Summary([facts_table(title, left, right), *own, *found], notes)
 
 
-def header(results: Any) -> Table:
-    left = {"Dep. Variable": results.design.response[:28], "Model": type(results.model).__name__}
-    if left["Model"] in ("GLM", "PHReg"):
-        left["Family"] = results.family.name
-    left |= results.report.facts
-    left |= {
-        "Columns used": f"{len(results.selected)} of {results._candidates}",
-        "No. Observations": f"{results.nobs:.10g}",
+def model_facts(model: ModelLike, selection: Selection, chosen: str, nobs: float) -> dict[str, str]:
+    sizes = {"Columns used": chosen, "No. Observations": f"{nobs:.10g}"}
+    return {
+        "Dep. Variable": model.schema.response[:28],
+        **model.facts(),
+        **selection.facts,
+        **sizes,
     }
-    right = results._fit_facts() | {"AIC": results.aic, "BIC": results.bic}
-    right["Effective Df" if results.shrunken else "Df Model"] = f"{results.df_model:.5g}"
-    right["Df Residuals"] = (
-        f"{results.df_resid:.8g}" if not results.shrunken else f"{results.df_resid:.1f}"
-    )
-    if not results.shrunken and not results.family.learns_rule:
-        left["Covariance Type"] = results.cov_type
-    if not results.converged:
-        left["Converged"] = "NO"
-    return facts_table(results.title, left, right)
 
 
-def _coefficients(results: Any, alpha: float) -> list[Table]:
-    survival = results.family.likelihood == "partial"
-    if results.shrunken:
-        frame = (
-            pd.DataFrame(results.params).set_axis(["coef"], axis=1)
-            if results.params.ndim == 1
-            else results.params
-        )
-        frame = frame[frame.to_numpy().any(axis=1)]
-        return [frame_table(frame.assign(HR=np.exp(frame["coef"])) if survival else frame)]
-    flat = [np.asarray(figure).ravel(order="F") for figure in (results.bse, results.pvalues)]
-    letter = "t" if results.use_t else "z"
-    frame = coefficient_frame(
-        results._flat_params, flat[0], flat[1], results.conf_int(alpha), alpha, letter
-    )
-    if survival:
-        with np.errstate(over="ignore"):
-            frame.insert(1, "HR", np.exp(frame["coef"]))
-            frame.iloc[:, -2:] = np.exp(frame.iloc[:, -2:])
-    if frame.index.nlevels == 1:
-        return [frame_table(frame, most=len(frame))]
-    name = results.design.response
-    return [
-        frame_table(frame.loc[k].rename_axis(f"{name}={k}"), most=len(frame))
-        for k in results.params
-    ]
+def degrees_of_freedom(model: float, residual: float, shrunken: bool) -> dict[str, str]:
+    if shrunken:
+        return {"Effective Df": f"{model:.5g}", "Df Residuals": f"{residual:.1f}"}
+    return {"Df Model": f"{model:.5g}", "Df Residuals": f"{residual:.8g}"}
 
 
-def notes(results: Any) -> list[str]:
-    estimate, design, family, said = results.estimate, results.design, results.family, []
-    names = [design.intercept.name, *design.names] if design.intercept else design.names
-    chosen = set(results.selected_terms)
-    if len(family.classes) == 2 and family.outputs == 1 and not family.learns_rule:
-        said.append(f"The event modelled is {design.response} = {family.classes[1]}.")
-    elif family.free_outputs.start and not results.shrunken:
-        said.append(f"The reference class is {family.classes[0]}.")
-    if family.likelihood == "partial":
-        said.append("HR is the hazard ratio, and any intervals are for it. BIC counts events.")
-    if dropped := [term for term in results.context.terms if term not in chosen]:
-        said.append(f"Not selected: {listing(dropped)}.")
-    if results.shrunken and not family.learns_rule:
-        said.append(
-            "The coefficients are shrunken, and so have no standard errors. Zeros are not shown."
-        )
-    elif results.report.title and not family.learns_rule:
-        said.append(
-            "The p-values and intervals take the model as given. They do not allow for its "
-            "selection, and so overstate the evidence."
-        )
+def non_zero(params: Labelled) -> pd.DataFrame:
+    frame = params.to_frame("coef") if params.ndim == 1 else params
+    return frame[frame.to_numpy().any(axis=1)]
+
+
+def by_class(table: pd.DataFrame, response: str) -> list[Table]:
+    if table.index.nlevels == 1:
+        return [frame_table(table, most=len(table))]
+    parts = (table.loc[k].rename_axis(f"{response}={k}") for k in table.index.unique(0))
+    return [frame_table(part, most=len(part)) for part in parts]
+
+
+def not_selected(candidates: list[str], selected: list[str]) -> list[str]:
+    chosen = set(selected)
+    dropped = [term for term in candidates if term not in chosen]
+    return [f"Not selected: {listing(dropped)}."] if dropped else []
+
+
+def troubles(estimate: Estimate, layout: Layout) -> list[str]:
+    said = []
     if estimate.aliased:
-        aliased = listing(names[j] for j in estimate.aliased)
+        aliased = listing(layout.names_of(estimate.aliased))
         said.append(f"Aliased with earlier columns, and set to zero: {aliased}.")
     if estimate.separated:
-        remedy = "Firth's estimates" if family.has_firth else "from a weak ridge"
+        remedy = "Firth's estimates" if estimate.family.has_firth else "from a weak ridge"
         said.append(
             "The data are separated, so the maximum-likelihood estimate does not exist. Columns "
-            f"that ran away: {listing(names[j] for j in estimate.runaway)}. The coefficients are "
+            f"that ran away: {listing(layout.names_of(estimate.runaway))}. The coefficients are "
             f"{remedy}; the log-likelihood and the criteria use the likelihood's supremum."
         )
-    if family.quadratic and results.deviance <= 1e-22 * results.null_deviance:
-        said.append("The fit is perfect. The log-likelihood and the tests reflect rounding alone.")
-    if family.nuisances and not results.dispersion:
-        said.append("There is no overdispersion, so this is the Poisson limit.")
-    return said + results.report.notes + design.notes()
+    return said

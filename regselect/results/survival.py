@@ -1,12 +1,9 @@
 """The results of a Cox model."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from regselect._checks import check_choice
-from regselect._typing import Array, dense
+from regselect._typing import Data
 from regselect.design import frames
 from regselect.families.cox import Cox
 from regselect.results.results import Results
@@ -17,36 +14,29 @@ class SurvivalResults(Results):
 
     family: Cox
 
+    def __post_init__(self) -> None:
+        if not self.training:
+            # The estimate's own linear predictor may come from centred columns.
+            rows = self._new_rows(None)
+            eta = self._linear(rows.exog) + rows.offset
+            self.training["baseline"] = self.family.baseline(self.model.dataset.obs, eta)
+
     @property
     def hazard_ratios(self) -> pd.Series:
         return np.exp(self.params)
 
-    def _fit_facts(self) -> dict[str, Any]:
+    def _fit_facts(self) -> dict[str, object]:
         return {"No. Events": f"{self.context.sample_size:g}", **super()._fit_facts()}
 
-    def _robust_covariance(
-        self, cov_type: str, cov_kwds: dict[str, Any]
-    ) -> tuple[Array, dict[str, Any]]:
-        """Lin and Wei's sandwich. statsmodels' takes no weights, and ignores Efron's rule."""
-        check_choice("A Cox model's cov_type", cov_type, ("nonrobust", "HC0", "cluster"))
-        dataset, bread = self.model.dataset, self.model.fit().estimate.cov
-        assert bread is not None
-        if cov_type == "nonrobust":
-            return bread, {}
-        obs, exog = dataset.obs, dense(dataset.exog)
-        scores = self.family.score_residuals(obs, self.estimate.eta, exog) * obs.weights[:, None]
-        if cov_type == "cluster":
-            scores = pd.DataFrame(scores).groupby(cov_kwds["groups"]).sum().to_numpy()
-        else:
-            scores /= np.sqrt(obs.frequency)[:, None]
-        influence = scores @ np.nan_to_num(bread)
-        return np.where(np.isnan(bread), np.nan, influence.T @ influence), {}
-
-    def _robust_options(self, cov_type: str, cov_kwds: dict[str, Any], rows: int) -> dict[str, Any]:
-        return {"groups": cov_kwds["groups"] if cov_type == "cluster" else np.arange(rows)}
+    def _decorated(self, coefficients: pd.DataFrame) -> pd.DataFrame:
+        with np.errstate(over="ignore"):
+            coefficients.insert(1, "HR", np.exp(coefficients["coef"]))
+            if not self.shrunken:
+                coefficients.iloc[:, -2:] = np.exp(coefficients.iloc[:, -2:])
+        return coefficients
 
     def predict_survival(
-        self, exog: Any = None, times: Any = None, *, strata: Any = None, offset: Any = None
+        self, exog: Data = None, times: Data = None, *, strata: Data = None, offset: Data = None
     ) -> pd.DataFrame:
         """The probability of surviving past each time.
 
@@ -68,12 +58,12 @@ class SurvivalResults(Results):
         eta = (self._linear(matrix) + total)[0]
         if exog is None:
             codes = self.model.dataset.obs.extra["stratum"]
-        elif (labels := self.design.argument_for("strata", exog, strata, len(eta))) is None:
+        elif (labels := self.model.schema.argument_for("strata", exog, strata, len(eta))) is None:
             codes = np.zeros(len(eta), dtype=int)
         else:
             found, levels = pd.factorize(frames.tidy(labels))
             codes = frames.recode(found, levels.tolist(), list(self.family.strata), "strata")
-        curves = self.report.attributes["baseline"]
+        curves = self.training["baseline"]
         times = (
             np.unique(np.concatenate([c[0] for c in curves]))
             if times is None

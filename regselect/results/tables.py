@@ -15,6 +15,8 @@ WIDTH = 78
 #: A longer table is cut short.
 MAX_ROWS = 100
 
+Facts = Mapping[str, object]
+
 _LATEX = str.maketrans(
     {
         **{char: "\\" + char for char in "&%$#_{}"},
@@ -28,7 +30,7 @@ def escape_latex(text: str) -> str:
     return text.translate(_LATEX)
 
 
-def number(value: Any, digits: int = 4) -> str:
+def number(value: object, digits: int = 4) -> str:
     """A figure in fixed notation, or in scientific notation where that would hide its digits."""
     if isinstance(value, tuple):
         return textwrap.shorten(", ".join(value), 200, placeholder=" ...") or "(none)"
@@ -111,7 +113,7 @@ def _wrap_last(row: list[str], width: int) -> list[list[str]]:
     return [[*row[:-1], first], *([""] * (len(row) - 1) + [line] for line in rest)]
 
 
-def facts_table(title: str, left: Mapping[str, Any], right: Mapping[str, Any]) -> Table:
+def facts_table(title: str, left: Facts, right: Facts) -> Table:
     """Two columns of labelled figures."""
     sides = [
         [[f"{key}:", number(value, 3)] for key, value in side.items()] for side in (left, right)
@@ -184,19 +186,3 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
-
-
-def interval_headings(alpha: float) -> list[str]:
-    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-
-
-def coefficient_frame(
-    params: pd.Series, bse: Any, pvalues: Any, intervals: Any, alpha: float, letter: str
-) -> pd.DataFrame:
-    """The usual table of estimates, with statsmodels' headings."""
-    with np.errstate(all="ignore"):
-        figures = np.column_stack(
-            [params, bse, np.asarray(params) / np.asarray(bse), pvalues, intervals]
-        )
-    names = ["coef", "std err", letter, f"P>|{letter}|", *interval_headings(alpha)]
-    return pd.DataFrame(figures, index=params.index, columns=names)

@@ -6,22 +6,43 @@ from typing import Any
 from regselect._threads import with_serial_blas
 from regselect.models.base import Model
 from regselect.results.results import Results
+from regselect.results.selection import Selection
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Selector:
-    """A way to choose variables. It holds options and no data, and so can be used again."""
+    """A way to choose variables. It holds options and no data, and so can be used again.
+
+    A subclass writes `select`.
+    """
+
+    def select(self, model: Model) -> Selection:
+        """Choose the variables of a model, without fitting them.
+
+        Parameters
+        ----------
+        model : Model
+            Any model of this package. Its columns are the candidates.
+
+        Returns
+        -------
+        Selection
+        """
+        if type(self).fit is Selector.fit:
+            raise TypeError(
+                f"{type(self).__name__} needs a method select(model), which returns a Selection."
+            )
+        return self.fit(model).selection
 
     @with_serial_blas
     def fit(
-        self, model: Model, cov_type: str = "nonrobust", cov_kwds: dict[str, Any] | None = None
+        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Any] | None = None
     ) -> Results:
         """Choose the variables of a model, and fit those.
 
         Parameters
         ----------
         model : Model
-            Any model of this package. Its columns are the candidates.
         cov_type, cov_kwds
             The standard errors of an unpenalized refit, as in `Model.fit`.
 
@@ -29,14 +50,14 @@ class Selector:
         -------
         Results
         """
-        if not isinstance(model, Model):
+        check_model(model, "fit")
+        selection = self.select(model)
+        if not isinstance(selection, Selection) or not isinstance(selection.model, Model):
             raise TypeError(
-                f"fit takes a regselect model, such as rs.OLS(y, X), not {type(model).__name__}."
+                f"select must return rs.Selection(model, names), or another selector's "
+                f"select(model), not {type(selection).__name__}."
             )
-        return self._select(model).with_covariance(cov_type, cov_kwds)
-
-    def _select(self, model: Model) -> Results:
-        raise NotImplementedError
+        return selection.model.results_of(selection).with_covariance(cov_type, cov_kwds)
 
     def __repr__(self) -> str:
         shown = []
@@ -45,3 +66,10 @@ class Selector:
             if option.default is MISSING or repr(value) != repr(option.default):
                 shown.append(f"{option.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def check_model(model: object, caller: str) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"{caller} takes a regselect model, such as rs.OLS(y, X), not {type(model).__name__}."
+        )

@@ -33,7 +33,7 @@ def search(scorer: Scorer, board: Leaderboard, criterion: Criterion, seconds: fl
     may_be_cut = board.per_size and np.isfinite(seconds)
     if may_be_cut or (scorer.exact_neighbours and (scorer.saturated or not dives)):
         _seed(scorer, board, criterion, "forward", deadline)
-    small = scorer.dataset.entries < FEW_ENTRIES
+    small = scorer.dataset.exog.entries < FEW_ENTRIES
     quick = QUICK if scorer.exact_neighbours else QUICK_LIKELIHOOD * small
     style = "{desc}: {percentage:3.0f}% of subsets ruled out|{bar}| {elapsed}"
     with Progress("Best subsets", 1.0, bar_format=style, miniters=0) as bar:

@@ -1,6 +1,6 @@
 """The provably best subset."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import partial
 from math import comb
 from typing import Any
@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regselect._checks import as_tuple, check_between, check_choice, check_count
+from regselect._checks import check_between, check_count
 from regselect._threads import in_worker, with_serial_blas
 from regselect.criteria import Criterion, check_criterion
 from regselect.models.base import Model
-from regselect.results.report import Report
 from regselect.results.results import Results
+from regselect.results.selection import Selection
 from regselect.selection.base import Selector
 from regselect.selection.branch_and_bound import search
 from regselect.selection.leaderboard import Entry, Leaderboard, entries_of, ranked
 from regselect.selection.scorers import Scorer, make_scorer
+from regselect.selection.search import Search
 from regselect.selection.term_space import TermSpace
 
 #: Without a time limit, a search takes this many units, or else this many subsets.
@@ -39,8 +40,8 @@ class SearchInterrupted(KeyboardInterrupt):
     results: Results
 
 
-@dataclass(frozen=True, repr=False)
-class Bruteforce(Selector):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Bruteforce(Search):
     """The best of all subsets, proved by branch and bound.
 
     Parameters
@@ -80,14 +81,8 @@ class Bruteforce(Selector):
     'y ~ sex + bmi + map + hdl + ltg'
     """
 
-    criterion: Any = "aic"
-    _: KW_ONLY
-    keep: Any = ()
     min_size: int = 0
-    max_size: int | None = None
     top: int = 10
-    by: str = "term"
-    hierarchy: bool = True
     time_limit: float | None = None
 
     def __post_init__(self) -> None:
@@ -95,16 +90,12 @@ class Bruteforce(Selector):
         check_count("min_size", self.min_size)
         check_count("top", self.top, 1)
         check_between("top", self.top, 1, MAX_TOP)
-        check_choice("by", self.by, ("term", "column"))
-        check_choice("hierarchy", self.hierarchy, (True, False))
-        if self.max_size is not None:
-            check_count("max_size", self.max_size, self.min_size)
         if self.time_limit is not None:
             check_between("time_limit", self.time_limit, 0, np.inf)
-        object.__setattr__(self, "keep", as_tuple(self.keep))
+        super().__post_init__()
 
     def fit(
-        self, model: Model, cov_type: str = "nonrobust", cov_kwds: dict[str, Any] | None = None
+        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Any] | None = None
     ) -> Results:
         try:
             return super().fit(model, cov_type, cov_kwds)
@@ -114,10 +105,9 @@ class Bruteforce(Selector):
 
     fit.__doc__ = Selector.fit.__doc__
 
-    def _select(self, model: Model) -> Results:
-        space = TermSpace.of(
-            model.design, self.by, self.hierarchy, self.keep, self.min_size, self.max_size
-        )
+    @with_serial_blas
+    def select(self, model: Model) -> Selection:
+        space = self._space(model, self.min_size)
         self._check_size(space, model.nobs)
         scorer = make_scorer(model.dataset, space)
         if self.max_size is None and scorer.saturated:
@@ -127,11 +117,11 @@ class Bruteforce(Selector):
         try:
             exact = search(scorer, board, criterion, self._seconds())
             cause = "Some candidates did not converge" if scorer.failures else "The time ran out"
-            return self._results(model, scorer, criterion, board, None if exact else cause)
+            return self._selection(model, scorer, criterion, board, None if exact else cause)
         except KeyboardInterrupt:
             if in_worker() or not board.entries():
                 raise
-        results = self._results(model, scorer, criterion, board, _INTERRUPTED)
+        results = model.results_of(self._selection(model, scorer, criterion, board, _INTERRUPTED))
         leader = results.models.iloc[0]
         stop = SearchInterrupted(
             f"The best model so far has {criterion.title} {leader[criterion.name]:.6g}, with "
@@ -144,38 +134,35 @@ class Bruteforce(Selector):
     def _seconds(self) -> float:
         return np.inf if self.time_limit is None else self.time_limit
 
-    def _results(
+    def _selection(
         self,
         model: Model,
         scorer: Scorer,
         criterion: Criterion,
         board: Leaderboard,
         cause: str | None,
-    ) -> Results:
-        """The results of a board's best subset. ``cause`` is why it is not proved, if it is not."""
+    ) -> Selection:
+        """A board's best subset. ``cause`` is why it is not proved, if it is not."""
         space, exact, best = scorer.space, cause is None, _best(scorer, criterion, board)
         models = _table(best, space, criterion, pd.RangeIndex(1, len(best) + 1, name="rank"))
         columns = [space.columns(entry.subset) for entry in best]
-        report = Report("Best subset", "subsets", {"models": models, "exact": exact})
-        report.attributes |= {"criterion": criterion.name, "top_columns": columns}
-        report.facts = {
-            "Criterion": criterion.title,
-            "Candidates": f"{len(space.names)} {self.by}s",
-            "Search": "exact" if exact else "not proved",
+        found = Selection(model, columns[0], "Best subset", picture="subsets", exact=exact)
+        found.criterion, found.models, found.top_columns = criterion.name, models, columns
+        found.facts = self._facts(criterion.title, space) | {
+            "Search": "exact" if exact else "not proved"
         }
-        report.candidates = model
-        report.deferred = {"by_size": partial(self._by_size, scorer, criterion)}
-        report.show("Best models", models.head(5), [criterion.name, "terms"])
+        found.by_size, shown = partial(self._by_size, scorer, criterion), [criterion.name, "terms"]
+        found.tables["Best models"] = models.head(5)[shown]
         if criterion.favours_largest:
-            report.notes.append(
+            found.notes.append(
                 f"{criterion.title} always favours the largest size allowed. Compare the best "
                 "model of each size, or choose by a criterion that charges for size."
             )
         if criterion.favours_largest and cause != _INTERRUPTED:
-            report.show("Best of each size", report.get("by_size"), [criterion.name, "terms"])
+            found.tables["Best of each size"] = found.finding("by_size")[shown]
         if not exact:
-            report.notes.append(f"{cause}, so this is the best model found, not a proven best.")
-        return model.refit(columns[0], report)
+            found.notes.append(f"{cause}, so this is the best model found, not a proven best.")
+        return found
 
     def _check_size(self, space: TermSpace, nobs: float) -> None:
         count = int((~space.forced).sum())

@@ -1,19 +1,17 @@
 """Splits of the rows into training and test parts."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regselect._checks import check_between, check_count
-from regselect._typing import Array
-from regselect.design import frames
+from regselect._typing import Array, Data
 from regselect.design.rows import Rows
+from regselect.design.sampling import Part, Sampling, Split, is_partition
 from regselect.models.base import Model
-from regselect.solvers.compression import Split, is_partition
 
 #: Leave-one-out and the like stop here, because the splits' row numbers alone fill memory.
 MAX_SPLIT_ENTRIES = 4 * 10**8
@@ -47,8 +45,8 @@ class Folds:
 
     k: int = 10
     _: KW_ONLY
-    stratify: Any = None
-    groups: Any = None
+    stratify: Data = None
+    groups: Data = None
     repeats: int = 1
     seed: int = 0
     test_size: float | None = None
@@ -60,52 +58,44 @@ class Folds:
         if self.test_size is not None:
             check_between("test_size", self.test_size, 1e-9, 1 - 1e-9)
 
-    def split(self, model: Model) -> list[Split]:
+    def split(self, model: Model) -> list[tuple[Array, Array]]:
         """The training and test rows of each split, as positions among the model's rows."""
-        rows = len(model.dataset.obs.offset)
-        units = (
-            np.arange(rows) if self.groups is None else label_codes(model, self.groups, "groups")
-        )
-        count, what = int(units.max()) + 1, "rows" if self.groups is None else "groups"
-        if count < (self.k if self.test_size is None else 2):
-            raise ValueError(f"There are more folds ({self.k}) than {what} ({count}).")
-        check_size(self.repeats * (self.k if self.test_size is None else 1), rows)
-        strata = self.strata_of(model, units, count)
-        generator, splits = np.random.default_rng(self.seed), []
-        for _ in range(self.repeats):
-            # Dealing the shuffled units out in order of stratum balances every stratum.
-            order = generator.permutation(count)
-            order = order if strata is None else order[np.argsort(strata[order], kind="stable")]
-            labels = np.empty(count, dtype=int)
-            if self.test_size is None:
-                labels[order] = np.arange(count) % self.k
-                splits += _by_label(labels[units], self.k)
-            else:
-                wanted = np.clip(round(self.test_size * count), 1, count - 1)
-                labels[order] = np.diff(
-                    (np.arange(count + 1) * wanted + generator.integers(count)) // count
-                )
-                splits.append(_by_label(labels[units], 2)[1])
-        return splits
+        return [(train.positions, test.positions) for train, test in self.draw(model)]
 
-    def strata_of(self, model: Model, units: Array, count: int) -> Array | None:
+    def draw(self, model: Model, bootstrap: bool = False) -> list[Split]:
+        """The splits or, for each repeat, a bootstrap sample and the rows that it lacks."""
+        sampling, whole = self.grouped(model).dataset.obs.sampling, self.test_size is None
+        if sampling.count < (self.k if whole else 2):
+            what = "rows" if sampling.groups is None else "groups"
+            raise ValueError(f"There are more folds ({self.k}) than {what} ({sampling.count}).")
+        check_size(self.repeats * (self.k if whole else 1), model.dataset.exog.rows)
+        strata, generator = self._strata(model, sampling), np.random.default_rng(self.seed)
+        turns = range(self.repeats)
+        if bootstrap:
+            return [sampling.bootstrap(strata, generator) for _ in turns]
+        if self.test_size is not None:
+            return [sampling.holdout(self.test_size, strata, generator) for _ in turns]
+        return [split for _ in turns for split in sampling.folds(self.k, strata, generator)]
+
+    def grouped(self, model: Model) -> Model:
+        """The model, with these groups as the units of its resamples."""
+        if self.groups is None:
+            return model
+        obs = model.dataset.obs
+        sampling = replace(obs.sampling, groups=model.rows.codes(self.groups, "groups"))
+        return model.with_data(obs=replace(obs, sampling=sampling))
+
+    def _strata(self, model: Model, sampling: Sampling) -> Array | None:
         dataset, stratify = model.dataset, self.stratify
         if stratify is None or isinstance(stratify, bool | np.bool_):
             strata = dataset.family.labels(dataset.obs) if stratify is None or stratify else None
             if strata is None and stratify:
-                mean = np.bincount(units, dataset.obs.y[0]) / np.bincount(units)
-                block = self.k if self.test_size is None else max(count // 10, 2)
+                mean = sampling.unit_means(dataset.obs.y[0])
+                block = self.k if self.test_size is None else max(sampling.count // 10, 2)
                 return np.argsort(np.argsort(mean, kind="stable")) // block
         else:
-            strata = label_codes(model, stratify, "stratify")
-        return None if strata is None else np.bincount(units, strata) / np.bincount(units)
-
-
-def label_codes(model: Model, labels: Any, name: str) -> Array:
-    column = model.column(labels, name)
-    if column.isna().any():
-        raise ValueError(f"{name} has missing values.")
-    return frames.factorize(column)[0]
+            strata = model.rows.codes(stratify, "stratify")
+        return None if strata is None else sampling.unit_means(strata)
 
 
 def check_size(splits: int, rows: int) -> None:
@@ -118,16 +108,16 @@ def check_size(splits: int, rows: int) -> None:
 
 def _by_label(labels: Array, count: int) -> list[Split]:
     check_size(count, len(labels))
-    return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(count)]
+    return [Split.testing(labels == k) for k in range(count)]
 
 
-def are_pairs(cv: Any) -> bool:
+def are_pairs(cv: Data) -> bool:
     return isinstance(cv, list | tuple) and any(
         np.iterable(item) and not isinstance(item, str) for item in cv[:1]
     )
 
 
-def read_cv(cv: Any) -> Any:
+def read_cv(cv: Data) -> Data:
     """Check ``cv``. Fixed splits, which may come from a generator, become a tuple of pairs."""
     if hasattr(cv, "test_fold"):  # scikit-learn's PredefinedSplit
         cv = cv.split()
@@ -147,34 +137,34 @@ def read_cv(cv: Any) -> Any:
     return cv
 
 
-def make_splits(cv: Any, model: Model) -> list[Split]:
+def make_splits(cv: Data, model: Model) -> list[Split]:
     """The splits that ``cv`` stands for, as positions among the model's rows."""
-    cv, rows = read_cv(cv), len(model.dataset.obs.offset)
+    cv, rows = read_cv(cv), model.dataset.exog.rows
     cv = Folds(int(cv)) if isinstance(cv, Integral) else cv
     if isinstance(cv, Folds):
-        splits = cv.split(model)
+        splits = cv.draw(model)
     elif isinstance(cv, str):
         splits = _by_label(np.arange(rows), rows)
     elif are_pairs(cv):
-        splits = _from_pairs(cv, model.design.rows)
+        splits = [Split(*map(Part.of, pair)) for pair in positions_of(cv, model.rows)]
     elif hasattr(cv, "split") and not isinstance(cv, pd.Series):
         splits = list(_from_splitter(cv, model))
     else:
-        codes = label_codes(model, cv, "cv")
+        codes = model.rows.codes(cv, "cv")
         splits = _by_label(codes, codes.max() + 1)
-    if not splits or any(len(train) < 2 or not len(test) for train, test in splits):
+    if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
         raise ValueError("Each fold of cv needs a row to test on, and at least two to train on.")
     return splits
 
 
-def _from_splitter(splitter: Any, model: Model) -> Iterator[Split]:
-    dataset, rows = model.dataset, len(model.dataset.obs.offset)
+def _from_splitter(splitter: Data, model: Model) -> Iterator[Split]:
+    dataset, rows = model.dataset, model.dataset.exog.rows
     labels = dataset.family.labels(dataset.obs)
     try:
-        pairs = splitter.split(dataset.exog, dataset.obs.y[0] if labels is None else labels)
+        pairs = splitter.split(dataset.exog.values, dataset.obs.y[0] if labels is None else labels)
         for count, (train, test) in enumerate(pairs, 1):
             check_size(count, rows)
-            yield _positions(train, rows), _positions(test, rows)
+            yield Split(Part.of(_positions(train, rows)), Part.of(_positions(test, rows)))
     except (TypeError, ValueError) as error:
         if "'groups'" not in str(error):
             raise
@@ -184,7 +174,7 @@ def _from_splitter(splitter: Any, model: Model) -> Iterator[Split]:
         ) from error
 
 
-def _positions(part: Any, rows: int) -> Array:
+def _positions(part: Data, rows: int) -> Array:
     """Row numbers, from such numbers or from a mask."""
     part = np.asarray(part)
     if part.dtype == bool and len(part) == rows:
@@ -196,7 +186,7 @@ def _positions(part: Any, rows: int) -> Array:
     return part.astype(np.int64)
 
 
-def _from_pairs(pairs: Iterable[Any], rows: Rows) -> list[Split]:
+def positions_of(pairs: Iterable[Data], rows: Rows) -> list[tuple[Array, Array]]:
     """Pairs count the rows of the user's data or, if they cover just those, the rows in use."""
     parts = [np.asarray(part) for pair in pairs for part in pair]
     given, used = len(rows.given), len(rows.positions)
@@ -216,7 +206,7 @@ def _from_pairs(pairs: Iterable[Any], rows: Rows) -> list[Split]:
 
 def splits_per_round(splits: list[Split], rows: int) -> int:
     """How many of the splits it takes to test each row about once."""
-    tested = sum(len(test) for _, test in splits)
+    tested = sum(len(test.rows) for _, test in splits)
     return max(min(round(len(splits) * rows / tested), len(splits)), 1)
 
 

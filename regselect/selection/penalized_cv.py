@@ -1,27 +1,23 @@
 """Penalized fits, tuned by cross-validation."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regselect._checks import check_choice
-from regselect._typing import Array
+from regselect._threads import with_serial_blas
+from regselect._typing import Data
 from regselect.models.base import Model
-from regselect.penalties import PenaltyOptions, read_alphas
-from regselect.results.path import PathResults
-from regselect.results.report import Report
-from regselect.results.results import Results
-from regselect.selection.base import Selector
+from regselect.results.selection import Selection
+from regselect.selection.fold_paths import CrossValidation, RidgeLeaveOneOut
 from regselect.selection.folds import read_cv
-from regselect.selection.grids import pick
-from regselect.selection.scoring import check_scoring
-from regselect.selection.tuning import Curve, start_tuning
+from regselect.selection.scoring import Score, Scoring, check_scoring
+from regselect.selection.tuning import Tuned, grid_table, pick
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class PenalizedCV(PenaltyOptions, Selector):
+class PenalizedCV(Tuned):
     """A penalized fit at the alpha that predicts held-out rows best.
 
     Parameters
@@ -57,59 +53,50 @@ class PenalizedCV(PenaltyOptions, Selector):
     True
     """
 
-    alphas: Any = None
-    refit: bool = False
-    cv: Any = 10
+    cv: Data = 10
     rule: str = "min"
-    scoring: Any = None
+    scoring: Scoring | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_refit(self.refit)
         check_choice("rule", self.rule, ("min", "1se"))
-        object.__setattr__(self, "cv", read_cv(self.cv))
         check_scoring(self.scoring)
-        if self.alphas is not None:
-            object.__setattr__(self, "alphas", tuple(read_alphas(self.alphas).tolist()))
+        object.__setattr__(self, "cv", read_cv(self.cv))
 
-    def _select(self, model: Model) -> Results:
-        penalties = self.resolve(model.design)
-        run = start_tuning(self, model, penalties)
-        curves = run.curves(penalties)
-        means, errors = [c.mean for c in curves], [c.standard_error(run.per_round) for c in curves]
-        sizes = [curve.sizes for curve in curves]
-        chosen, best, within = pick([run.score.sign * mean for mean in means], errors, sizes)
+    @with_serial_blas
+    def select(self, model: Model) -> Selection:
+        judge = self._judge(model)
+        curves, score = self._curves(judge), judge.scoring
+        errors, sizes = list(map(judge.standard_error, curves)), [curve.sizes for curve in curves]
+        chosen, best, within = pick([curve.costs for curve in curves], errors, sizes)
         curve, place = curves[chosen], best if self.rule == "min" else within
-        table = _table(curves, errors)
-        report = Report("Cross-validation", "cv", {"cv_table": table, "scoring": run.score.title})
-        report.attributes |= {
-            "fold_scores": pd.DataFrame(np.hstack([c.scores for c in curves]).T).rename_axis(
-                columns="fold"
-            ),
-            "path": PathResults.of(model.design, curve.solver, curve.path),
-            "alpha_min": float(curve.path.alphas[best]),
-            "alpha_1se": float(curve.path.alphas[within]),
-            "cv_score": float(means[chosen][place]),
-        }
-        report.facts = {
-            "Tuned by": f"{run.scheme}, {self.rule}",
-            f"CV {run.score.title}": f"{means[chosen][place]:.5g} (SE {errors[chosen][place]:.3g})",
-        }
-        if run.unconverged:
-            report.warn(f"Fits within the folds that did not converge: {run.unconverged}.")
-        start = curve.path.full(place, curve.solver.problem.width)
-        return model.penalized(curve.solver, curve.path.alphas[place], start, self.refit, report)
+        found = self._selection(model, curve, place, "cross-validation")
+        found.picture, found.scoring = "cv", score.title
+        found.cv_score = float(score.sign * curve.costs[place])
+        found.alpha_min, found.alpha_1se = curve.path.alphas[[best, within]].tolist()
+        found.cv_table = grid_table(
+            curves, score=[score.sign * c.costs for c in curves], se=errors, size=sizes
+        )
+        found.fold_scores = pd.DataFrame(np.hstack([c.figures for c in curves]).T).rename_axis(
+            columns="fold"
+        )
+        scored = f"{found.cv_score:.5g} (SE {errors[chosen][place]:.3g})"
+        found.facts = {
+            "Tuned by": f"{judge.scheme}, {self.rule}",
+            f"CV {score.title}": scored,
+        } | found.facts
+        if judge.unconverged:
+            found.warn(f"Fits within the folds that did not converge: {judge.unconverged}.")
+        return found
 
-
-def _table(curves: list[Curve], errors: list[Array]) -> pd.DataFrame:
-    columns = {
-        "alpha": [curve.path.alphas for curve in curves],
-        "L1_wt": [np.full(len(curve.sizes), curve.solver.penalty.L1_wt) for curve in curves],
-        "score": [curve.mean for curve in curves],
-        "se": errors,
-        "size": [curve.sizes for curve in curves],
-    }
-    return pd.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})
+    def _judge(self, model: Model) -> CrossValidation:
+        penalties = self.resolve(model.schema)
+        score = Score.of(self.scoring or model.family.tuning_score, model.family)
+        squared_loo = isinstance(self.cv, str) and self.scoring in (None, "mse")
+        closed = squared_loo and RidgeLeaveOneOut.suits(self, model, penalties)
+        return (RidgeLeaveOneOut if closed else CrossValidation)(
+            self, model, penalties, score, self.cv
+        )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -121,7 +108,7 @@ class LassoCV(PenalizedCV):
 class RidgeCV(PenalizedCV):
     """Ridge, tuned by cross-validation: `PenalizedCV` with ``L1_wt=0``."""
 
-    L1_wt: Any = 0.0
+    L1_wt: Data = 0.0
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -138,5 +125,5 @@ class PostLassoCV(PenalizedCV):
 class ElasticNetCV(PenalizedCV):
     """`PostLassoCV` over the mixing ratio too. ``refit=False`` gives the shrunken fit."""
 
-    L1_wt: Any = (0.1, 0.5, 0.7, 0.9, 1.0)
+    L1_wt: Data = (0.1, 0.5, 0.7, 0.9, 1.0)
     refit: bool = True

@@ -1,31 +1,25 @@
 """Penalized fits, tuned by an information criterion."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from regselect._threads import with_serial_blas
 from regselect._typing import Array
-from regselect.criteria import Criterion, check_criterion
+from regselect.criteria import Criterion, Rule, check_criterion
 from regselect.models.base import Model
-from regselect.penalties import PenaltyOptions, read_alphas
-from regselect.results.path import PathResults
-from regselect.results.report import Report
-from regselect.results.results import Results
-from regselect.selection.base import Selector
-from regselect.selection.grids import first_grid, more_alphas, pick
+from regselect.results.selection import Selection
 from regselect.selection.scorers import yardstick_of
+from regselect.selection.tuning import Curve, Tuned, grid_table, pick, whole_path
 from regselect.solvers.compression import Problems
-from regselect.solvers.degrees import effective_df
 from regselect.solvers.estimate import shrunken, unpenalized
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
-from regselect.solvers.refits import supports_of
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class PenalizedIC(PenaltyOptions, Selector):
+class PenalizedIC(Tuned):
     """A penalized fit at the alpha with the best information criterion.
 
     Fits with more than n/2 columns are not considered, because near saturation every
@@ -46,91 +40,70 @@ class PenalizedIC(PenaltyOptions, Selector):
     The results gain ``alpha``, ``L1_wt``, ``ic_table`` and ``path``.
     """
 
-    criterion: Any = field(default="bic", kw_only=False)
-    alphas: Any = None
-    refit: bool = False
+    criterion: Rule = field(default="bic", kw_only=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_refit(self.refit)
         check_criterion(self.criterion)
-        if self.alphas is not None:
-            object.__setattr__(self, "alphas", tuple(read_alphas(self.alphas).tolist()))
 
-    def _select(self, model: Model) -> Results:
-        criterion = Criterion(self.criterion, yardstick_of(model.dataset, self.criterion))
-        problem = Problems(model.dataset, self.standardize).whole()
-        solvers = [PenalizedSolver(problem, penalty) for penalty in self.resolve(model.design)]
-        paths, tables = zip(*(self._follow(model, solver, criterion) for solver in solvers))
-        costs, sizes = ([table[name].to_numpy() for table in tables] for name in ("cost", "size"))
-        if not any(np.isfinite(cost).any() for cost in costs):
+    @with_serial_blas
+    def select(self, model: Model) -> Selection:
+        judge = _ByCriterion(self, model)
+        curves, criterion = self._curves(judge), judge.criterion
+        costs, sizes = [curve.costs for curve in curves], [curve.sizes for curve in curves]
+        if not np.isfinite(np.concatenate(costs)).any():
             raise ValueError("Every alpha selects more than n/2 columns. Add larger alphas.")
         chosen, place, _ = pick(costs, [np.zeros(len(cost)) for cost in costs], sizes)
-        solver, path = solvers[chosen], paths[chosen]
-        table = pd.concat(tables, ignore_index=True).drop(columns="cost")
-        report = Report(
-            "Information criterion", "ic", {"ic_table": table, "criterion": criterion.name}
-        )
-        report.attributes["path"] = PathResults.of(model.design, solver, path)
-        report.facts = {"Tuned by": criterion.title}
-        return model.penalized(
-            solver, path.alphas[place], path.full(place, problem.width), self.refit, report
-        )
+        found = self._selection(model, curves[chosen], place, "information criterion")
+        llf, df = np.hstack([curve.figures for curve in curves])
+        fitted = np.flatnonzero(~np.isnan(llf))
+        figures = pd.DataFrame(criterion.columns(llf[fitted], df[fitted]), fitted)
+        found.ic_table = grid_table(curves, size=sizes).join(figures)
+        found.picture, found.criterion = "ic", criterion.name
+        found.facts = {"Tuned by": criterion.title} | found.facts
+        return found
 
-    def _scores_refits(self, solver: PenalizedSolver) -> bool:
-        return self.refit and solver.problem.width < solver.problem.nobs
 
-    def _follow(
-        self, model: Model, solver: PenalizedSolver, criterion: Criterion
-    ) -> tuple[Path, pd.DataFrame]:
-        alphas = first_grid(solver, False) if self.alphas is None else np.array(self.alphas)
-        path = solver.path(alphas)
-        known: dict[float, tuple[float, float]] = {}
-        while True:
-            supports = supports_of(solver, path)
-            sizes = supports.sum(axis=1) - solver.problem.intercept
-            for k, alpha in enumerate(path.alphas):
-                if alpha not in known:
-                    same = (
-                        self._scores_refits(solver) and k and (supports[k] == supports[k - 1]).all()
-                    )
-                    known[alpha] = (
-                        known[path.alphas[k - 1]]
-                        if same
-                        else self._fit(model, solver, path, k, supports[k])
-                    )
-            llf, df = np.array([known[alpha] for alpha in path.alphas]).T
-            fitted, costs = ~np.isnan(llf), np.full(len(llf), np.inf)
-            costs[fitted] = criterion.cost(llf[fitted], df[fitted])
-            more = (
-                more_alphas(solver, path.alphas, costs, sizes, self._scores_refits(solver))
-                if self.alphas is None
-                else np.empty(0)
-            )
-            if not len(more):
-                break
-            path = path.joined(solver.path(more, path.full(-1, solver.problem.width)))[0]
-        figures = pd.DataFrame(
-            criterion.columns(llf[fitted], df[fitted]), index=np.flatnonzero(fitted)
-        )
-        table = pd.DataFrame(
-            {"alpha": path.alphas, "L1_wt": solver.penalty.L1_wt, "size": sizes, "cost": costs}
-        )
-        return path, table.join(figures)
+class _ByCriterion:
+    """Judges an alpha by the criterion of its fit, or of the refit of its support."""
+
+    scores_zero = False
+
+    def __init__(self, options: PenalizedIC, model: Model) -> None:
+        self.options, self.model, dataset = options, model, model.dataset
+        self.criterion = Criterion(options.criterion, yardstick_of(dataset, options.criterion))
+        self.scores_refits = options.refit and len(model.exog_names) < model.nobs
+
+    def solvers(self) -> list[PenalizedSolver]:
+        problem = Problems(self.model.dataset, self.options.standardize).whole()
+        return [PenalizedSolver(problem, own) for own in self.options.resolve(self.model.schema)]
+
+    def score(
+        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
+    ) -> list[Curve]:
+        return [self._curve(s, *whole_path(s, grid, above)) for s, grid in zip(solvers, grids)]
+
+    def _curve(self, solver: PenalizedSolver, path: Path, supports: Array) -> Curve:
+        figures, costs = np.empty((2, len(supports))), np.full(len(supports), np.inf)
+        for k, support in enumerate(supports):
+            same = self.scores_refits and k and (support == supports[k - 1]).all()
+            columns = solver.problem.original(path.columns[support])
+            figures[:, k] = figures[:, k - 1] if same else self._fit(solver, path, k, columns)
+        fitted = ~np.isnan(figures[0])
+        costs[fitted] = self.criterion.cost(*figures[:, fitted])
+        return Curve(solver, path, supports[:, solver.problem.slopes].sum(axis=1), costs, figures)
 
     def _fit(
-        self, model: Model, solver: PenalizedSolver, path: Path, k: int, support: Array
+        self, solver: PenalizedSolver, path: Path, k: int, columns: Array
     ) -> tuple[float, float]:
         """The log-likelihood and the degrees of freedom at one alpha, if it is considered."""
-        problem, skip = solver.problem, int(solver.problem.intercept)
-        most = problem.nobs / 2
-        if support.sum() - skip > most and (solver.penalty.L1_wt or self.refit):
+        dataset, most = self.model.dataset, self.model.nobs / 2
+        if len(columns) > most and (solver.penalty.L1_wt or self.options.refit):
             return np.nan, np.nan
-        if self._scores_refits(solver):
-            estimate = unpenalized(model.dataset.select(path.columns[support][skip:] - skip))
-            return estimate.llf, estimate.df
-        coef = path.full(k, problem.width)
-        df = effective_df(solver, path.alphas[k], coef, path.families[k])
-        if df / len(problem.family.free_outputs) - skip > most:
-            return np.nan, np.nan
-        return shrunken(model.dataset, path.families[k], problem.restored(coef), df, 0.0).llf, df
+        fit = (
+            unpenalized(dataset.select(columns))
+            if self.scores_refits
+            else shrunken(dataset, solver, path, k)
+        )
+        too_free = fit.df / len(dataset.family.free_outputs) - dataset.intercept > most
+        return (np.nan, np.nan) if too_free and fit.shrunken else (fit.llf, fit.df)

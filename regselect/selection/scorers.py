@@ -2,15 +2,13 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from regselect._cached import cached_property
 from regselect._kernels import newton
 from regselect._typing import Array
-from regselect.criteria import Criterion, Yardstick
+from regselect.criteria import Criterion, Rule, Yardstick
 from regselect.families.gaussian import Gaussian, log_determinant
 from regselect.selection.projection import Projection
 from regselect.selection.term_space import TermSpace
@@ -33,13 +31,13 @@ class Fit:
     optimum: Optimum | None = None
 
 
-def yardstick_of(dataset: Dataset, rule: Any) -> Yardstick:
+def yardstick_of(dataset: Dataset, rule: Rule) -> Yardstick:
     """What a criterion needs to know about a dataset."""
-    family, obs, columns = dataset.family, dataset.obs, dataset.exog.shape[1]
+    family, obs, columns = dataset.family, dataset.obs, dataset.exog.width
     outputs = len(family.free_outputs)
     unit_llf = family.saturated(obs) if family.quadratic and outputs == 1 else None
     llnull = null_loglike(dataset, dataset.intercept)[0]
-    base = dataset.intercept * outputs + family.nuisances
+    base = dataset.intercept * outputs + len(family.extras)
     stick = Yardstick(obs.nobs, family.sample_size(obs), llnull, base, outputs, columns, unit_llf)
     if rule != "cp" or unit_llf is None:
         return stick
@@ -52,7 +50,7 @@ def yardstick_of(dataset: Dataset, rule: Any) -> Yardstick:
 
 
 def make_scorer(dataset: Dataset, space: TermSpace) -> "Scorer":
-    if sparse.issparse(dataset.exog):
+    if dataset.exog.compact:
         raise ValueError(
             "Subset searches need a dense design. Screen the columns with a penalized fit, and "
             "search its selection: model.restrict(results.selected)."
@@ -70,7 +68,7 @@ class Scorer:
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         self.dataset, self.space, self.family = dataset, space, dataset.family
         self.problem: Problem = Problems(dataset).whole()
-        self.skip = int(dataset.intercept)
+        self.skip = self.problem.first
         #: The fits that did not converge. A search that met one has not proved its answer.
         self.failures = 0
 
@@ -110,7 +108,7 @@ class Scorer:
     def columns(self, subset: Array) -> Array:
         return self.problem.with_intercept(self.space.columns(subset))
 
-    def criterion(self, rule: Any) -> Criterion:
+    def criterion(self, rule: Rule) -> Criterion:
         return Criterion(rule, yardstick_of(self.dataset, rule))
 
     def fit(self, subset: Array, near: Fit | None = None) -> Fit:
@@ -181,7 +179,7 @@ class LikelihoodScorer(Scorer):
         super().__init__(dataset, space)
         self.fitter = Fitter(self.problem, precise=self.family.estimates_scale)
         self.independent = self.full_rank and self.geometry[1] > 1e-5
-        self.fixed_scale = not (self.family.estimates_scale or self.family.nuisances)
+        self.fixed_scale = not (self.family.estimates_scale or self.family.extras)
         self.top = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
 
     def fit(self, subset: Array, near: Fit | None = None) -> Fit:

@@ -1,25 +1,23 @@
 """Stepwise search."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from regselect._checks import as_tuple, check_between, check_choice, check_count
+from regselect._checks import as_tuple, check_between, check_choice
 from regselect._progress import Progress
-from regselect._typing import Array
+from regselect._threads import with_serial_blas
+from regselect._typing import Array, Data
 from regselect.criteria import check_criterion
 from regselect.models.base import Model
-from regselect.results.report import Report
-from regselect.results.results import Results
-from regselect.selection.base import Selector
+from regselect.results.selection import Selection
 from regselect.selection.scorers import Scorer, make_scorer
-from regselect.selection.term_space import TermSpace
+from regselect.selection.search import Search
 from regselect.selection.walk import Rules, Walk
 
 
-@dataclass(frozen=True, repr=False)
-class Stepwise(Selector):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Stepwise(Search):
     """Add or drop one term at a time, for as long as that helps.
 
     Parameters
@@ -52,36 +50,27 @@ class Stepwise(Selector):
     ['sex', 'bmi', 'map', 'tc', 'ldl', 'ltg']
     """
 
-    criterion: Any = "aic"
-    _: KW_ONLY
     direction: str = "both"
-    start: Any = None
-    keep: Any = ()
-    max_size: int | None = None
-    by: str = "term"
-    hierarchy: bool = True
+    start: Data = None
     p_enter: float = 0.05
     p_remove: float = 0.10
 
     def __post_init__(self) -> None:
         check_criterion(self.criterion, "pvalue")
         check_choice("direction", self.direction, ("both", "forward", "backward"))
-        check_choice("by", self.by, ("term", "column"))
-        check_choice("hierarchy", self.hierarchy, (True, False))
+        super().__post_init__()
         check_between("p_enter", self.p_enter, 0, 1)
         check_between("p_remove", self.p_remove, 0, 1)
         if self.direction == "both" and self.p_enter > self.p_remove:
             raise ValueError(
                 "p_enter cannot be above p_remove, or a term would come and go forever."
             )
-        if self.max_size is not None:
-            check_count("max_size", self.max_size)
-        object.__setattr__(self, "keep", as_tuple(self.keep))
         if not isinstance(self.start, str | None):
             object.__setattr__(self, "start", as_tuple(self.start))
 
-    def _select(self, model: Model) -> Results:
-        space = TermSpace.of(model.design, self.by, self.hierarchy, self.keep, 0, self.max_size)
+    @with_serial_blas
+    def select(self, model: Model) -> Selection:
+        space = self._space(model)
         scorer = make_scorer(model.dataset, space)
         criterion = scorer.criterion("aic" if self.criterion == "pvalue" else self.criterion)
         tested = self.criterion == "pvalue"
@@ -91,22 +80,19 @@ class Stepwise(Selector):
         with Progress("Stepwise", None, unit=" steps") as bar:
             while walk.step():
                 bar.update()
-        history = walk.history()
-        name = "pvalue" if tested else criterion.name
-        report = Report("Stepwise selection", "steps", {"history": history, "criterion": name})
-        report.facts = {
-            "Criterion": f"p in {self.p_enter:g}, out {self.p_remove:g}"
-            if tested
-            else criterion.title,
-            "Candidates": f"{len(space.names)} {self.by}s",
-            "Direction": self.direction,
-        }
-        report.show("Steps", history, ["action", "term", "size", *["statistic"] * tested, name])
+        found = Selection(
+            model, space.columns(walk.fit.subset), "Stepwise selection", picture="steps"
+        )
+        found.history, found.criterion = walk.history(), "pvalue" if tested else criterion.name
+        title = f"p in {self.p_enter:g}, out {self.p_remove:g}" if tested else criterion.title
+        found.facts = self._facts(title, space) | {"Direction": self.direction}
+        shown = ["action", "term", "size", *["statistic"] * tested, found.criterion]
+        found.tables["Steps"] = found.history[shown]
         if criterion.favours_largest:
-            report.notes.append(f"{criterion.title} always favours the largest size allowed.")
+            found.notes.append(f"{criterion.title} always favours the largest size allowed.")
         if scorer.failures:
-            report.notes.append(f"Candidates whose fits did not converge: {scorer.failures}.")
-        return model.refit(space.columns(walk.fit.subset), report)
+            found.notes.append(f"Candidates whose fits did not converge: {scorer.failures}.")
+        return found
 
     def _first_subset(self, scorer: Scorer) -> Array:
         space, start = scorer.space, self.start

@@ -9,14 +9,14 @@ import numpy as np
 from regselect._cached import cached_property
 from regselect._checks import as_tuple, listing
 from regselect._typing import Array
-from regselect.design.design import Design
+from regselect.design.schema import Schema
 
 
 @dataclass(frozen=True)
 class TermSpace:
     """Units are terms, or single columns. A subset is a boolean mask over them."""
 
-    design: Design
+    schema: Schema
     names: list[str]
     unit_of: Array  # by column
     needs: Array  # pairs of an interaction and one of its margins
@@ -27,21 +27,21 @@ class TermSpace:
     @classmethod
     def of(
         cls,
-        design: Design,
+        schema: Schema,
         by: str,
         hierarchy: bool,
         keep: Any,
         min_size: int,
         max_size: int | None,
     ) -> "TermSpace":
-        names = design.term_names if by == "term" else design.names
-        unit_of = design.term_of if by == "term" else np.arange(len(names))
-        margins = design.margins() if by == "term" and hierarchy else {}
+        names = schema.term_names if by == "term" else schema.names
+        unit_of = schema.term_of if by == "term" else np.arange(len(names))
+        margins = schema.margins() if by == "term" and hierarchy else {}
         pairs = [(term, margin) for term, inside in margins.items() for margin in inside]
         needs, limit = np.array(pairs, dtype=np.int64).reshape(-1, 2), len(names)
         limit = limit if max_size is None else min(max_size, limit)
         space = cls(
-            design, names, unit_of, needs, np.zeros(len(names), dtype=bool), min_size, limit
+            schema, names, unit_of, needs, np.zeros(len(names), dtype=bool), min_size, limit
         )
         space.forced[:] = space.named(keep, "keep")
         if space.forced.sum() > limit:
@@ -55,7 +55,7 @@ class TermSpace:
     def named(self, names: Any, option: str) -> Array:
         """The subset of some named units, with their margins."""
         subset = np.zeros(len(self.names), dtype=bool)
-        subset[self.unit_of[self.design.find(as_tuple(names), option)]] = True
+        subset[self.unit_of[self.schema.find(as_tuple(names), option)]] = True
         subset[self.needs[subset[self.needs[:, 0]], 1]] = True
         return subset
 

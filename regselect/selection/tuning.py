@@ -1,217 +1,160 @@
-"""The cross-validation of penalized paths."""
+"""The one tuner: it scores each penalty on a grid of alphas, extends that, and picks a point."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
-from regselect._progress import Progress
-from regselect._threads import LONG_JOB, thread_map
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.models.base import Model
-from regselect.penalties import Penalty
-from regselect.selection.folds import describe_splits, make_splits, splits_per_round
-from regselect.selection.grids import first_grid, more_alphas
-from regselect.selection.scoring import Holdout, Score
-from regselect.solvers.compression import Problems
+from regselect.models.fitting import selection_at
+from regselect.penalties import PenaltyOptions, read_alphas
+from regselect.results.path import PathResults
+from regselect.results.selection import Selection
+from regselect.selection.base import Selector
 from regselect.solvers.path import Path
-from regselect.solvers.penalized import PATH_TOLERANCE, PenalizedSolver
-from regselect.solvers.problem import Problem, standardized
-from regselect.solvers.refits import refit_path, supporting_path, supports_of
-from regselect.solvers.ridge import leave_one_out
+from regselect.solvers.penalized import PenalizedSolver
+from regselect.solvers.refits import supports_of
 
-if TYPE_CHECKING:
-    from regselect.selection.penalized_cv import PenalizedCV
-
-#: The folds' copies of the data are kept while they have fewer entries than this, in all.
-KEPT_ENTRIES = 4_000_000
+#: With more rows and more columns than this, small alphas are dear. The grid starts shallow.
+LARGE = 2000
+#: No grid goes below this share of its first alpha.
+DEEPEST = 1e-12
 
 
 @dataclass
 class Curve:
-    """The path on all rows, and the score of each fold, under one penalty."""
+    """One penalty's path on all the rows, and how each of its alphas did."""
 
     solver: PenalizedSolver
     path: Path
-    scores: Array  # by fold and alpha
     sizes: Array
+    costs: Array  # the lowest wins
+    #: What the costs came from, such as each fold's score. Its last axis is by alpha.
+    figures: Array
     starts: list[Path] = field(default_factory=list)  # where each fold's path stopped
 
-    @property
-    def mean(self) -> Array:
-        return self.scores.mean(axis=0)
-
-    def standard_error(self, folds: int) -> Array:
-        if len(self.scores) < 2:
-            return np.zeros(self.scores.shape[1])
-        with np.errstate(invalid="ignore"):
-            return self.scores.std(axis=0, ddof=1) / np.sqrt(folds)
+    def joined(self, lower: "Curve") -> "Curve":
+        path, order = self.path.joined(lower.path)
+        pairs = (self.sizes, lower.sizes), (self.costs, lower.costs), (self.figures, lower.figures)
+        sizes, costs, figures = (np.concatenate(pair, axis=-1)[..., order] for pair in pairs)
+        return Curve(self.solver, path, sizes, costs, figures, lower.starts)
 
 
-class Tuning:
-    """One run of cross-validation."""
+class Judge(Protocol):
+    """What gives alphas their costs: cross-validation, or a criterion."""
 
-    def __init__(self, options: "PenalizedCV", model: Model) -> None:
-        self.options, self.model, self.dataset = options, model, model.dataset
-        family = self.dataset.family
-        self.score = Score.of(options.scoring or family.tuning_score, family)
-        self.unconverged = 0
-        self.kept: dict[tuple[int, PenalizedSolver], PenalizedSolver] = {}
+    #: Whether it scores the refits of the supports, and whether the full model is among them.
+    scores_refits: bool
+    scores_zero: bool
 
-    def _prepare(self) -> Problem:
-        """Split the rows. Returns the problem on all of them."""
-        self.splits, rows = make_splits(self.options.cv, self.model), self.dataset.exog.shape[0]
-        self.per_round = splits_per_round(self.splits, rows)
-        self.scheme = describe_splits(self.splits, rows)
-        self.problems = Problems(self.dataset, self.options.standardize, self.splits)
-        return self.problems.whole()
+    def solvers(self) -> list[PenalizedSolver]: ...
 
-    def curves(self, penalties: list[Penalty]) -> list[Curve]:
-        """Score each penalty's grid, and go further down while the best is at the edge."""
-        options, whole = self.options, self._prepare()
-        solvers = [PenalizedSolver(whole, penalty) for penalty in penalties]
-        with_zero = options.refit and all(whole.width < len(train) for train, _ in self.splits)
-        del whole
-        grids = [
-            first_grid(s, with_zero) if options.alphas is None else np.array(options.alphas)
-            for s in solvers
-        ]
-        curves = self._score(solvers, grids, [None] * len(solvers))
-        while options.alphas is None:
-            costs = [self.score.sign * curve.mean for curve in curves]
-            k = int(np.argmin([np.nan_to_num(cost, nan=np.inf).min() for cost in costs]))
-            curve = curves[k]
-            alphas = more_alphas(
-                curve.solver, curve.path.alphas, costs[k], curve.sizes, options.refit
-            )
-            if not alphas.size:
-                break
-            curves[k] = _joined(curve, self._score([curve.solver], [alphas], [curve])[0])
-        return curves
-
-    def _score(
-        self, solvers: list[PenalizedSolver], grids: list[Array], earlier: list[Any]
+    def score(
+        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
     ) -> list[Curve]:
-        # A large copy of all rows is not kept beside those of the folds. It is soon built again.
-        idle = solvers if self.dataset.entries > LONG_JOB and not self.problems.tall else []
+        """A curve for each solver. ``above`` is the one that a lone solver's grid continues."""
 
-        def run(fold: int) -> list[tuple[Path, Array]]:
-            if fold < 0:
-                outcome = [self._whole(*job) for job in zip(solvers, grids, earlier)]
-                for solver in idle:
-                    solver.set_aside()
-            else:
-                jobs = zip(self._fold_solvers(fold, solvers), grids, earlier)
-                outcome = [self._fold(fold, *job) for job in jobs]
-            bar.update()
-            return outcome
 
-        with Progress("Cross-validation", len(self.splits) + 1, unit=" fits") as bar:
-            whole, *folds = thread_map(run, range(-1, len(self.splits)), 10 * self.dataset.entries)
-        if idle:
-            problem = self.problems.whole()
-            for solver in idle:
-                solver.take_up(problem)
-        curves = []
-        for k, (solver, (path, sizes)) in enumerate(zip(solvers, whole)):
-            scores = np.array([fold[k][1] for fold in folds])
-            if self.options.refit:
-                scores[:, sizes + solver.problem.intercept >= solver.problem.nobs] = (
-                    self.score.sign * np.inf
-                )
-            curves.append(Curve(solver, path, scores, sizes, [fold[k][0] for fold in folds]))
-        return curves
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Tuned(PenaltyOptions, Selector):
+    """What the tuned penalties share."""
 
-    def _fold_solvers(self, fold: int, like: list[PenalizedSolver]) -> Iterator[PenalizedSolver]:
-        """The solvers of a fold. Small ones are kept, in case the grid is extended."""
-        if (fold, like[0]) in self.kept:
-            yield self.kept[fold, like[0]]
-            return
-        problem = self.problems.training(fold)
-        if not problem.family.quadratic:
-            problem.family.check(problem.obs)
-        small = len(self.splits) * len(like) * self.dataset.entries < KEPT_ENTRIES
-        for whole in like:
-            solver = PenalizedSolver(problem, whole.penalty)
-            if small and self.options.alphas is None:
-                self.kept[fold, whole] = solver
-            yield solver
+    alphas: Data = None
+    refit: bool = False
 
-    def _whole(
-        self, solver: PenalizedSolver, alphas: Array, curve: Curve | None
-    ) -> tuple[Path, Array]:
-        start = curve.path.last_penalized().full(0, solver.problem.width) if curve else None
-        path = solver.path(alphas, start)
-        return path, supports_of(solver, path).sum(axis=1) - solver.problem.intercept
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_refit(self.refit)
+        if self.alphas is not None:
+            object.__setattr__(self, "alphas", tuple(read_alphas(self.alphas).tolist()))
 
-    def _fold(
-        self, fold: int, solver: PenalizedSolver, alphas: Array, curve: Curve | None
-    ) -> tuple[Path, Array]:
-        problem, dataset = solver.problem, self.dataset
-        start = curve.starts[fold].full(0, problem.width) if curve else None
-        refit = self.options.refit
-        path = supporting_path(solver, alphas, start) if refit else solver.path(alphas, start)
-        solver.free_workspace()
-        self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
-        fits = refit_path(problem, path, supports_of(solver, path)) if refit else path
-        fitted = ~np.isnan(fits.coefs).any(axis=(1, 2))
-        intercepts, slopes = problem.restore(
-            fits.coefs if fitted.all() else fits.coefs[fitted], path.columns
+    def _curves(self, judge: Judge) -> list[Curve]:
+        """Score each penalty's grid, and go further down while the best point is at an edge."""
+        solvers = judge.solvers()
+        if self.alphas is not None:
+            return judge.score(solvers, [np.array(self.alphas)] * len(solvers), None)
+        curves = judge.score(solvers, [_first_grid(s, judge.scores_zero) for s in solvers], None)
+        while True:
+            k = int(np.argmin([curve.costs.min() for curve in curves]))
+            if not (alphas := _more_alphas(curves[k], judge.scores_refits)).size:
+                return curves
+            curves[k] = curves[k].joined(judge.score([curves[k].solver], [alphas], curves[k])[0])
+
+    def _selection(self, model: Model, curve: Curve, place: int, tuning: str) -> Selection:
+        start = curve.path.full(place, curve.solver.problem.width)
+        selection = selection_at(
+            model, curve.solver, curve.path.alphas[place], start, self.refit, tuning
         )
-        columns = path.columns[int(problem.intercept) :] - problem.intercept
-        flat = slopes.transpose(0, 2, 1).reshape(intercepts.size, len(columns))
-
-        def linear(rows: Array) -> Array:
-            eta = flat @ dataset.block(rows, columns).T
-            eta += intercepts.reshape(-1, 1)
-            return eta.reshape(*intercepts.shape, len(rows))
-
-        families = [fits.families[k] for k in np.flatnonzero(fitted)]
-        scores = np.full(len(alphas), np.nan)
-        if fitted.any():
-            scores[fitted] = self.score(Holdout(dataset, *self.splits[fold], families, linear))
-        return path.last_penalized(), np.where(np.isnan(scores), self.score.sign * np.inf, scores)
+        selection.path = PathResults.of(model.schema, curve.solver, curve.path)
+        return selection
 
 
-class RidgeLeaveOneOut(Tuning):
-    """Leave-one-out in closed form. It needs the same penalty on the same columns in each fold."""
-
-    def _prepare(self) -> Problem:
-        self.per_round = len(self.dataset.obs.offset)
-        self.scheme = f"{self.per_round}-fold CV"
-        return standardized(self.dataset, unit_scale=False)
-
-    def _score(
-        self, solvers: list[PenalizedSolver], grids: list[Array], earlier: list[Any]
-    ) -> list[Curve]:
-        (solver,), (alphas,), (curve,) = solvers, grids, earlier
-        problem, obs = solver.problem, solver.problem.obs
-        root, fixed = np.sqrt(obs.weights), problem.intercept * obs.weights / problem.total_weight
-        columns = problem.values[int(problem.intercept) :] * solver.stretch * root
-        squares = leave_one_out(columns, obs.y * root, fixed, alphas * (problem.nobs - 1))
-        path, sizes = self._whole(solver, alphas, curve)
-        return [Curve(solver, path, squares, sizes)]
+def _is_large(solver: PenalizedSolver) -> bool:
+    return min(solver.problem.nobs, solver.problem.width) > LARGE
 
 
-def start_tuning(options: "PenalizedCV", model: Model, penalties: list[Penalty]) -> Tuning:
-    """The run that suits some options."""
-    dataset, (penalty, *others) = model.dataset, penalties
-    if not (isinstance(options.cv, str) and dataset.family.quadratic) or others:
-        return Tuning(options, model)
-    varies = penalty.standardize or penalty.blocks or (dataset.obs.frequency != 1).any()
-    plain = not (penalty.L1_wt or penalty.bounded or options.refit) and penalty.factor.all()
-    positive = options.alphas is None or options.alphas[-1] > 0
-    squared = options.scoring in (None, "mse")
-    dense = isinstance(dataset.exog, np.ndarray) and len(dataset.exog) > 2 and dataset.entries
-    closed = plain and positive and squared and dense and not varies
-    return (RidgeLeaveOneOut if closed else Tuning)(options, model)
+def _first_grid(solver: PenalizedSolver, with_zero: bool) -> Array:
+    grid = solver.grid(0.1 if _is_large(solver) else None)
+    if _is_large(solver) and solver.penalty.L1_wt:
+        grid = grid[::3].copy()
+    return np.append(grid, 0.0) if with_zero else grid
 
 
-def _joined(upper: Curve, lower: Curve) -> Curve:
-    path, order = upper.path.joined(lower.path)
-    scores, sizes = (
-        np.hstack([upper.scores, lower.scores]),
-        np.concatenate([upper.sizes, lower.sizes]),
+def _more_alphas(curve: Curve, refit: bool) -> Array:
+    """The next stretch of a grid whose best point is at its lower edge, if that could matter."""
+    solver, costs, sizes = curve.solver, curve.costs, curve.sizes
+    best, positive = lowest(costs), curve.path.alphas[curve.path.alphas > 0]
+    edge, step = len(positive) - 1, positive[-1] / positive[-2]
+    if refit:  # The refit changes only with the support.
+        at_edge = best > edge or (sizes[best] == sizes[edge] and costs[edge] <= costs[best])
+        room = min(solver.usable[solver.problem.slopes].sum(), solver.problem.nobs / 2)
+        growing = best > edge or sizes[edge] > sizes[max(edge - 40, 0)]
+        promising = at_edge and growing and sizes[edge] < room
+    else:
+        worthwhile = 1e-7 * min(abs(costs[0] - costs[edge]), abs(costs[edge]))
+        promising = best == edge and costs[edge - 5] - costs[edge] > worthwhile
+    if not promising or positive[-1] < DEEPEST * positive[0]:
+        return np.empty(0)
+    return positive[-1] * step ** np.arange(1, 9 if _is_large(solver) else 26)
+
+
+def lowest(costs: Array) -> int:
+    """The first place whose cost is the lowest to within rounding."""
+    least = costs.min()
+    return int(np.argmax(costs <= least + 1e-10 * abs(least) + 1e-20 * abs(costs[0])))
+
+
+def pick(costs: list[Array], errors: list[Array], sizes: list[Array]) -> tuple[int, int, int]:
+    """The best curve, its best place, and its first place within one standard error of that.
+
+    Curves that tie go to the one with the smaller model.
+    """
+    places = [lowest(cost) for cost in costs]
+    order = sorted(range(len(costs)), key=lambda k: (sizes[k][places[k]], -k))
+    minima = np.array([costs[k][places[k]] for k in order])
+    if not np.isfinite(minima).any():
+        raise ValueError(
+            "No alpha could be scored. With refit=True, every support has too many columns "
+            "for the rows of a fold: add larger alphas, or pass refit=False."
+        )
+    curve = order[int(np.argmax(minima <= minima.min() + 1e-10 * abs(minima.min())))]
+    best = places[curve]
+    return curve, best, int(np.argmax(costs[curve] <= costs[curve][best] + errors[curve][best]))
+
+
+def whole_path(solver: PenalizedSolver, alphas: Array, above: Curve | None) -> tuple[Path, Array]:
+    """The path on all rows, and the support at each alpha."""
+    path = solver.path(
+        alphas, above.path.last_penalized().full(0, solver.problem.width) if above else None
     )
-    return Curve(upper.solver, path, scores[:, order], sizes[order], lower.starts)
+    return path, supports_of(solver, path)
+
+
+def grid_table(curves: list[Curve], **figures: list[Array]) -> pd.DataFrame:
+    """A row for each alpha of each curve."""
+    alphas = [curve.path.alphas for curve in curves]
+    ratios = [np.full(len(curve.sizes), curve.solver.penalty.L1_wt) for curve in curves]
+    columns = {"alpha": alphas, "L1_wt": ratios, **figures}
+    return pd.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})

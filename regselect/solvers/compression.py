@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from regselect._cached import cached_property
@@ -16,21 +15,12 @@ from regselect._kernels.columns import Dense
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import stop_flag, thread_map
 from regselect._typing import Array
-from regselect.families.base import Observations
+from regselect.design.sampling import Sampling, Split, is_partition
+from regselect.families.observations import Observations
 from regselect.solvers.problem import Dataset, Problem, finish, standardized
 
 #: Cross-products are trusted while each column keeps this share of its variance to itself.
 LEAST_PIVOT = 1e-7
-
-#: The rows that a model is trained on, and those on which it is tested.
-Split = tuple[Array, Array]
-
-
-def is_partition(parts: list[Array], rows: int) -> bool:
-    """Whether each row is in just one of the parts, once."""
-    return sum(map(len, parts)) == rows and bool(
-        np.bincount(np.concatenate(parts), None, rows).all()
-    )
 
 
 class Problems:
@@ -40,10 +30,9 @@ class Problems:
         self, dataset: Dataset, unit_scale: bool = True, splits: list[Split] | None = None
     ) -> None:
         self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits or []
-        rows, width = dataset.exog.shape
-        dense = not sparse.issparse(dataset.exog)
+        self.exog, rows, width = dataset.exog.values, dataset.exog.rows, dataset.exog.width
         pays = rows >= 2 * (width + 2) and rows * width > 2000
-        self.tall = dataset.family.quadratic and dense and pays
+        self.tall = dataset.family.quadratic and not dataset.exog.compact and pays
         self.held_out: list[Array] = []
         if self.tall:
             self.total = self._total_products()
@@ -55,31 +44,35 @@ class Problems:
     def training(self, fold: int) -> Problem:
         train, test = self.splits[fold]
         compressed = None
-        if self.tall and is_partition([train, test], len(self.dataset.exog)):
-            held_out = self.held_out[fold] if self.held_out else self._products(test)
+        if self.tall and is_partition([train, test], len(self.exog)):
+            held_out = self.held_out[fold] if self.held_out else self._products(test.rows)
             compressed = self._compress(self.total - held_out, self.dataset.obs.take(train))
+        if not self.dataset.family.quadratic:
+            self.dataset.family.check(self.dataset.obs.take(train))
         return compressed or standardized(self.dataset, train, self.unit_scale)
 
     @cached_property
     def _origin(self) -> Array:
         """A typical value of each column and response. Without it, large means would cancel."""
-        exog, obs = self.dataset.exog, self.dataset.obs
+        exog, obs = self.exog, self.dataset.obs
         some = slice(None, None, max(len(exog) // 15, 1))
         probe = np.hstack([exog[some], (obs.y[:, some] - obs.offset[some]).T])
         return np.sort(probe, axis=0)[len(probe) // 2]
 
     def _total_products(self) -> Array:
-        (rows, width), tests = self.dataset.exog.shape, [test for _, test in self.splits]
+        (rows, width), tests = self.exog.shape, [test for _, test in self.splits]
         partition = 0 < len(tests) * width <= rows and is_partition(tests, rows)
         count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
-        parts = tests if partition else np.array_split(np.arange(rows), count)
+        parts = (
+            [test.rows for test in tests] if partition else np.array_split(np.arange(rows), count)
+        )
         products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))
         self.held_out = products if partition else []
         return sum(products[1:], products[0])
 
     def _products(self, rows: Array) -> Array:
         """The weighted cross-products of ones, the columns and the response, on some rows."""
-        exog, obs, width = self.dataset.exog, self.dataset.obs, self.dataset.exog.shape[1]
+        exog, obs, width = self.exog, self.dataset.obs, self.exog.shape[1]
         size, step = 1 + len(self._origin), max(512, min(width, 1024))
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
@@ -99,7 +92,7 @@ class Problems:
 
     def _compress(self, products: Array, obs: Observations) -> Problem | None:
         """The square problem, unless the cross-products have lost too many digits."""
-        dataset, width, total = self.dataset, self.dataset.exog.shape[1], products[0, 0]
+        dataset, width, total = self.dataset, self.exog.shape[1], products[0, 0]
         shift = products[0, 1:] / total
         covariance = products[1:, 1:] / total - np.outer(shift, shift)
         variance, mean = covariance.diagonal().copy(), shift + self._origin
@@ -124,5 +117,5 @@ class Problems:
         values *= np.sqrt(total)
         values[skip : skip + width] /= problem.scale[:, None]
         ones = np.ones(len(values))
-        square = Observations(values[skip + width :], ones, ones, np.zeros(len(values)))
+        square = Observations(values[skip + width :], Sampling(ones), ones, np.zeros(len(values)))
         return replace(problem, matrix=Dense(values[: skip + width]), obs=square)

@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 from regselect._kernels import thresholds
 from regselect._threads import interruptible
 from regselect._typing import Array, dense
-from regselect.families.base import Family, places_of
+from regselect.families.base import Family, coordinates
 from regselect.solvers.linalg import invert_upper
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.ridge import spectrum
@@ -32,15 +32,15 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
     if problem.is_sparse and len(free) > MAX_SPARSE:
         curvature = family.derivatives(problem.obs, eta)[1].curvature
         diagonal = (problem.values[used].power(2) @ curvature.T)[places]
-        return float((diagonal / (diagonal + ridge)).sum()) + family.nuisances
+        return float((diagonal / (diagonal + ridge)).sum()) + len(family.extras)
     columns = problem.values[used]
     if not groups.l1.any() and len(used) > problem.rows and len(free) == len(used) * family.outputs:
         columns, ridge = _fewer_columns(dense(columns), ridge[:: family.outputs])
         places, ridge = (
-            places_of(np.arange(len(ridge)), range(family.outputs)),
+            coordinates(np.arange(len(ridge)), range(family.outputs)),
             np.repeat(ridge, family.outputs),
         )
-    hessian = family.expected_information(problem.obs, eta, columns, places)
+    hessian = family.information(problem.obs, eta, columns, places)
     floor = 1e-9 * hessian.diagonal() + 1e-300
     hessian[np.diag_indices_from(hessian)] += ridge + floor
     bends = []
@@ -57,7 +57,7 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
     lost = (ridge + floor) @ np.einsum("ij,ij->i", inverse, inverse)
     lost += sum(np.sum(bend * (inverse[span] @ inverse[span].T)) for span, bend in bends)
     df = len(ridge) - lost
-    return float(df if ridge.any() or bends else round(df)) + family.nuisances
+    return float(df if ridge.any() or bends else round(df)) + len(family.extras)
 
 
 def _inverse_root(matrix: Array) -> Array:

@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from regselect._kernels import newton
 from regselect._typing import Array
-from regselect.families.base import Family, places_of
-from regselect.families.negative_binomial import EstimatedDispersion
+from regselect.families.base import Family
+from regselect.solvers.degrees import effective_df
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.linalg import invert_upper
-from regselect.solvers.penalized import FINAL_TOLERANCE
+from regselect.solvers.path import Path
+from regselect.solvers.penalized import FINAL_TOLERANCE, PenalizedSolver
 from regselect.solvers.problem import Dataset, Problem, standardized
 
 #: The most columns that an unpenalized fit may have.
@@ -31,39 +32,44 @@ class Estimate:
     df: float  # the parameters that AIC counts
     converged: bool
     residual: float  # of the optimality conditions, relative to the null model's gradient
-    #: Over the free outputs of each row of ``coef`` in turn, and then any dispersion.
-    cov: Array | None = None
+    shrunken: bool = False
+    #: Times its transpose, the inverse information. What is not identified has a row of NaN.
+    root: Array | None = None
     aliased: list[int] = field(default_factory=list)  # rows of ``coef``
     runaway: list[int] = field(default_factory=list)
     separated: bool = False
     spans_constant: bool = False
 
 
-def shrunken(dataset: Dataset, family: Family, coef: Array, df: float, residual: float) -> Estimate:
-    """The estimate at some penalized coefficients."""
-    obs, skip = dataset.obs, int(dataset.intercept)
-    if family.free_outputs.start:  # Only differences between the classes' intercepts count.
-        coef[:skip] -= coef[:skip].mean(axis=1, keepdims=True)
-    used = np.flatnonzero(coef[skip:].any(axis=1))
-    eta = (dataset.block(None, used) @ coef[skip:][used] + coef[:skip].sum(axis=0)).T + obs.offset
-    family = family if family.nuisances else family.given(obs, eta)
+def shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:
+    """The estimate at one alpha of a path."""
+    problem, obs, coef = solver.problem, dataset.obs, path.full(k, solver.problem.width)
+    df, residual = effective_df(solver, path.alphas[k], coef, path.families[k]), path.residuals[k]
+    intercepts, slopes = problem.restore(coef, np.arange(problem.width))
+    if problem.family.free_outputs.start:  # Only differences between the classes' intercepts count.
+        intercepts = intercepts - intercepts.mean()
+    used = np.flatnonzero(slopes.any(axis=1))
+    eta = dataset.exog.part(columns=used).times(intercepts, slopes[used]) + obs.offset
+    family, coef = path.families[k].trained(obs, eta), _stacked(problem, intercepts, slopes)
     loss = family.derivatives(obs, eta)[0]
-    llf, scale = family.loglike(obs, eta, loss, df), family.scale(obs, eta, df)
-    estimate = Estimate(
-        family, coef, eta, loss, llf, scale, df, residual <= FINAL_TOLERANCE, residual
+    fit = (loss, family.loglike(obs, eta, loss, df), family.scale(obs, eta, df), df)
+    converged = bool(residual <= FINAL_TOLERANCE)
+    return Estimate(
+        family, coef, eta, *fit, converged, residual, True, spans_constant=dataset.intercept
     )
-    return replace(estimate, spans_constant=dataset.intercept)
+
+
+def _stacked(problem: Problem, intercepts: Array, slopes: Array) -> Array:
+    return np.vstack([intercepts, slopes]) if problem.intercept else slopes
 
 
 def unpenalized(dataset: Dataset) -> Estimate:
     """The maximum-likelihood fit of all of a dataset's columns."""
-    if dataset.exog.shape[1] > MAX_COLUMNS and dataset.exog.shape[0] > MAX_COLUMNS:
+    if min(dataset.exog.rows, dataset.exog.width) > MAX_COLUMNS:
         raise ValueError(
             f"An unpenalized fit takes at most {MAX_COLUMNS:,} columns. Use a penalty."
         )
-    if sparse.issparse(dataset.exog):
-        dataset = replace(dataset, exog=dataset.exog.toarray())
-    problem, obs = standardized(dataset), dataset.obs
+    problem, obs = standardized(replace(dataset, exog=dataset.exog.dense())), dataset.obs
     fitter, everything = Fitter(problem, precise=True), np.arange(problem.width)
     best = fitter.fit(everything)
     if best.loss == np.inf:
@@ -73,7 +79,7 @@ def unpenalized(dataset: Dataset) -> Estimate:
         )
     if problem.width > obs.nobs <= len(best.columns):
         raise ValueError(
-            f"With {dataset.exog.shape[1]} columns and {obs.nobs:g} rows an unpenalized fit is "
+            f"With {dataset.exog.width} columns and {obs.nobs:g} rows an unpenalized fit is "
             "saturated. Use fit_regularized or a selector, with a penalty strong enough to "
             "leave fewer columns than rows."
         )
@@ -82,22 +88,21 @@ def unpenalized(dataset: Dataset) -> Estimate:
     coef[fit.columns] = fit.coef
     eta = problem.predictor(coef)
     residual = _relative_gradient(problem, fit.family, eta) if best is fit else np.nan
-    df = len(fit.columns) * len(fit.family.free_outputs) + fit.family.nuisances
+    df = len(fit.columns) * len(fit.family.free_outputs) + len(fit.family.extras)
     if fit.family.quadratic:
         eta = eta + problem.y_centre[:, None] + obs.offset
-    family = fit.family if fit.family.nuisances else fit.family.given(obs, eta)
-    scale = family.scale(obs, eta, df)
+    family = fit.family.trained(obs, eta)
     return Estimate(
         family=family,
-        coef=problem.restored(coef),
+        coef=_stacked(problem, *problem.restore(coef, everything)),
         eta=eta,
         loss=fit.loss,
         llf=family.loglike(obs, eta, fit.loss, df),
-        scale=scale,
+        scale=family.scale(obs, eta, df),
         df=df,
         converged=fit.status != newton.FAILED,
         residual=residual,
-        cov=scale * _covariance(fitter, fit),
+        root=_inverse_root(fitter, fit),
         aliased=np.setdiff1d(everything, fit.columns).tolist(),
         runaway=_runaway_columns(fitter, best) if best is not fit else [],
         separated=best is not fit,
@@ -108,8 +113,8 @@ def unpenalized(dataset: Dataset) -> Estimate:
 def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
     """The log-likelihood and the loss of the model with no columns."""
     family, obs = dataset.family, dataset.obs
-    if family.nuisances or (intercept and obs.offset.any() and not family.quadratic):
-        null = unpenalized(Dataset(family, np.empty((len(obs.offset), 0)), obs, intercept))
+    if family.extras or (intercept and obs.offset.any() and not family.quadratic):
+        null = unpenalized(replace(dataset.select(np.arange(0)), intercept=intercept))
         return null.llf, null.loss
     eta = (family.start(obs) * intercept)[:, None] + obs.offset
     loss = family.derivatives(obs, eta)[0]
@@ -124,35 +129,30 @@ def _relative_gradient(problem: Problem, family: Family, eta: Array) -> float:
     return float(left / max(initial, floor, 1e-300))
 
 
-def _covariance(fitter: Fitter, fit: Optimum) -> Array:
-    """The inverse information in the user's units, with NaN for aliased columns."""
+def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
+    """A square root of the inverse information, in the user's units."""
     assert fit.root is not None
     problem, family, rank = fitter.problem, fit.family, len(fit.columns)
-    skip, free = int(problem.intercept), len(family.free_outputs)
     # From the orthonormal basis to the user's coefficients.
-    back = np.full((problem.width, rank), np.nan)
-    back[fit.columns] = invert_upper(fit.root)
-    back[skip:] /= problem.scale[:, None]
-    back[:skip] -= problem.centre @ np.nan_to_num(back[skip:])
-    if family.quadratic:
-        return back @ back.T
-    basis = fitter.basis(problem.dense(fit.columns), fit.root)
-    places, back = places_of(np.arange(rank), family.free_outputs), np.kron(back, np.eye(free))
-    if not isinstance(family, EstimatedDispersion):
-        information = family.expected_information(problem.obs, fit.eta, basis, places)
-    else:
-        information = linalg.block_diag(
-            family.information(problem.obs, fit.eta, basis, places), 1.0
+    back = np.zeros((problem.width, max(rank, 1)))
+    back[fit.columns, :rank] = invert_upper(fit.root)
+    back[problem.slopes] /= problem.scale[:, None]
+    back[: problem.first] -= problem.centre @ back[problem.slopes]
+    if not family.quadratic and rank + len(family.extras):
+        basis, free = fitter.basis(problem.dense(fit.columns), fit.root), len(family.free_outputs)
+        information = family.joint_information(problem.obs, fit.eta, basis)
+        if fit.status == newton.RUNAWAY and not family.has_firth:
+            information[: rank * free, : rank * free] += fitter.ridge(rank)
+        known = ~np.isnan(information.diagonal())
+        sizes = np.sqrt(np.maximum(information.diagonal()[known], 1e-300))
+        curvatures, axes = np.linalg.eigh(
+            information[np.ix_(known, known)] / np.outer(sizes, sizes)
         )
-        back = linalg.block_diag(back, 1.0 if family.dispersion else np.nan)
-        if family.dispersion:
-            mixed, information[-1, -1] = family.dispersion_information(problem.obs, fit.eta)
-            information[-1, :-1] = information[:-1, -1] = basis @ mixed
-    if fit.status == newton.RUNAWAY and not family.has_firth:
-        information[: rank * free, : rank * free] += fitter.ridge(rank)
-    sizes = np.sqrt(np.maximum(information.diagonal(), 1e-300))
-    inverse = np.linalg.pinv(information / np.outer(sizes, sizes), hermitian=True)
-    return (back / sizes) @ inverse @ (back / sizes).T
+        real = curvatures > 1e-15 * curvatures.max(initial=0.0)
+        back = linalg.block_diag(np.kron(back[:, :rank], np.eye(free)), np.eye(len(family.extras)))
+        back = back[:, known] / sizes @ (axes[:, real] / np.sqrt(curvatures[real]))
+    back[~back.any(axis=1)] = np.nan
+    return back
 
 
 def _runaway_columns(fitter: Fitter, fit: Optimum) -> list[int]:
@@ -160,7 +160,7 @@ def _runaway_columns(fitter: Fitter, fit: Optimum) -> list[int]:
     assert fit.root is not None
     problem, rank, free = fitter.problem, len(fit.columns), fit.family.free_outputs
     if fit.loss == 0:
-        return fit.columns[int(problem.intercept) :].tolist()
+        return fit.columns[problem.slopes].tolist()
     assert fit.hessian is not None
     curvatures, axes = np.linalg.eigh(fit.hessian)
     flat = axes[:, curvatures <= max(1e-7 * problem.total_weight, 2 * curvatures[0])]

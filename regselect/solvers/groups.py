@@ -5,14 +5,14 @@ import numpy as np
 from regselect._kernels import thresholds
 from regselect._kernels.workspace import Groups
 from regselect._typing import Array
-from regselect.families.base import places_of
+from regselect.families.base import coordinates
 from regselect.penalties import Penalty
 from regselect.solvers.problem import Problem
 
 
 def make_groups(problem: Problem, penalty: Penalty, l1: Array, l2: Array, usable: Array) -> Groups:
     """Group the coefficients, given each column's strengths and whether it can be used."""
-    outputs, skip = problem.family.outputs, int(problem.intercept)
+    outputs, skip = problem.family.outputs, problem.first
     starts = np.concatenate([np.zeros(skip, np.int64), penalty.starts + skip])
     joint = outputs > 1 and (penalty.grouped or problem.family.joint_outputs)
     if joint and penalty.bounded:
@@ -30,7 +30,7 @@ def make_groups(problem: Problem, penalty: Penalty, l1: Array, l2: Array, usable
     free = np.full(skip, np.inf)
     lower = np.repeat(np.concatenate([-free, penalty.lower * problem.scale]), outputs)
     upper = np.repeat(np.concatenate([free, penalty.upper * problem.scale]), outputs)
-    places = places_of(np.arange(problem.width), range(outputs))
+    places = coordinates(np.arange(problem.width), range(outputs))
     kind = penalty.shape.kind if penalty.L1_wt else thresholds.LASSO
     first, column, output = (part.astype(np.uint32) for part in (first, *places))
     return Groups(kind, penalty.gamma, joint, first, l1, l2, norm, column, output, lower, upper)

@@ -9,13 +9,15 @@ from regselect._kernels.columns import Dense
 from regselect._kernels.losses import EXPECTED, Derivatives, new_derivatives
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
-from regselect.families.base import Family, places_of
+from regselect.families.base import Family, coordinates
 from regselect.solvers.linalg import drop_aliased, invert_upper, solve_upper, triangle
 from regselect.solvers.problem import Problem
 
 #: Where no maximum exists, this times half the variance of the linear predictor is taken off
 #: the log-likelihood, unless the family has Firth's estimates.
 WEAK_RIDGE = 1e-3
+#: The most turns between the coefficients and the extra parameters.
+MAX_ALTERNATIONS = 100
 
 _NO_RIDGE = np.zeros((0, 0))
 
@@ -136,9 +138,9 @@ class Fitter:
         fit = None if start is None else self._newton(self.family, matrix, columns, start)
         if fit is None or fit.status != newton.CONVERGED:
             fit = self._newton(self.family, matrix, columns, self._cold_start(matrix, columns))
-        for _ in range(100 * self.family.nuisances):
+        for _ in range(MAX_ALTERNATIONS if self.family.extras else 0):
             family = fit.family.given(self.problem.obs, fit.eta)
-            if settled(family, fit.family):
+            if family.settled(fit.family):
                 break
             start = (
                 fit.coef if fit.status == newton.CONVERGED else self._cold_start(matrix, columns)
@@ -151,7 +153,7 @@ class Fitter:
     ) -> Optimum:
         obs, free = self.problem.obs, family.free_outputs
         loss = self.loss if family is self.family else family.loss(obs)
-        flat, places = start[:, free.start :].flatten(), places_of(columns, free)
+        flat, places = start[:, free.start :].flatten(), coordinates(columns, free)
         eta, at, hessian = np.empty(obs.y.shape), new_derivatives(loss), np.empty((flat.size,) * 2)
         limits = (1e-9, self.limits[1], -np.inf) if ridge.size else self.limits
         value, status = interruptible(
@@ -173,9 +175,3 @@ class Fitter:
         coef = np.zeros(start.shape)
         coef[:, free.start :] = flat.reshape(len(columns), len(free))
         return Optimum(family, columns, coef, value, status, eta, at, hessian)
-
-
-def settled(new: Family, old: Family) -> bool:
-    """Whether the alternation between coefficients and a dispersion has converged."""
-    before, after = getattr(old, "dispersion", 0.0), getattr(new, "dispersion", 0.0)
-    return abs(after - before) <= 1e-8 * after + 1e-12

@@ -15,7 +15,7 @@ from regselect._typing import Array
 from regselect.families.base import Family
 from regselect.penalties import Penalty
 from regselect.solvers.groups import make_groups
-from regselect.solvers.likelihood import Fitter, settled
+from regselect.solvers.likelihood import MAX_ALTERNATIONS, Fitter
 from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
 from regselect.solvers.ridge import ridge_path, spectrum
@@ -69,7 +69,7 @@ class PenalizedSolver:
         problem, family = self.problem, self.family
         if family.quadratic or not problem.intercept:
             return
-        if problem.obs.offset.any() or family.nuisances:
+        if problem.obs.offset.any() or family.extras:
             fit = Fitter(problem, precise=True).fit(np.arange(1))
             self.null[0], self.family = fit.coef[0], fit.family
         else:
@@ -78,7 +78,7 @@ class PenalizedSolver:
     def _strengths(self) -> tuple[Array, Array]:
         """What alpha is multiplied by, for each column, in the sparse penalty and the ridge."""
         problem, penalty = self.problem, self.penalty
-        factor = np.concatenate([np.zeros(int(problem.intercept)), penalty.factor])
+        factor = np.concatenate([np.zeros(problem.first), penalty.factor])
         self.usable = (problem.norm > 0) & np.isfinite(factor)
         factor = np.where(self.usable, factor, 0.0)
         units = problem.y_scale**penalty.shape.power if penalty.standardize else 1.0
@@ -105,7 +105,7 @@ class PenalizedSolver:
             raise ValueError(
                 f"A penalized fit of the family {self.family.name} needs an intercept."
             )
-        score, slopes = self.at_null.score, slice(int(problem.intercept), None)
+        score, slopes = self.at_null.score, problem.slopes
         gradient = np.abs(problem.values @ score.T)[slopes][self.usable[slopes]].max(initial=0.0)
         largest_norm = problem.norm[slopes][self.usable[slopes]].max(initial=0.0) or 1.0
         noise = np.sqrt((score**2 / problem.obs.weights).sum() / problem.nobs)
@@ -177,15 +177,15 @@ class PenalizedSolver:
         if self.family.quadratic and plain and not self.problem.is_sparse:
             tolerances = np.minimum(tolerances, FINAL_TOLERANCE)  # Exact solves make it free.
         tolerances *= self.gradient_scale
-        follow = self._alternate if self.family.nuisances else self._follow
+        follow = self._alternate if self.family.extras else self._follow
         coefs, residuals, families = follow(
             route, tolerances, self.null if start is None else start
         )
         touched = self.workspace.column[: self.workspace.state["places"]]
-        if self.family.nuisances:
+        if self.family.extras:
             touched = np.flatnonzero(coefs.any(axis=(0, 2)))
         always = [
-            np.arange(int(self.problem.intercept)),
+            np.arange(self.problem.first),
             *(basis[0] for basis in self.problem.bases),
         ]
         columns = np.unique(np.concatenate([touched, *always]))
@@ -241,37 +241,37 @@ class PenalizedSolver:
         coefs, residuals, families = [], [], []
         family = self.family.given(self.problem.obs, self.problem.predictor(coef))
         for k in range(len(alphas)):
-            for _ in range(100):
+            for _ in range(MAX_ALTERNATIONS):
                 (coef,), (residual,) = self._run(
                     family, alphas[k : k + 1], tolerances[k : k + 1], coef
                 )
                 family, old = family.given(self.problem.obs, self.problem.predictor(coef)), family
-                if settled(family, old):
+                if family.settled(old):
                     break
             coefs.append(coef)
-            residuals.append(residual if settled(family, old) else np.inf)
+            residuals.append(residual if family.settled(old) else np.inf)
             families.append(family)
         return np.array(coefs), np.array(residuals), families
 
     @cached_property
     def _is_plain_ridge(self) -> bool:
         """Whether a rotation of the columns leaves the penalty as it is, and helps."""
-        problem, slopes = self.problem, slice(int(self.problem.intercept), None)
+        problem, slopes = self.problem, self.problem.slopes
         if self.penalty.L1_wt or self.penalty.bounded or problem.is_sparse or not self.l2.any():
             return False
         helps = self.family.quadratic or problem.width > 2 * problem.rows
         return bool(
-            helps and ((self.l2 > 0) == self.usable)[slopes].all() and not self.family.nuisances
+            helps and ((self.l2 > 0) == self.usable)[slopes].all() and not self.family.extras
         )
 
     @property
     def stretch(self) -> Array:
         """What to multiply each column by, so that ridge shrinks them all alike."""
-        l2 = self.l2[int(self.problem.intercept) :, None]
+        l2 = self.l2[self.problem.slopes, None]
         return np.sqrt(np.where(l2 > 0, 1 / np.maximum(l2, 1e-300), 0.0))
 
     def _ridge_path(self, alphas: Array) -> Path:
-        problem, skip, stretch = self.problem, int(self.problem.intercept), self.stretch
+        problem, skip, stretch = self.problem, self.problem.first, self.stretch
         columns = problem.values[skip:] * stretch
         coefs = np.zeros((len(alphas), problem.width, self.family.outputs))
         if self.family.quadratic:
@@ -291,7 +291,7 @@ class PenalizedSolver:
 
     def _rotated_path(self, columns: Array, alphas: Array) -> tuple[Array, Array, Array]:
         """Fit wide columns through their principal components, of which there are few."""
-        problem, skip = self.problem, int(self.problem.intercept)
+        problem, skip = self.problem, self.problem.first
         values, vectors = spectrum(columns)
         size, components = (
             len(values),

@@ -8,10 +8,13 @@ from scipy import sparse
 
 from regselect._cached import cached_property
 from regselect._kernels.columns import Dense, Sparse
-from regselect._kernels.scaling import ROUNDING, sparse_moments, standardize
+from regselect._kernels.scaling import ROUNDING
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
-from regselect.families.base import Family, Observations
+from regselect.design.predictors import Predictors
+from regselect.design.sampling import Part
+from regselect.families.base import Family
+from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
 
 #: A column with less than this share of its length to itself is aliased, however exact it is.
@@ -23,7 +26,7 @@ class Dataset:
     """A model's data, as arrays. ``exog`` has no column for the intercept."""
 
     family: Family
-    exog: Matrix
+    exog: Predictors
     obs: Observations
     intercept: bool
 
@@ -32,20 +35,15 @@ class Dataset:
         """Whether shifting a column leaves the model as it is."""
         return self.intercept or not self.family.has_intercept
 
-    @property
-    def entries(self) -> int:
-        return int(self.exog.size)
-
     def select(self, columns: Array) -> "Dataset":
-        return replace(self, exog=self.exog[:, columns])
+        return replace(self, exog=self.exog.part(columns=columns))
 
-    def block(self, rows: Array | None, columns: Array) -> Matrix:
-        """Some rows and columns of ``exog``, gathered in the order that copies least."""
-        if rows is not None and 2 * len(columns) > self.exog.shape[1]:
-            part = self.exog[rows]
-            return part if len(columns) == part.shape[1] else part[:, columns]
-        part = self.exog if len(columns) == self.exog.shape[1] else self.exog[:, columns]
-        return part if rows is None else part[rows]
+    def take(self, part: Part) -> "Dataset":
+        return replace(self, exog=self.exog.part(part.rows), obs=self.obs.take(part))
+
+    def columns(self) -> Array:
+        """The dense matrix in the solvers' order, with the intercept's column."""
+        return self.exog.dense().with_constant() if self.intercept else self.exog.dense().values
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Problem:
 
         A column far from zero was rounded more, for its spread, before it was centred.
         """
-        shift = np.concatenate([np.zeros(int(self.intercept)), np.abs(self.centre) / self.scale])
+        shift = np.concatenate([np.zeros(self.first), np.abs(self.centre) / self.scale])
         used, length = self.norm > 0, self.norm * np.sqrt(self.nobs)
         rounding = ROUNDING * np.hypot(length, shift * np.sqrt(self.total_weight)) * used
         own = np.where(used, np.maximum(LEAST_SHARE * length, rounding), np.inf)
@@ -104,6 +102,19 @@ class Problem:
 
     def dense(self, columns: Array) -> Array:
         return dense(self.values[columns])
+
+    @property
+    def first(self) -> int:
+        """The position here of the dataset's first column."""
+        return int(self.intercept)
+
+    @property
+    def slopes(self) -> slice:
+        return slice(self.first, None)
+
+    def original(self, columns: Array) -> Array:
+        """The dataset's positions of some columns here, which begin with any intercept."""
+        return columns[self.slopes] - self.first
 
     def with_intercept(self, columns: Array) -> Array:
         """The positions here of some of the dataset's columns, after the intercept's."""
@@ -126,24 +137,17 @@ class Problem:
         for source, made, weights in self.bases:
             part = coefs[..., np.searchsorted(columns, made), :]
             restored[..., np.searchsorted(columns, source), :] += weights @ part
-        skip = int(self.intercept)
-        own = columns[skip:] - skip
-        slopes = restored[..., skip:, :] / self.scale[own, None]
+        own = self.original(columns)
+        slopes = restored[..., self.slopes, :] / self.scale[own, None]
         intercepts = self.y_centre + (
-            restored[..., 0, :] - self.centre[own] @ slopes if skip else 0
+            restored[..., 0, :] - self.centre[own] @ slopes if self.intercept else 0
         )
         return np.broadcast_to(intercepts, (*coefs.shape[:-2], coefs.shape[-1])), slopes
 
-    def restored(self, coef: Array) -> Array:
-        """One fit's coefficients in the user's units, with the intercept first."""
-        intercepts, slopes = self.restore(coef, np.arange(self.width))
-        return np.vstack([intercepts, slopes]) if self.intercept else slopes
-
     def standardized(self, coef: Array) -> Array:
         """The user's coefficients, with the intercept first, in the units of this problem."""
-        skip = int(self.intercept)
-        plain = coef * np.concatenate([np.ones(skip), self.scale])[:, None]
-        if skip:
+        plain = coef * np.concatenate([np.ones(self.first), self.scale])[:, None]
+        if self.intercept:
             plain[0] += self.centre @ coef[1:] - self.y_centre
         for _, made, _ in self.bases:
             plain[made] = 0.0
@@ -154,11 +158,11 @@ class Problem:
         if not blocks:
             return self
         values, norm, bases = self.values.copy(), self.norm.copy(), []
-        root, skip = np.sqrt(self.obs.weights / self.nobs), int(self.intercept)
+        root = np.sqrt(self.obs.weights / self.nobs)
         unit = np.sqrt(self.total_weight / self.nobs)
         for group, margins in blocks.items():
-            made = np.arange(starts[group], starts[group + 1]) + skip
-            source = np.concatenate([margins + skip, made])
+            made = np.arange(starts[group], starts[group + 1]) + self.first
+            source = np.concatenate([margins + self.first, made])
             columns, floor = self.values[source], 1e-9 * self.norm[made].max()
             weights = unit * whitening(columns * root, len(margins), floor)
             values[made], norm[made] = weights.T @ columns, unit * weights.any(axis=0)
@@ -170,7 +174,7 @@ def finish(
     dataset: Dataset, obs: Observations, mean: Array, sd: Array, unit_scale: bool, **parts: Any
 ) -> Problem:
     """A problem from the means and deviations of the columns, whichever way they were found."""
-    centred = dataset.centred and not sparse.issparse(dataset.exog)
+    centred = dataset.centred and not dataset.exog.compact
     scale = np.where(sd > 0, sd, 1.0) if unit_scale else np.ones(len(sd))
     norm = (sd if centred else np.hypot(sd, mean) * ((sd > 0) | (not dataset.centred))) / scale
     total = float(obs.weights.sum())
@@ -196,46 +200,12 @@ def finish(
     )
 
 
-def standardized(dataset: Dataset, rows: Array | None = None, unit_scale: bool = True) -> Problem:
+def standardized(dataset: Dataset, part: Part | None = None, unit_scale: bool = True) -> Problem:
     """The problem on some rows, with all scaling learnt from those rows."""
-    obs = dataset.obs if rows is None else dataset.obs.take(rows)
-    shares = obs.weights / obs.weights.sum()
-    build = _sparse_columns if sparse.issparse(dataset.exog) else _dense_columns
+    obs = dataset.obs if part is None else dataset.obs.take(part)
+    rows, shares = part and part.rows, obs.weights / obs.weights.sum()
     matrix, mean, sd = interruptible(
-        lambda: build(dataset, rows, shares, unit_scale), dataset.entries / 50
+        lambda: dataset.exog.scaled(rows, shares, dataset.intercept, dataset.centred, unit_scale),
+        dataset.exog.entries / 50,
     )
     return finish(dataset, obs, mean, sd, unit_scale, matrix=matrix)
-
-
-def _dense_columns(
-    dataset: Dataset, rows: Array | None, shares: Array, unit_scale: bool
-) -> tuple[Any, Array, Array]:
-    exog, skip = dataset.exog.view(), int(dataset.intercept)
-    exog.flags.writeable = False  # One type, so that one compiled version serves.
-    values = np.empty((exog.shape[1] + skip, len(shares)))
-    mean, sd = np.empty((2, exog.shape[1]))
-    rows = np.arange(len(shares)) if rows is None else rows
-    values[:skip] = 1.0
-    standardize(exog, rows.astype(np.uint64), shares, dataset.centred, values[skip:], mean, sd)
-    if not unit_scale:
-        values[skip:] *= np.where(sd > 0, sd, 1.0)[:, None]
-    return Dense(values), mean, sd
-
-
-def _sparse_columns(
-    dataset: Dataset, rows: Array | None, shares: Array, unit_scale: bool
-) -> tuple[Any, Array, Array]:
-    """Sparse columns are scaled but not centred. The intercept takes up their means."""
-    exog = sparse.csc_array(dataset.exog if rows is None else dataset.exog[rows])
-    skip = int(dataset.intercept)
-    ones = len(shares) * skip
-    matrix = Sparse(
-        np.concatenate([np.ones(ones), exog.data]),
-        np.concatenate([np.arange(ones), exog.indices], dtype=np.uint32, casting="unsafe"),
-        np.concatenate([[0] * skip, exog.indptr + ones], dtype=np.uint32, casting="unsafe"),
-    )
-    mean, sd = np.empty((2, exog.shape[1]))
-    sparse_moments(matrix.values, matrix.rows, matrix.starts[skip:], shares, mean, sd)
-    if unit_scale:
-        matrix.values[ones:] /= np.repeat(np.where(sd > 0, sd, 1.0), np.diff(exog.indptr))
-    return matrix, mean, sd

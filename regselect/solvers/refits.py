@@ -25,7 +25,7 @@ def supporting_path(solver: PenalizedSolver, alphas: Array, start: Array | None)
 
 def supports_of(solver: PenalizedSolver, path: Path) -> Array:
     """By alpha, which of the path's columns are selected or unpenalized."""
-    problem, penalty, skip = solver.problem, solver.penalty, int(solver.problem.intercept)
+    problem, penalty, skip = solver.problem, solver.penalty, solver.problem.first
     supports = path.coefs.any(axis=2)
     supports |= ((solver.l1 == 0) & solver.usable)[path.columns]
     supports[path.alphas == 0] |= solver.usable[path.columns]
@@ -41,9 +41,7 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
     """Refit each support. One that leaves no residual degrees of freedom gets NaN."""
     changed = np.concatenate([[True], (supports[1:] != supports[:-1]).any(axis=1)])
     distinct, which = supports[changed], np.cumsum(changed) - 1
-    spare = (
-        problem.family.sample_size(problem.obs) if not problem.family.quadratic else problem.nobs
-    )
+    spare = problem.nobs if problem.family.quadratic else problem.family.sample_size(problem.obs)
     feasible = np.flatnonzero(distinct.sum(axis=1) < min(spare, problem.rows + 1))
     coefs = np.full((len(distinct), *path.coefs.shape[1:]), np.nan)
     families = [problem.family] * len(distinct)

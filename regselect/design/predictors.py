@@ -1,0 +1,115 @@
+"""The matrix of a model, dense or sparse, behind the few operations that its users need."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from regselect._kernels.columns import Dense, Sparse
+from regselect._kernels.scaling import sparse_moments, standardize
+from regselect._typing import Array, Matrix, dense
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """A dense matrix, with a row for each observation and no column for the intercept."""
+
+    #: Whether most entries are zero and not stored, so that columns cannot be centred or rotated.
+    compact: ClassVar[bool] = False
+
+    values: Matrix
+
+    @staticmethod
+    def of(values: Matrix) -> "Predictors":
+        return (SparsePredictors if sparse.issparse(values) else Predictors)(values)
+
+    @property
+    def rows(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def entries(self) -> int:
+        return int(self.values.size)
+
+    def part(self, rows: Array | None = None, columns: Array | None = None) -> Self:
+        """Some rows, and some columns in increasing order, gathered as copies least."""
+        values = self.values
+        if rows is not None and (columns is None or 2 * len(columns) > self.width):
+            values, rows = values[rows], None
+        if columns is not None and len(columns) < self.width:
+            values = values[:, columns]
+        return type(self)(values if rows is None else values[rows])
+
+    def dense(self) -> "Predictors":
+        return Predictors(dense(self.values))
+
+    def times(self, intercepts: Array, slopes: Array) -> Array:
+        """The linear predictor, by output and row."""
+        eta = np.asarray(slopes.T @ self.values.T)
+        eta += intercepts[:, None]
+        return eta
+
+    def with_constant(self, place: int = 0, value: float = 1.0) -> Matrix:
+        ones = np.full((self.rows, 1), value)
+        return self._stack([self.values[:, :place], ones, self.values[:, place:]])
+
+    def _stack(self, blocks: list[Matrix]) -> Matrix:
+        return np.hstack(blocks)
+
+    def extremes(self) -> Array:
+        """Some rows that have an infinity in each column that has one."""
+        return self.values
+
+    def sums_of_squares(self, weights: Array, centre: Array) -> Array:
+        return weights @ (self.values - centre) ** 2
+
+    def scaled(
+        self, rows: Array | None, shares: Array, ones: int, centred: bool, unit_scale: bool
+    ) -> tuple[Dense | Sparse, Array, Array]:
+        """Some rows as the solvers' columns, after any of ones, with their means and deviations."""
+        exog = self.values.view()
+        exog.flags.writeable = False  # One type, so that one compiled version serves.
+        values = np.empty((self.width + ones, len(shares)))
+        mean, sd = np.empty((2, self.width))
+        rows = np.arange(len(shares)) if rows is None else rows
+        values[:ones] = 1.0
+        standardize(exog, rows.astype(np.uint64), shares, centred, values[ones:], mean, sd)
+        if not unit_scale:
+            values[ones:] *= np.where(sd > 0, sd, 1.0)[:, None]
+        return Dense(values), mean, sd
+
+
+class SparsePredictors(Predictors):
+    """Compressed sparse columns. They are scaled but not centred: the intercept takes that up."""
+
+    compact: ClassVar[bool] = True
+
+    def _stack(self, blocks: list[Matrix]) -> Matrix:
+        return sparse.hstack(blocks, format="csc")
+
+    def extremes(self) -> Array:
+        return abs(self.values).sum(axis=0)[None]
+
+    def sums_of_squares(self, weights: Array, centre: Array) -> Array:
+        sums, squares = weights @ self.values, weights @ self.values**2
+        return np.maximum(squares - centre * (2 * sums - centre * weights.sum()), 0.0)
+
+    def scaled(
+        self, rows: Array | None, shares: Array, ones: int, centred: bool, unit_scale: bool
+    ) -> tuple[Dense | Sparse, Array, Array]:
+        exog, first = sparse.csc_array(self.part(rows).values), len(shares) * ones
+        matrix = Sparse(
+            np.concatenate([np.ones(first), exog.data]),
+            np.concatenate([np.arange(first), exog.indices], dtype=np.uint32, casting="unsafe"),
+            np.concatenate([[0] * ones, exog.indptr + first], dtype=np.uint32, casting="unsafe"),
+        )
+        mean, sd = np.empty((2, self.width))
+        sparse_moments(matrix.values, matrix.rows, matrix.starts[ones:], shares, mean, sd)
+        if unit_scale:
+            matrix.values[first:] /= np.repeat(np.where(sd > 0, sd, 1.0), np.diff(exog.indptr))
+        return matrix, mean, sd

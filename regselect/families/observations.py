@@ -1,0 +1,74 @@
+"""What a likelihood knows of each row, and of the rows that a fit did not see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from regselect._cached import cached_property
+from regselect._typing import Array
+from regselect.design.sample import Sample
+from regselect.design.sampling import Part, Sampling, Split
+
+F = TypeVar("F")
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The response and the weights of some rows. ``y`` has a row for each output."""
+
+    y: Array
+    sampling: Sampling
+    precision: Array  # variance weights, times the trials of a binomial
+    offset: Array
+    extra: dict[str, Array] = field(default_factory=dict)  # whatever else a family needs
+
+    @classmethod
+    def of(cls, y: Array, sample: Sample, **extra: Array) -> "Observations":
+        precision = sample.numbers("var_weights", 1) * extra.get("trials", 1)
+        y = np.array(np.atleast_2d(y), dtype=float, order="C")
+        return cls(y, Sampling(sample.numbers("freq_weights", 1)), precision, sample.offset, extra)
+
+    @property
+    def frequency(self) -> Array:
+        return self.sampling.frequency
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.frequency * self.precision
+
+    @cached_property
+    def nobs(self) -> float:
+        return float(self.frequency.sum())
+
+    def take(self, part: Part) -> "Observations":
+        rows = part.rows
+        y, extra = np.take(self.y, rows, axis=1), {k: v[rows] for k, v in self.extra.items()}
+        return Observations(
+            y, self.sampling.take(part), self.precision[rows], self.offset[rows], extra
+        )
+
+    def average(self, values: Array) -> Array:
+        return values @ self.weights / self.weights.sum()
+
+
+@dataclass
+class Holdout(Generic[F]):
+    """Several fits from the same training rows, to be scored on the test rows."""
+
+    whole: Observations
+    split: Split
+    #: The family of each fit, with its extra parameters.
+    fits: list[F]
+    #: The linear predictors of some rows, by fit, output and row, without the offset.
+    linear: Callable[[Array], Array]
+
+    def at(self, part: Part) -> tuple[Observations, Array]:
+        """Some rows, and their linear predictors."""
+        obs, eta = self.whole.take(part), self.linear(part.rows)
+        return obs, eta + obs.offset if obs.offset.any() else eta
+
+    @cached_property
+    def test(self) -> tuple[Observations, Array]:
+        return self.at(self.split.test)

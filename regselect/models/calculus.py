@@ -1,0 +1,42 @@
+"""A log-likelihood and its derivatives, at the user's parameters."""
+
+import numpy as np
+
+from regselect._typing import Array, Data
+from regselect.design.schema import Schema
+from regselect.solvers.problem import Dataset
+
+
+class Point:
+    """A model at some parameters, in the order of ``params``: a shrunken fit's or a plain one's."""
+
+    def __init__(self, schema: Schema, dataset: Dataset, params: Data) -> None:
+        family, params = dataset.family, np.asarray(params, dtype=float)
+        self.dataset, self.obs, self.layout = dataset, dataset.obs, family.layout(schema)
+        given = family.layout(schema, params.size > len(self.layout.index))
+        coef, extras = given.from_user(params)
+        coef = np.pad(coef, [(0, 0), (family.outputs - coef.shape[1], 0)])
+        self.family, self.size = family.with_extras(extras), params.size
+        self.eta = dataset.exog.times(*given.split(coef)) + self.obs.offset
+        self.loss = self.family.derivatives(self.obs, self.eta)[0]
+
+    @property
+    def scale(self) -> float:
+        """Least squares has its scale profiled out. Other families hold their estimate fixed."""
+        if self.family.quadratic:
+            return 2 * self.loss / self.obs.nobs
+        return self.family.scale(self.obs, self.eta, self.size)
+
+    def loglike(self) -> float:
+        return self.family.loglike(self.obs, self.eta, self.loss, self.size)
+
+    def score(self) -> Array:
+        exog, together = self.dataset.exog, np.zeros(self.dataset.exog.rows, int)
+        (total,) = self.family.scores(self.obs, self.eta, exog, self.dataset.intercept, together)
+        return self.layout.to_user(total, 1) / self.scale
+
+    def hessian(self) -> Array:
+        columns = self.dataset.columns().T
+        information = self.family.joint_information(self.obs, self.eta, columns, observed=True)
+        profiled = 2 * np.outer(*[self.score()] * 2) / self.obs.nobs if self.family.quadratic else 0
+        return profiled - self.layout.square_to_user(information, 1) / self.scale

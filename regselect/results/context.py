@@ -1,0 +1,36 @@
+"""What results know of the data and of the candidates, even once the rows are removed."""
+
+import hashlib
+from dataclasses import dataclass
+
+from regselect._typing import Array
+from regselect.results.selection import ModelLike
+from regselect.solvers.estimate import null_loglike
+
+
+@dataclass
+class Context:
+    labels: list[str]  # of every candidate column, with the intercept
+    terms: list[str]
+    nobs: float
+    sample_size: float
+    llnull: float
+    null_deviance: float
+    response_digest: str
+    rows_given: int
+    rows_digest: str
+    has_data: bool = True
+
+    @classmethod
+    def of(cls, model: ModelLike, spans_constant: bool) -> "Context":
+        schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
+        llnull, null_loss = null_loglike(model.dataset, spans_constant)
+        sizes = (obs.nobs, family.sample_size(obs), llnull, 2 * null_loss)
+        rows = (len(model.rows.given), _digest(model.rows.positions))
+        return cls(
+            schema.labels, schema.term_names, *sizes, _digest(*family.fingerprint(obs)), *rows
+        )
+
+
+def _digest(*arrays: Array) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()

@@ -1,0 +1,83 @@
+"""For each kind of model, the class of statsmodels that fits the same one."""
+
+import importlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regselect._typing import Array
+from regselect.families.base import Family
+from regselect.families.cox import Cox
+from regselect.families.glm import Exponential
+from regselect.families.observations import Observations
+
+
+class Recipe(NamedTuple):
+    """The name of a class of statsmodels, its response, and its other arguments."""
+
+    name: str
+    endog: Array
+    arguments: dict[str, Any]
+
+    @property
+    def kind(self) -> Any:
+        return getattr(importlib.import_module("statsmodels.api"), self.name)  # a slow import
+
+
+def none(family: Family, obs: Observations) -> Recipe:
+    raise ValueError(f"statsmodels has no counterpart of the {family.name} model.")
+
+
+def _unweighted(name: str, family: Family, obs: Observations) -> Recipe:
+    if (obs.frequency != 1).any() or (obs.precision != 1).any():
+        raise ValueError(f"statsmodels' {name} takes no such weights, so there is no counterpart.")
+    return Recipe(name, family.endog(obs), {"offset": obs.offset} if obs.offset.any() else {})
+
+
+def generalized(family: Family, obs: Observations) -> Recipe:
+    family = (
+        family if isinstance(family, Exponential) else Exponential(kind="Gaussian", link="Power")
+    )
+    endog, trials = obs.y[0], obs.extra.get("trials", np.ones(1))
+    if "trials" in obs.extra:
+        endog = np.column_stack([endog, 1 - endog]) * trials[:, None]
+    weights = {"var_weights": obs.precision / trials, "freq_weights": obs.frequency}
+    arguments = {name: values for name, values in weights.items() if (values != 1).any()}
+    arguments |= {"offset": obs.offset} if obs.offset.any() else {}
+    return Recipe("GLM", endog, {"family": family.statsmodels(), **arguments})
+
+
+def least_squares(family: Family, obs: Observations) -> Recipe:
+    if (obs.frequency != 1).any() or obs.offset.any():
+        return generalized(family, obs)
+    if (obs.precision != 1).any():
+        return Recipe("WLS", obs.y[0], {"weights": obs.precision})
+    return Recipe("OLS", obs.y[0], {})
+
+
+def discrete(family: Family, obs: Observations) -> Recipe:
+    """``Logit`` or ``Poisson`` where they serve, and otherwise ``GLM``."""
+    recipe = generalized(family, obs)
+    if recipe.arguments.keys() - {"family", "offset"} or (
+        family.classes and family.labels(obs) is None
+    ):
+        return recipe
+    return _unweighted("Logit" if family.classes else "Poisson", family, obs)
+
+
+def negative_binomial(family: Family, obs: Observations) -> Recipe:
+    return _unweighted("NegativeBinomial" if family.extras["alpha"] else "Poisson", family, obs)
+
+
+def multinomial(family: Family, obs: Observations) -> Recipe:
+    return _unweighted("MNLogit", family, obs)
+
+
+def cox(family: Family, obs: Observations) -> Recipe:
+    assert isinstance(family, Cox)
+    recipe = _unweighted("PHReg", family, obs)
+    recipe.arguments.update(status=obs.y[0], strata=obs.extra["stratum"], ties=family.ties)
+    if np.isfinite(obs.extra["entry"]).all():
+        # statsmodels counts a row as at risk at its entry time; R and this package do not.
+        recipe.arguments["entry"] = np.nextafter(obs.extra["entry"], np.inf)
+    return recipe

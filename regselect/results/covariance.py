@@ -1,0 +1,183 @@
+"""The covariance of a fit: the inverse information, or one sandwich for every family.
+
+A sandwich is ``H⁻¹ J H⁻¹``, where each kind has its own J, made of the rows' scores. The fit's
+factor W, with ``W W' = H⁻¹``, turns the scores into coordinates where H is the identity. So
+nothing is inverted here, and the result is as accurate as the fit.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from statsmodels.stats.sandwich_covariance import kernel_dict
+
+from regselect._checks import check_choice, check_count, listing
+from regselect._typing import Array
+from regselect.design.rows import Rows
+from regselect.solvers.estimate import Estimate
+from regselect.solvers.influence import Influence
+from regselect.solvers.problem import Dataset
+
+_LAGGED = ("maxlags", "kernel", "weights_func", "use_correction")
+#: The options of each kind, besides ``use_t`` and ``scaling_factor``. The first is required.
+KINDS = {
+    **dict.fromkeys(["nonrobust", "HC0", "HC1", "HC2", "HC3"], ()),
+    "cluster": ("groups", "use_correction", "df_correction"),
+    "HAC": _LAGGED,
+    "hac-panel": (*_LAGGED, "groups", "time"),
+    "hac-groupsum": (*_LAGGED, "time"),
+}
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """A covariance in the solvers' order, with NaN for what is not identified, and its tests."""
+
+    kind: str
+    matrix: Array
+    df: float  # of t and F tests
+    use_t: bool
+    options: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_options(kind: str, options: dict[str, Any], rows: Rows) -> tuple[str, dict[str, Any]]:
+    """statsmodels' ``cov_type`` and ``cov_kwds``, with a code for each row in place of labels."""
+    kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
+    check_choice("cov_type", kind, KINDS)
+    known = [*KINDS[kind], "use_t", "scaling_factor"]
+    if unknown := [name for name in options if name not in known]:
+        raise ValueError(f"cov_type={kind!r} takes {listing(known)}, and not {unknown[0]!r}.")
+    needed = [*KINDS[kind][:1], *["time"] * (kind.startswith("hac") and "groups" not in options)]
+    if absent := [name for name in needed if name not in options]:
+        raise ValueError(f"cov_type={kind!r} needs cov_kwds={{{absent[0]!r}: ...}}.")
+    codes = {name: rows.codes(options[name], name) for name in options.keys() & {"groups", "time"}}
+    return kind, options | codes
+
+
+def covariance(
+    dataset: Dataset, estimate: Estimate, kind: str, options: dict[str, Any], uses_t: bool
+) -> Covariance:
+    """The covariance of an unpenalized estimate. The options come from `read_options`."""
+    assert estimate.root is not None
+    root, unknown = np.nan_to_num(estimate.root), np.isnan(estimate.root).any(axis=1)
+    df, notes = dataset.obs.nobs - estimate.df + len(estimate.family.extras), []
+    if kind == "nonrobust":
+        matrix = estimate.scale * (root @ root.T)
+    elif estimate.separated:
+        raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
+    else:
+        influence = Influence(dataset, estimate.family, estimate.eta, root)
+        meat = _MEATS[kind](influence, estimate.df, options)
+        matrix, df = root @ meat.matrix @ root.T, meat.df or df
+        if (exact := influence.rests_on(meat.unknown)).any():
+            unknown |= exact
+            notes.append("A coefficient that rests on rows which are fitted exactly has no error.")
+    matrix[unknown] = matrix[:, unknown] = np.nan
+    use_t = options.get("use_t", uses_t and kind == "nonrobust")
+    return Covariance(kind, matrix * options.get("scaling_factor", 1), df, use_t, options, notes)
+
+
+@dataclass
+class _Meat:
+    matrix: Array
+    df: float | None = None
+    #: The directions, one in each row, in which the scores say nothing.
+    unknown: Array | None = None
+
+
+def _rows(power: float, corrected: bool = False) -> Callable[..., _Meat]:
+    """White's meat, with each residual divided by a power of one less its leverage."""
+
+    def meat(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+        obs = influence.dataset.obs
+        scores, unknown = influence.adjusted(power) if power else (influence.scores(), None)
+        scores /= np.sqrt(obs.frequency)[:, None]
+        factor = obs.nobs / max(obs.nobs - parameters, 1) if corrected else 1.0
+        return _Meat(factor * (scores.T @ scores), unknown=unknown)
+
+    return meat
+
+
+def _clusters(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+    scores = influence.scores(options["groups"])
+    if len(scores) < 2:
+        raise ValueError("groups needs at least two different labels.")
+    factor = influence.family.cluster_factor(len(scores), influence.dataset.obs.nobs, parameters)
+    matrix = (factor if options.get("use_correction", True) else 1.0) * (scores.T @ scores)
+    return _Meat(matrix, len(scores) - 1 if options.get("df_correction", True) else None)
+
+
+def _series(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+    """Newey and West's meat: over all rows in their order, or within each panel."""
+    obs, panel = influence.dataset.obs, options.keys() & {"groups", "time"}
+    starts = np.zeros(len(obs.frequency), dtype=bool)
+    if panel:
+        starts[1:] = (
+            np.diff(options["groups"]) != 0 if "groups" in panel else np.diff(options["time"]) < 0
+        )
+    matrix = _lagged_products(influence.scores(), obs.frequency, starts, options)
+    df, correction = starts.sum() or None, options.get("use_correction", panel and "hac")
+    return _Meat(matrix * _correction(correction, influence, starts.sum() + 1, parameters), df)
+
+
+def _periods(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+    """Driscoll and Kraay's meat: Newey and West's, on the sums of each period."""
+    scores = influence.scores(options["time"])
+    matrix = _lagged_products(scores, np.ones(len(scores)), np.zeros(len(scores)), options)
+    factor = _correction(
+        options.get("use_correction", "cluster"), influence, len(scores), parameters
+    )
+    return _Meat(matrix * factor, len(scores) - 1)
+
+
+def _correction(name: object, influence: Influence, groups: int, parameters: float) -> float:
+    nobs = influence.dataset.obs.nobs
+    if name == "cluster":
+        return influence.family.cluster_factor(groups, nobs, parameters)
+    return nobs / (nobs - parameters) if name else 1.0
+
+
+def _lagged_products(
+    scores: Array, lengths: Array, starts: Array, options: dict[str, Any]
+) -> Array:
+    """Kernel-weighted products of a series in which each row lasts for its frequency."""
+    check_count("maxlags", most := options["maxlags"])
+    kernel = options.get("kernel", options.get("weights_func", "bartlett"))
+    if not callable(kernel):
+        check_choice("kernel", kernel, kernel_dict)
+    lags = np.arange(-most, most + 1)
+    weights = np.asarray(kernel_dict.get(kernel, kernel)(most))[np.abs(lags)]
+    totals, moments = (np.append(0, np.cumsum(v)) for v in (weights, lags * weights))
+
+    def ramp(distance: Array) -> Array:
+        """The kernel, summed twice. Its second differences weigh a pair of runs."""
+        below = np.searchsorted(lags, distance)
+        return distance * totals[below] - moments[below]
+
+    ends = np.cumsum(lengths + (most + 1) * starts)
+    scores, matrix = scores / lengths[:, None], np.zeros((scores.shape[1],) * 2)
+    for lag in range(len(scores)):
+        early, late = slice(len(scores) - lag), slice(lag, None)
+        apart, first, second = ends[late] - ends[early], lengths[early], lengths[late]
+        if not (near := apart - second < most).any():
+            break
+        pairs = (
+            ramp(apart + first) - ramp(apart) - ramp(apart - second + first) + ramp(apart - second)
+        )
+        products = scores[early].T @ (scores[late] * (pairs * near)[:, None])
+        matrix += products + products.T if lag else products
+    return matrix
+
+
+_MEATS = {
+    "HC0": _rows(0),
+    "HC1": _rows(0, corrected=True),
+    "HC2": _rows(0.5),
+    "HC3": _rows(1),
+    "cluster": _clusters,
+    "HAC": _series,
+    "hac-panel": _series,
+    "hac-groupsum": _periods,
+}

@@ -1,0 +1,130 @@
+"""What a selector found."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from regselect._typing import Array
+from regselect.design.rows import Rows
+from regselect.design.schema import Schema
+from regselect.families.base import Family
+from regselect.families.observations import Observations
+from regselect.results.counterparts import Recipe
+from regselect.results.path import PathResults
+from regselect.solvers.estimate import Estimate
+from regselect.solvers.problem import Dataset
+
+#: The seconds that saving gives to each figure that has not been computed yet.
+BUDGET = 2.0
+
+
+class ModelLike(Protocol):
+    """What results need of a `Model`, which is built on them."""
+
+    schema: Schema
+    dataset: Dataset
+    rows: Rows
+    uses_t: ClassVar[bool]
+
+    def counterpart(self, family: Family, obs: Observations, /) -> Recipe: ...
+    def facts(self) -> dict[str, str]: ...
+    def without_rows(self) -> Self: ...
+
+
+@dataclass(eq=False, repr=False)
+class Selection:
+    """The columns that a selector chose, and what it has to say about how.
+
+    Parameters
+    ----------
+    model : Model
+        The model whose columns were the candidates.
+    columns : array_like
+        Those chosen: the names of terms or columns, their positions, or a mask.
+    title : str
+        The name of the method, for the summary.
+    facts, tables, notes
+        What the summary adds to its header, below the coefficients, and at its foot.
+    picture : str
+        The kind that ``plot()`` draws by default.
+
+    Notes
+    -----
+    The other fields are the findings of the built-in selectors, which `Results` has as
+    attributes. Those that a selector does not make are None.
+
+    Examples
+    --------
+    >>> model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    >>> rs.Selection(model, ["ltg", "bmi"], "By hand").selected
+    ['bmi', 'ltg']
+    """
+
+    model: ModelLike | None
+    columns: Array
+    title: str = "Selected"  # empty where nothing was selected
+    _: KW_ONLY
+    facts: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    picture: str = "coefficients"
+    #: The penalized fit to report, in place of a refit of the columns.
+    shrunken: Estimate | None = None
+    # Searches
+    criterion: str | None = None
+    history: pd.DataFrame | None = None
+    models: pd.DataFrame | None = None
+    top_columns: list[Array] | None = None
+    exact: bool | None = None
+    #: The table, or until it is first read the search for it, which takes a limit in seconds.
+    by_size: pd.DataFrame | Callable[[float], pd.DataFrame] | None = None
+    # Penalties
+    method: str | None = None
+    alpha: float | None = None
+    L1_wt: float | None = None
+    path: PathResults | None = None
+    ic_table: pd.DataFrame | None = None
+    cv_table: pd.DataFrame | None = None
+    fold_scores: pd.DataFrame | None = None
+    scoring: str | None = None
+    cv_score: float | None = None
+    alpha_min: float | None = None
+    alpha_1se: float | None = None
+    # Stability
+    frequencies: pd.DataFrame | None = None
+    threshold: float | None = None
+    false_bound: float | None = None
+    failures: pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        if self.model is not None:
+            self.columns = self.model.schema.positions(self.columns)
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the chosen columns."""
+        if self.model is None:
+            raise ValueError("This selection no longer holds its model. Read results.selected.")
+        return [self.model.schema.names[j] for j in self.columns]
+
+    def finding(self, name: str, seconds: float = np.inf) -> Any:
+        """One of the findings. If it was put off, it is worked out now."""
+        if callable(deferred := getattr(self, name)):
+            setattr(self, name, deferred(seconds))
+        return getattr(self, name)
+
+    def settle(self) -> None:
+        """Work out, briefly, what was put off, so that the model is no longer needed."""
+        self.finding("by_size", BUDGET)
+
+    def warn(self, message: str) -> None:
+        self.notes.append(message)
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+    def __repr__(self) -> str:
+        return f"<{self.title or 'No selection'}: {len(self.columns)} columns>"

@@ -1,0 +1,176 @@
+"""The cross-validation of penalized paths."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from regselect._executor import execute
+from regselect._threads import LONG_JOB
+from regselect._typing import Array, Data
+from regselect.families.observations import Holdout
+from regselect.models.base import Model
+from regselect.penalties import Penalty
+from regselect.selection.folds import describe_splits, make_splits, splits_per_round
+from regselect.selection.scoring import Score
+from regselect.selection.tuning import Curve, Tuned, whole_path
+from regselect.solvers.compression import Problems
+from regselect.solvers.path import Path
+from regselect.solvers.penalized import PATH_TOLERANCE, PenalizedSolver
+from regselect.solvers.problem import standardized
+from regselect.solvers.refits import refit_path, supporting_path, supports_of
+from regselect.solvers.ridge import leave_one_out
+
+#: The folds' copies of the data are kept while they have fewer entries than this, in all.
+KEPT_ENTRIES = 4_000_000
+
+
+class CrossValidation:
+    """Judges an alpha by the mean score of the folds."""
+
+    def __init__(
+        self, options: Tuned, model: Model, penalties: list[Penalty], scoring: Score, cv: Data
+    ) -> None:
+        self.options, self.dataset, self.penalties, self.scoring = (
+            options,
+            model.dataset,
+            penalties,
+            scoring,
+        )
+        self.scores_refits, self.scores_zero, self.unconverged = options.refit, False, 0
+        self.kept: dict[tuple[int, PenalizedSolver], PenalizedSolver] = {}
+        self._split(model, cv)
+
+    def _split(self, model: Model, cv: Data) -> None:
+        self.splits, exog = make_splits(cv, model), self.dataset.exog
+        self.per_round = splits_per_round(self.splits, exog.rows)
+        self.scheme = describe_splits(self.splits, exog.rows)
+        fewest = min(len(train.rows) for train, _ in self.splits)
+        self.scores_zero = self.scores_refits and exog.width + self.dataset.intercept < fewest
+
+    def solvers(self) -> list[PenalizedSolver]:
+        self.problems = Problems(self.dataset, self.options.standardize, self.splits)
+        whole = self.problems.whole()
+        return [PenalizedSolver(whole, penalty) for penalty in self.penalties]
+
+    def score(
+        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
+    ) -> list[Curve]:
+        # A large copy of all rows is not kept beside those of the folds. It is soon built again.
+        entries = self.dataset.exog.entries
+        idle = solvers if entries > LONG_JOB and not self.problems.tall else []
+
+        def fit(fold: int | None) -> list[tuple[Path, Array]]:
+            if fold is not None:
+                jobs = zip(self._fold_solvers(fold, solvers), grids)
+                return [self._fold(fold, *job, above) for job in jobs]
+            paths = [whole_path(*job, above) for job in zip(solvers, grids)]
+            for solver in idle:
+                solver.set_aside()
+            return paths
+
+        whole, *folds = execute(
+            fit, [None, *range(len(self.splits))], "Cross-validation", 10 * entries
+        )
+        for solver, problem in zip(idle, [self.problems.whole()] * len(idle) if idle else []):
+            solver.take_up(problem)
+        return [
+            self._curve(
+                solver, *fitted, np.array([fold[1] for fold in own]), [fold[0] for fold in own]
+            )
+            for solver, fitted, own in zip(solvers, whole, zip(*folds))
+        ]
+
+    def _curve(
+        self,
+        solver: PenalizedSolver,
+        path: Path,
+        supports: Array,
+        scores: Array,
+        starts: list[Path],
+    ) -> Curve:
+        problem, sign = solver.problem, self.scoring.sign
+        scores[:, self.scores_refits & (supports.sum(axis=1) >= problem.nobs)] = sign * np.inf
+        sizes = supports[:, problem.slopes].sum(axis=1)
+        return Curve(solver, path, sizes, sign * scores.mean(axis=0), scores, starts)
+
+    def standard_error(self, curve: Curve) -> Array:
+        if len(curve.figures) < 2:
+            return np.zeros(len(curve.costs))
+        with np.errstate(invalid="ignore"):
+            return curve.figures.std(axis=0, ddof=1) / np.sqrt(self.per_round)
+
+    def _fold_solvers(self, fold: int, like: list[PenalizedSolver]) -> Iterator[PenalizedSolver]:
+        """The solvers of a fold. Small ones are kept, in case the grid is extended."""
+        if (fold, like[0]) in self.kept:
+            yield self.kept[fold, like[0]]
+            return
+        problem = self.problems.training(fold)
+        small = len(self.splits) * len(like) * self.dataset.exog.entries < KEPT_ENTRIES
+        for whole in like:
+            solver = PenalizedSolver(problem, whole.penalty)
+            if small and self.options.alphas is None:
+                self.kept[fold, whole] = solver
+            yield solver
+
+    def _fold(
+        self, fold: int, solver: PenalizedSolver, alphas: Array, above: Curve | None
+    ) -> tuple[Path, Array]:
+        """Where a fold's path stopped, and its score at each alpha."""
+        problem, refit = solver.problem, self.scores_refits
+        start = above.starts[fold].full(0, problem.width) if above else None
+        path = supporting_path(solver, alphas, start) if refit else solver.path(alphas, start)
+        solver.free_workspace()
+        self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
+        fits = refit_path(problem, path, supports_of(solver, path)) if refit else path
+        fitted = ~np.isnan(fits.coefs).any(axis=(1, 2))
+        intercepts, slopes = problem.restore(
+            fits.coefs if fitted.all() else fits.coefs[fitted], path.columns
+        )
+        flat = slopes.transpose(0, 2, 1).reshape(intercepts.size, slopes.shape[1]).T
+
+        def linear(rows: Array) -> Array:
+            exog = self.dataset.exog.part(rows, problem.original(path.columns))
+            return exog.times(intercepts.ravel(), flat).reshape(*intercepts.shape, len(rows))
+
+        families, scores = (
+            [fits.families[k] for k in np.flatnonzero(fitted)],
+            np.full(len(alphas), np.nan),
+        )
+        if families:
+            scores[fitted] = self.scoring(
+                Holdout(self.dataset.obs, self.splits[fold], families, linear)
+            )
+        return path.last_penalized(), np.where(np.isnan(scores), self.scoring.sign * np.inf, scores)
+
+
+class RidgeLeaveOneOut(CrossValidation):
+    """Leave-one-out in closed form. It needs the same penalty on the same columns in each fold."""
+
+    @staticmethod
+    def suits(options: Tuned, model: Model, penalties: list[Penalty]) -> bool:
+        dataset, (penalty, *others) = model.dataset, penalties
+        varies = penalty.standardize or penalty.blocks or (dataset.obs.frequency != 1).any()
+        plain = (
+            not (penalty.L1_wt or penalty.bounded or options.refit or others)
+            and penalty.factor.all()
+        )
+        positive = options.alphas is None or options.alphas[-1] > 0
+        dense = not dataset.exog.compact and dataset.exog.rows > 2 and dataset.exog.entries
+        return bool(dataset.family.quadratic and plain and positive and dense and not varies)
+
+    def _split(self, model: Model, cv: Data) -> None:
+        self.per_round = self.dataset.exog.rows
+        self.scheme = f"{self.per_round}-fold CV"
+
+    def solvers(self) -> list[PenalizedSolver]:
+        return [PenalizedSolver(standardized(self.dataset, unit_scale=False), *self.penalties)]
+
+    def score(
+        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
+    ) -> list[Curve]:
+        (solver,), (alphas,) = solvers, grids
+        problem, obs = solver.problem, solver.problem.obs
+        root, fixed = np.sqrt(obs.weights), problem.intercept * obs.weights / problem.total_weight
+        columns = problem.values[problem.slopes] * solver.stretch * root
+        squares = leave_one_out(columns, obs.y * root, fixed, alphas * (problem.nobs - 1))
+        return [self._curve(solver, *whole_path(solver, alphas, above), squares, [])]
