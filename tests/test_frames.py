@@ -251,7 +251,7 @@ def test_columns_and_rows_are_chosen_by_mask_or_position():
         assert_allclose(model.refit(chosen).params, [-299.958, 7.276, 56.0564], rtol=1e-5)
     assert_allclose(model.take(model.endog > 200).endog, model.endog[model.endog > 200])
     assert_allclose(model.take([5, 1, 1]).exog, model.exog[[5, 1, 1]])
-    for choose in (model.select, model.take):
+    for choose in (model.refit, model.take):
         for chosen, message in [([999], "out of range"), ([True], "mask has 1"), ([0.5], "whole")]:
             with pytest.raises(ValueError, match=message):
                 choose(chosen)

@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -17,9 +18,7 @@ OWNERS = {"numba": "_kernels", "patsy": "design"}
 
 
 def imports(node):
-    """The modules that some code imports when it runs."""
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
+    """The modules that some code imports, even if only for their types."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     if isinstance(node, ast.ImportFrom):
@@ -43,3 +42,18 @@ def test_imports_run_downward(layer):
 def test_every_module_has_a_layer():
     modules = {path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")}
     assert modules == set(LAYERS)
+
+
+def test_no_import_runs_in_a_circle():
+    paths = {
+        ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in ROOT.rglob("*.py")
+    }
+    graph = {}
+    for module, path in paths.items():
+        names = imports(ast.parse(path.read_text(encoding="utf-8")))
+        found = {name if name in paths else name.rpartition(".")[0] for name in names}
+        graph[module] = (found & paths.keys()) - {module}
+    assert set(TopologicalSorter(graph).static_order()) == paths.keys()
