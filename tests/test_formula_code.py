@@ -171,3 +171,14 @@ def test_robust_errors_use_the_same_columns(code):
     model = rs.OLS.from_formula(f"Ozone ~ {code}", AIR)
     expected = sm.OLS(model.endog, model.exog).fit(cov_type="HC1")
     assert_allclose(model.fit(cov_type="HC1").bse, expected.bse)
+
+
+@pytest.mark.parametrize("code", ["speed.ffill()", "speed.bfill()", "speed.interpolate()"])
+def test_filling_from_other_rows_is_seen_without_gaps_in_training(code):
+    with pytest.raises(ValueError, match="depends on other rows"):
+        fit(f"dist ~ {code}", CARS).predict({"speed": [4, np.nan, 9]})
+
+
+def test_joined_text_is_missing_for_one_row_with_a_gap():
+    results = fit("y ~ C((z > 0).astype(str) + g)", GAPS)
+    assert results.predict(GAPS[4:5]).isna().all()

@@ -1,4 +1,8 @@
-"""What the names in formula code refer to, and the code rewritten so that each step is seen."""
+"""What the names in formula code refer to, and the code rewritten so that each step is seen.
+
+``np.log(x + 1)`` becomes a call of ``_method(np, "log", _operate("add", _column("x"), 1))``. The
+hooks, whose names start with an underscore, are the methods of `evaluation.Run`.
+"""
 
 import ast
 import builtins
@@ -19,6 +23,7 @@ _OPERATORS: dict[type, str] = {
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
     ast.BitXor: "xor",
 }  # fmt: skip
+_Scope = ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def parse(code: str) -> ast.Expression:
@@ -82,7 +87,8 @@ class Binder(ast.NodeTransformer):
             return value
         return BUILTINS.get(name, getattr(builtins, name, None) if called else None)
 
-    def visit_scope(self, node: Any) -> ast.AST:
+    def visit_scope(self, node: _Scope) -> ast.AST:
+        """A lambda or a comprehension, whose own names hide the columns."""
         outer, before, self.variables = self.bound, self.variables, {}
         if isinstance(node, ast.Lambda):
             own = {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}

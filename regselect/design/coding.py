@@ -47,8 +47,7 @@ def pick_rows(value: Any, label: str, positions: Array) -> Any:
         return C(pick_rows(value.data, label, positions), value.contrast, value.levels)
     if np.ndim(value) == 2:
         return np.asarray(value)[positions]
-    column = value if isinstance(value, pd.Series) else pd.Series(value)
-    picked = frames.take(column, positions)
+    picked = frames.take(pd.Series(value, copy=False), positions)
     picked.name = label
     return picked
 

@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from types import CodeType
@@ -15,7 +16,7 @@ from regselect._typing import Array
 from regselect.design import transforms
 from regselect.design.binding import BUILTINS
 from regselect.design.coding import is_declared
-from regselect.design.operations import Step, as_float, gaps_of, operate, settled
+from regselect.design.operations import Step, as_float, gaps_of, operate, rows_of, settled
 
 Columns = Mapping[str, pd.Series]
 _SUMMARIES = (int, float, str, np.integer, np.floating, pd.Timestamp, pd.Timedelta)
@@ -37,6 +38,7 @@ class Run:
             return settled(eval(code, scope | {"_operate": partial(operate, self.rows)}))
 
     def column(self, name: str) -> pd.Series:
+        """A copy, since the code may change it."""
         return self.columns[name].copy()
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -56,6 +58,8 @@ class Run:
         return self.call(attrgetter(path), owner)
 
     def loop(self, comprehension: Callable[..., Any], *names: str) -> Any:
+        """A list comprehension, as a function of the columns that it reads."""
+
         def over(*columns: pd.Series) -> Any:
             return comprehension(dict(zip(names, columns)).get)
 
@@ -64,12 +68,14 @@ class Run:
     def transform(
         self, key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
+        """A transform such as ``bs``, which keeps what it learns under ``key``."""
+
         def on_complete_rows(*args: Any, **kwargs: Any) -> Any:
             if self.learn:
                 self.learned[key] = transforms.learn(function, *args, **kwargs)
             return transforms.apply(function, self.learned[key], *args, **kwargs)
 
-        result = Step(on_complete_rows, args, kwargs, self.rows).changed(as_float).complete()
+        result = Step(on_complete_rows, args, kwargs, self.rows).changed(as_float).without_gaps()
         self.elementwise &= "state" not in self.learned.get(key, {})
         return result
 
@@ -78,7 +84,7 @@ class Run:
         if key in self.learned and not self.learn:
             return self.learned[key]["value"]
         value = compute()
-        self.elementwise &= key.startswith("call")
+        self.elementwise &= key.startswith("call")  # An item, as in x[::-1], can be any row's.
         if self.learn and isinstance(value, _SUMMARIES):
             self.learned[key] = {"value": value}
         return value
@@ -95,18 +101,32 @@ def looks_across_rows(evaluate: Callable[[Columns], Any], columns: Columns, resu
     whole = _table(result)
     if any(len(column) != len(whole) for column in columns.values()):
         return False
+
+    def table_of(part: Columns) -> Array | None:
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            return _table(evaluate(part))
+        return None
+
     for rows in _samples(whole, columns):
-        part = {k: settled(v.iloc[rows].reset_index(drop=True)) for k, v in columns.items()}
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                apart = _table(evaluate(part))
-        except ValueError:
+        apart = table_of(_part(columns, rows))
+        if apart is None:
             if len(rows) > 1 and not gaps_of(whole[rows]).all():
                 return True
-        else:
-            if not _agree(apart, whole[rows], whole):
+        elif not _agree(apart, whole[rows], whole):
+            return True
+    # Code such as x.ffill() shows itself only at a gap, and these rows may have none.
+    for row in np.flatnonzero(~gaps_of(whole[:1000]))[:1]:
+        thrice = _part(columns, np.repeat(row, 3))
+        for name, column in thrice.items():
+            gappy = thrice | {name: settled(column.drop(1).reindex(range(3)))}
+            among, alone = table_of(gappy), table_of(_part(gappy, np.array([1])))
+            if among is not None and alone is not None and not _agree(alone, among[1:2], whole):
                 return True
     return False
+
+
+def _part(columns: Columns, rows: Array) -> dict[str, pd.Series]:
+    return {name: rows_of(column, rows) for name, column in columns.items()}
 
 
 def _table(result: Any) -> Array:
@@ -121,12 +141,15 @@ def _samples(whole: Array, columns: Columns) -> Iterator[Array]:
         return
     yield np.random.default_rng(0).choice(count, min(count // 2 + 1, 64), replace=False)
     alone = {0, count - 1}
-    for values in (whole[:, 0], *(column.to_numpy() for column in columns.values())):
-        present = np.flatnonzero(~(gaps := gaps_of(values)))
+    for values in (whole[:, 0], *(np.asarray(column) for column in columns.values())):
+        if values.dtype.kind in "fiub":
+            order, gaps = values, gaps_of(values)
+        else:
+            order = pd.factorize(values)[0]
+            gaps = order < 0
         alone.update(np.flatnonzero(gaps)[-1:])
-        if len(present):
-            known = values[present]
-            order = known if known.dtype.kind in "fiub" else pd.factorize(known)[0]
+        if len(present := np.flatnonzero(~gaps)):
+            order = order[present] if gaps.any() else order
             alone.update(present[[order.argmin(), order.argmax()]])
             yield present[np.argpartition(order, min(len(order) - 1, 8))[:8]]
     yield from (np.array([row]) for row in alone)

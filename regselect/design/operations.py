@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,10 @@ def gaps_of(values: Any) -> Array:
     return np.asarray(gaps.any(axis=1)) if gaps.ndim == 2 else gaps
 
 
+def _any_gap(inputs: list[Any], rows: int) -> Array:
+    return reduce(operator.or_, map(gaps_of, inputs), np.zeros(max(rows, 0), dtype=bool))
+
+
 def settled(value: Any) -> Any:
     """A column in numpy's widest dtypes, but for integers and booleans that have gaps."""
     if not isinstance(value, pd.Series):
@@ -40,9 +45,16 @@ def settled(value: Any) -> Any:
         return value
     kind = value.dtype.kind
     if kind in "iub" and value.hasnans:
-        return value.astype({"i": "Int64", "u": "Int64", "b": "boolean"}[kind])
+        return _nullable(value)
     plain = frames.plain(value).set_axis(value.index)
     return plain.astype(np.int64) if kind == "u" and (plain < 2**63).all() else plain
+
+
+def _nullable(column: pd.Series) -> pd.Series:
+    """A column in a dtype that can have gaps and stay integer or boolean."""
+    if column.dtype.kind == "b":
+        return column.astype("boolean")
+    return column.astype("Int64") if _is_integer(column) else column
 
 
 def as_integers(column: pd.Series) -> pd.Series:
@@ -52,15 +64,19 @@ def as_integers(column: pd.Series) -> pd.Series:
     return settled(column.astype("Int64")) if whole else column
 
 
-def _is_integer(value: Any) -> bool:
-    return getattr(getattr(value, "dtype", None), "kind", "") in ("i", "u")
+def _kind(value: object) -> str:
+    return getattr(getattr(value, "dtype", None), "kind", "")
+
+
+def _is_integer(value: object) -> bool:
+    return _kind(value) in ("i", "u")
 
 
 def as_float(value: Any) -> Any:
     return value.astype(float) if _is_integer(value) else value
 
 
-def _rows_of(values: Any, rows: Array) -> Any:
+def rows_of(values: Any, rows: Array) -> Any:
     if isinstance(values, np.ndarray):
         return values[rows]
     return settled(values.iloc[rows].reset_index(drop=True))
@@ -96,7 +112,9 @@ class Step:
         return Step(self.function, visit(self.args), kwargs, self.rows if rows is None else rows)
 
     def run(self) -> Any:
-        return self.function(*self.args, **self.kwargs)
+        result = self.function(*self.args, **self.kwargs)
+        is_column = isinstance(result, list | pd.Categorical) and len(result) == self.rows
+        return pd.Series(result) if is_column else result
 
     def without_overflow(self) -> Any:
         """The result, from floats where integers would wrap round or refuse a negative power."""
@@ -108,8 +126,7 @@ class Step:
         except (ValueError, OverflowError):
             return self.changed(as_float).run()
         # A ufunc that gives floats has worked in floats. Any other function may not have.
-        inexact = getattr(getattr(result, "dtype", None), "kind", "") == "f"
-        suspect = inexact and not isinstance(self.function, np.ufunc)
+        suspect = _kind(result) == "f" and not isinstance(self.function, np.ufunc)
         if _is_integer(result) or suspect:
             with suppress(Exception):  # Some code, such as x & 1, takes integers only.
                 floats = self.changed(as_float).run()
@@ -119,30 +136,20 @@ class Step:
                     return floats
         return result
 
-    def without(self, gaps: Array) -> Any:
-        """The result on the rows that are not gaps, with the gaps put back."""
-        kept = np.flatnonzero(~gaps)
-        if len(kept) == self.rows:
+    def without_gaps(self, inputs: list[Any] | None = None) -> Any:
+        """The result on the rows where some inputs (by default all) have values, with gaps."""
+        kept = np.flatnonzero(~_any_gap(inputs or self.inputs(), self.rows))
+        if len(kept) >= self.rows:
             return self.without_overflow()
         if not len(kept):
             return pd.Series(np.full(self.rows, np.nan))
-        step = self.changed(lambda values: _rows_of(values, kept), len(kept))
+        step = self.changed(lambda values: rows_of(values, kept), len(kept))
         result = step.without_overflow()
-        result = pd.Series(result) if isinstance(result, list | pd.Categorical) else result
         if not step.is_rowwise(result):
             return result
         if result.ndim == 2:
             return pd.DataFrame(result).set_axis(kept).reindex(range(self.rows)).to_numpy()
-        column = settled(pd.Series(result)).set_axis(kept)
-        nullable: Any = {"i": "Int64", "b": "boolean"}.get(column.dtype.kind, column.dtype)
-        return column.astype(nullable).reindex(range(self.rows))
-
-    def complete(self) -> Any:
-        """The result on the rows where every input has a value."""
-        return self.without(self.union(self.inputs()))
-
-    def union(self, inputs: list[Any]) -> Array:
-        return np.logical_or.reduce([np.zeros(self.rows, dtype=bool), *map(gaps_of, inputs)])
+        return _nullable(settled(pd.Series(result))).set_axis(kept).reindex(range(self.rows))
 
     def call(self) -> Any:
         """The result, which is missing where an input is, unless the function sees to gaps."""
@@ -150,25 +157,28 @@ class Step:
         if not gappy:
             return settled(self.without_overflow())
         try:  # Few functions know pandas' NA, so gaps among integers are passed as NaN.
-            step = self.changed(lambda v: as_float(v) if any(v is g for g in gappy) else v)
+            step = self.changed(lambda v: as_float(v) if gaps_of(v).any() else v)
             result = settled(step.without_overflow())
         except Exception:
-            return self.without(self.union([v for v in gappy if not self.sees_to(v)] or gappy))
-        result = pd.Series(result) if isinstance(result, list | pd.Categorical) else result
+            return self.without_gaps([v for v in gappy if not self.sees_to(v)] or gappy)
+        return self.mended(result, gappy)
+
+    def mended(self, result: Any, gappy: list[Any]) -> Any:
+        """A result from inputs with gaps, computed again if the gaps have misled the function."""
         if not self.is_rowwise(result):
             is_summary = isinstance(result, float | np.number | np.ndarray)
-            return self.complete() if is_summary else result
+            return self.without_gaps() if is_summary else result
         lost, were_whole = gaps_of(result), all(map(_is_integer, gappy))
-        if lost.all() and not self.keeps_gaps_apart():
-            return self.complete()
+        if lost.all() and not self.keeps_gaps_apart():  # One gap has spoilt every row.
+            return self.without_gaps()
         ignored = [v for v in gappy if (gaps_of(v) & ~lost).any() and not self.sees_to(v)]
-        if ignored:
-            return self.without(self.union(ignored))
+        if ignored:  # Gaps have passed for values, as in np.where(x > 0, 1, 0).
+            return self.without_gaps(ignored)
         if were_whole and isinstance(result, pd.Series):
             if result.dtype.kind == "f":
                 return as_integers(result)
-            if np.array_equal(lost, self.union(gappy)):  # Text of 7 is not text of 7.0.
-                return self.complete()
+            if np.array_equal(lost, _any_gap(gappy, self.rows)):  # Text of 7 is not text of 7.0.
+                return self.without_gaps()
         return result
 
     def trial(self, change: Callable[[Any], Any]) -> Any:
@@ -199,7 +209,7 @@ class Step:
             return pd.Series(np.full(len(_TRIAL), np.nan if flag else 1.0))
 
         for flag in (True, False):
-            result = self.trial(lambda values: made_up(values, flag))  # noqa: B023
+            result = self.trial(partial(made_up, flag=flag))
             if np.ndim(result) != 1 or len(result) != len(_TRIAL):
                 continue
             numbers = pd.Series(result).iloc[:-1].dropna()
@@ -214,17 +224,13 @@ class Step:
 def operate(rows: int, name: str, left: Any, right: Any) -> Any:
     """A binary operator or a comparison, by its name in `operator`."""
     step = Step(getattr(operator, name), (left, right), {}, rows)
-    if name == "xor" and not all(_is_boolean(side) for side in (left, right)):
+    if name == "xor" and not all(isinstance(v, bool) or _kind(v) == "b" for v in step.args):
         raise ValueError("'^' is not a power in Python. Write '**', as in I(x**2).")
-    if name in ("add", "sub", "mul", "pow", "lshift"):
+    if name in ("eq", "ne", "lt", "le", "gt", "ge"):
+        if rows > 0 and _any_gap(step.inputs(), rows).all():
+            return pd.Series(pd.NA, range(rows), "boolean")
+        return settled(step.without_gaps())
+    try:
         return settled(step.without_overflow())
-    if name == "xor":
-        return settled(step.run())
-    gaps = step.union(step.inputs())
-    if gaps.any() and gaps.all():
-        return pd.Series(pd.NA, range(rows), "boolean")
-    return settled(step.without(gaps))
-
-
-def _is_boolean(value: Any) -> bool:
-    return isinstance(value, bool) or getattr(getattr(value, "dtype", None), "kind", "") == "b"
+    except TypeError:  # Arithmetic keeps gaps by itself, but text cannot always be added to one.
+        return settled(step.without_gaps())

@@ -5,8 +5,9 @@ The parser does not recurse over sums, so a formula may have thousands of terms.
 
 import keyword
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 #: The most terms that a formula may expand to.
 MAX_TERMS = 200_000
@@ -78,7 +79,7 @@ class Terms:
     intercept: bool | None = None
 
     @classmethod
-    def of(cls, terms: Iterator[TermCodes]) -> "Terms":
+    def of(cls, terms: Iterable[TermCodes]) -> "Terms":
         distinct: dict[frozenset[str], TermCodes] = {}
         for term in terms:
             distinct.setdefault(frozenset(term), term)
@@ -119,6 +120,7 @@ class Parser:
     def __init__(self, tokens: list[str], meanings: dict[str, list[str]]) -> None:
         self.tokens = ["", *reversed(tokens)]
         self.meanings = meanings
+        self.dots = 0  # how many have been read
 
     def parse(self) -> Terms:
         terms = self.sum(Terms({}, intercept=True))
@@ -154,7 +156,7 @@ class Parser:
                 left.add(right).add(crossed)
             else:
                 whole = tuple(dict.fromkeys(code for term in left.terms.values() for code in term))
-                left.add(Terms.of(iter([whole])).cross(right))
+                left.add(Terms.of([whole]).cross(right))
         return left
 
     def interaction(self) -> Terms:
@@ -164,15 +166,13 @@ class Parser:
         return left
 
     def power(self) -> Terms:
-        ahead = self.tokens[-1]
-        inside = self.tokens[:] if ahead == "(" else []
+        ahead, dots = self.tokens[-1], self.dots
         base = self.atom()
-        dotted = "." in (ahead, *inside[len(self.tokens) :])
         if not self.accept("**"):
             return base
         if not re.fullmatch("[1-9][0-9]*", self.tokens[-1]):
             raise ValueError("'**' in a formula takes a whole number. For a power, use I(x**0.5).")
-        if len(base.terms) == 1 and not dotted and self.tokens[-1] != "1":
+        if len(base.terms) == 1 and self.dots == dots and self.tokens[-1] != "1":
             code = "x" if ahead == "(" else ahead
             raise ValueError(
                 "'**' in a formula crosses terms, and leaves a single one as it is. "
@@ -193,7 +193,7 @@ class Parser:
         token = self.tokens[-1]
         if token in _OPERATORS or not token:
             raise ValueError(f"The formula lacks a term before {token or 'its end'!r}.")
-        self.tokens.pop()
+        self.dots += self.tokens.pop() == "."
         if token in ("0", "1"):
             return Terms({}, intercept=token == "1")
         if offset_code(token) is not None:
@@ -205,9 +205,9 @@ class Parser:
 
 def code_tokens(tokens: list[str]) -> list[str]:
     """The distinct tokens that name factors."""
-    after = ["", *tokens]
-    for before, token in zip(after, tokens):
+    pairs = list(pairwise(["", *tokens]))
+    for before, token in pairs:
         if before in ("*", "/", ":", "-") and offset_code(token) is not None:
             raise ValueError("offset() can only be added to a formula.")
-    found = (t for before, t in zip(after, tokens) if t not in _OPERATORS and before != "**")
+    found = (t for before, t in pairs if t not in _OPERATORS and before != "**")
     return [t for t in dict.fromkeys(found) if t not in ("0", "1", ".") and offset_code(t) is None]
