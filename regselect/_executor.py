@@ -6,27 +6,21 @@ from typing import TypeVar
 
 from regselect._progress import Progress
 from regselect._threads import as_worker, in_worker, new_stop_flag, thread_count, thread_map
-from regselect._typing import Array
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 
 def check_jobs(n_jobs: object) -> None:
-    if n_jobs is not None and (
-        isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or not n_jobs
-    ):
+    whole = isinstance(n_jobs, Integral) and not isinstance(n_jobs, bool)
+    if n_jobs is not None and not (whole and n_jobs):
         raise ValueError(
             f"n_jobs must be None, a number of workers, or -1 for all cores, not {n_jobs!r}."
         )
 
 
 def execute(
-    task: Callable[[Item], T],
-    items: Sequence[Item],
-    title: str,
-    size: float,
-    threads: int | None = None,
+    task: Callable[[Item], T], items: Sequence[Item], title: str, size: float, threads: int = 0
 ) -> list[T]:
     """Do a task on each item, in threads if its ``size`` pays for them, and show the progress."""
 
@@ -52,8 +46,7 @@ def distribute(
         threads = joblib.effective_n_jobs(workers) if workers else thread_count()
         return execute(task, items, title, size if threads == 1 else float("inf"), threads)
     returns = "generator" if backend.supports_return_generator else "list"
-    stop: Array = new_stop_flag()
-    calls = (joblib.delayed(as_worker)(stop, task, item) for item in items)
+    calls = (joblib.delayed(as_worker)(new_stop_flag(), task, item) for item in items)
     with Progress(title, len(items), unit=" fits") as progress:
         outcomes = []
         for outcome in joblib.Parallel(workers or thread_count(), return_as=returns)(calls):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from functools import cache, partial, wraps
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from threadpoolctl import LibController, ThreadpoolController
@@ -110,7 +110,7 @@ def new_stop_flag() -> Array:
 
 
 @with_serial_blas
-def as_worker(stop: Array, function: Callable[..., T], *arguments: Any) -> T:
+def as_worker(stop: Array, function: Callable[..., T], *arguments: object) -> T:
     """Call a function as one of several workers: it starts no threads and shows no progress."""
     stop = stop_flag() if in_worker() else stop
     return _with_share(_Share(1, stop), partial(function, *arguments))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -23,29 +22,44 @@ TITLES = {
 #: The criteria that every result has, and whose differences give weights.
 INFORMATION_CRITERIA = ("aic", "aicc", "bic")
 _HIGHEST_WINS = ("r2", "r2_adj", "llf")
+#: Log-likelihoods tie if they differ by this share of what was summed to get them.
+TIE = 1e-11
+
+Numbers = float | Array
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """What the criteria need to know of the data and of the candidates."""
+class NullModel:
+    """The model with no columns, against which the criteria measure every candidate."""
 
     nobs: float
     sample_size: float  # the n in BIC
-    llnull: float
-    base: int  # the parameters of the null model
+    llf: float
+    k_params: int
     outputs: int = 1  # the parameters of each column
     columns: int = 0  # the candidate columns
     #: For least squares, the log-likelihood at a residual sum of squares of one.
     unit_llf: float | None = None
     full_scale: float = np.nan  # the residual variance of the full model
 
-    def ssr(self, llf: Any) -> Any:
+    def ssr(self, llf: Numbers) -> Array:
         assert self.unit_llf is not None
         return np.exp(2 * (self.unit_llf - llf) / self.nobs)
 
-    def df(self, rank: Any) -> Any:
+    def loglike(self, ssr: Array) -> Array:
+        assert self.unit_llf is not None
+        return self.unit_llf - self.nobs / 2 * np.log(ssr)
+
+    @property
+    def total_ssr(self) -> float:
+        return float(self.ssr(self.llf))
+
+    def df(self, rank: Numbers) -> Array:
         """The parameters of a model with ``rank`` independent columns."""
-        return self.base + self.outputs * rank
+        return self.k_params + self.outputs * np.asarray(rank)
+
+    def rounding(self, llf: Numbers) -> Array:
+        return TIE * (np.abs(llf - self.llf) + self.nobs)
 
 
 @dataclass(frozen=True)
@@ -97,7 +111,7 @@ class Criterion:
     """
 
     rule: Rule
-    yardstick: Yardstick
+    null: NullModel
 
     @property
     def name(self) -> str:
@@ -113,74 +127,69 @@ class Criterion:
 
     @property
     def _on_ssr(self) -> bool:
-        return self.yardstick.unit_llf is not None and self.rule in ("cp", "r2", "r2_adj")
+        return self.null.unit_llf is not None and self.rule in ("cp", "r2", "r2_adj")
 
-    def _line(self, df: Array) -> tuple[Any, Any]:
+    def _line(self, df: Array) -> tuple[Numbers, Numbers]:
         """The slope and the charge. The misfit is the residual sum of squares, or -2 llf."""
-        stick, n = self.yardstick, self.yardstick.nobs
+        null, n = self.null, self.null.nobs
         if self._on_ssr:
             if self.rule == "cp":
-                return 1 / stick.full_scale, 2 * df - n
+                return 1 / null.full_scale, 2 * df - n
             if self.rule == "r2":
-                return 1 / stick.ssr(stick.llnull), -1.0
-            adjusted = (n - stick.base) / np.maximum(n - df, 1e-9)
-            return adjusted / stick.ssr(stick.llnull), np.where(n > df, -1.0, np.inf)
+                return 1 / null.total_ssr, -1.0
+            adjusted = (n - null.k_params) / np.maximum(n - df, 1e-9)
+            return adjusted / null.total_ssr, np.where(n > df, -1.0, np.inf)
         if self.rule in ("r2", "r2_adj"):
-            charge = (df - stick.base) * (self.rule == "r2_adj") + stick.llnull
-            return 0.5 / abs(stick.llnull), charge / abs(stick.llnull)
+            charge = (df - null.k_params) * (self.rule == "r2_adj") + null.llf
+            return 0.5 / abs(null.llf), charge / abs(null.llf)
         if self.rule == "llf":
             return 0.5, 0.0
-        charge = information_criterion(self.name, 0.0, df, stick.sample_size)
+        charge = information_criterion(self.name, 0.0, df, null.sample_size)
         if self.rule == "ebic":
-            size = np.clip((df - stick.base) / stick.outputs, 0, stick.columns)
-            ways = -np.log1p(stick.columns) - special.betaln(size + 1, stick.columns - size + 1)
+            size = np.clip((df - null.k_params) / null.outputs, 0, null.columns)
+            ways = -np.log1p(null.columns) - special.betaln(size + 1, null.columns - size + 1)
             charge = charge + 2 * ways
         return 1.0, charge
 
-    def cost(self, llf: Any, df: Any) -> Array:
+    def cost(self, llf: Numbers, df: Numbers) -> Array:
         llf, df = np.asarray(llf, dtype=float), np.asarray(df, dtype=float)
         if callable(self.rule):
             return np.vectorize(self._call, otypes=[float])(llf, df)
         slope, charge = self._line(df)
-        return slope * (self.yardstick.ssr(llf) if self._on_ssr else -2 * llf) + charge
+        return slope * (self.null.ssr(llf) if self._on_ssr else -2 * llf) + charge
 
-    def value(self, llf: Any, df: Any) -> Array:
+    def value(self, llf: Numbers, df: Numbers) -> Array:
         """The criterion as users know it."""
         return self.cost(llf, df) * (-1 if self.rule in _HIGHEST_WINS else 1) + 0.0
 
     def columns(self, llf: Array, df: Array) -> dict[str, Array]:
         """The figures that tables of candidates show: this criterion and the usual ones."""
-        stick = self.yardstick
-        columns = {"df_model": df - stick.base, "llf": llf}
-        if stick.unit_llf is not None:
-            columns["ssr"] = stick.ssr(llf)
+        null = self.null
+        columns = {"df_model": df - null.k_params, "llf": llf}
+        if null.unit_llf is not None:
+            columns["ssr"] = null.ssr(llf)
         columns |= {rule: replace(self, rule=rule).value(llf, df) for rule in ("r2", "aic", "bic")}
         return columns | {self.name: self.value(llf, df)}
 
-    def needed_llf(self, cost: Any, df: Array) -> Array:
+    def needed_llf(self, cost: Numbers, df: Array) -> Array:
         """The log-likelihood at which a model with ``df`` parameters has this cost."""
         slope, charge = self._line(np.asarray(df, dtype=float))
         with np.errstate(invalid="ignore", divide="ignore"):
             misfit = np.where(np.isinf(cost), np.inf, (cost - charge) / slope)
-            if not self._on_ssr or self.yardstick.unit_llf is None:
-                return -misfit / 2
-            return self.yardstick.unit_llf - self.yardstick.nobs / 2 * np.log(np.maximum(misfit, 0))
+            return self.null.loglike(np.maximum(misfit, 0)) if self._on_ssr else -misfit / 2
 
-    def rounding(self, llf: Any, df: Any) -> Array:
+    def rounding(self, llf: Numbers, df: Numbers) -> Array:
         """The difference in cost that counts as a tie."""
-        nudge = 1e-11 * (np.abs(llf - self.yardstick.llnull) + self.yardstick.nobs)
         with np.errstate(invalid="ignore"):
-            change = np.abs(self.cost(llf - nudge, df) - self.cost(llf, df))
+            change = np.abs(self.cost(llf - self.null.rounding(llf), df) - self.cost(llf, df))
         return np.where(change < np.inf, change, 0.0)
 
     def _call(self, llf: float, df: float) -> float:
         assert callable(self.rule)
-        stick = self.yardstick
+        null = self.null
         aic, bic = (float(replace(self, rule=rule).cost(llf, df)) for rule in ("aic", "bic"))
-        ssr = np.nan if stick.unit_llf is None else stick.ssr(llf)
-        value = self.rule(
-            Candidate(llf, stick.nobs, df, df - stick.base, stick.nobs - df, aic, bic, ssr)
-        )
+        n, ssr = null.nobs, np.nan if null.unit_llf is None else float(null.ssr(llf))
+        value = self.rule(Candidate(llf, n, df, df - null.k_params, n - df, aic, bic, ssr))
         if np.isnan(value):
             raise ValueError(f"The criterion function gave NaN for a model of {df:g} parameters.")
         return value

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regselect._checks import as_tuple, check_between, check_choice
 from regselect._kernels import thresholds
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.design.schema import Schema
 
 
@@ -70,14 +69,14 @@ class PenaltyOptions:
     """The options of every penalized fit. `Model.fit_regularized` describes them."""
 
     method: str = "elastic_net"
-    L1_wt: Any = 1.0
+    L1_wt: Data = 1.0
     gamma: float | None = None
     standardize: bool = True
     grouped: bool = False
-    keep: Any = ()
-    penalty_factor: Any = None
-    lower: Any = None
-    upper: Any = None
+    keep: Data = ()
+    penalty_factor: Data = None
+    lower: Data = None
+    upper: Data = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -93,7 +92,7 @@ class PenaltyOptions:
         object.__setattr__(self, "keep", as_tuple(self.keep))
 
     @classmethod
-    def read(cls, **options: Any) -> "PenaltyOptions":
+    def read(cls, **options: Data) -> "PenaltyOptions":
         known = [option.name for option in fields(cls)]
         if unknown := [name for name in options if name not in known]:
             raise TypeError(
@@ -141,7 +140,7 @@ def _blocks(schema: Schema, starts: Array) -> dict[int, Array]:
     return blocks
 
 
-def by_column(values: Any, option: str, schema: Schema, default: float) -> Array:
+def by_column(values: Data, option: str, schema: Schema, default: float) -> Array:
     """Spread a number, a vector, or a mapping from names over the columns.
 
     As in statsmodels there may be an entry for the intercept, but it has to leave that free.
@@ -159,10 +158,8 @@ def by_column(values: Any, option: str, schema: Schema, default: float) -> Array
     elif values is not None:
         vector = np.asarray(values, dtype=float)
         if intercept and vector.shape == (width + 1,):
-            for_intercept, vector = (
-                vector[intercept.position],
-                np.delete(vector, intercept.position),
-            )
+            for_intercept = vector[intercept.position]
+            vector = np.delete(vector, intercept.position)
         if vector.shape not in ((), (width,)):
             raise ValueError(f"{option} has {vector.size} values, but there are {width} columns.")
         spread[:] = vector
@@ -176,7 +173,7 @@ def by_column(values: Any, option: str, schema: Schema, default: float) -> Array
     return spread
 
 
-def read_alphas(alphas: Any, option: str = "alphas") -> Array:
+def read_alphas(alphas: Data, option: str = "alphas") -> Array:
     """The user's alphas, as distinct numbers in decreasing order."""
     values = np.array(as_tuple(alphas), dtype=float)
     if values.ndim != 1 or not values.size or not np.isfinite(values).all():

@@ -1,9 +1,9 @@
 """What every selector shares."""
 
-from dataclasses import MISSING, dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields
 
 from regselect._threads import with_serial_blas
+from regselect._typing import Data
 from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.results.selection import Selection
@@ -36,7 +36,7 @@ class Selector:
 
     @with_serial_blas
     def fit(
-        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Any] | None = None
+        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Data] | None = None
     ) -> Results:
         """Choose the variables of a model, and fit those.
 
@@ -60,11 +60,8 @@ class Selector:
         return selection.model.results_of(selection).with_covariance(cov_type, cov_kwds)
 
     def __repr__(self) -> str:
-        shown = []
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if option.default is MISSING or repr(value) != repr(option.default):
-                shown.append(f"{option.name}={value!r}")
+        texts = [(option, repr(getattr(self, option.name))) for option in fields(self)]
+        shown = [f"{option.name}={text}" for option, text in texts if text != repr(option.default)]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 

@@ -2,19 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable
 
 import numpy as np
 
 from regselect._kernels.subsets import FREE, KEPT
 from regselect._progress import Progress
 from regselect._threads import LONG_JOB, stop_flag, thread_map
-from regselect.criteria import Criterion
-from regselect.selection.explorers import Open, explorer_for, offer_fits
-from regselect.selection.leaderboard import Leaderboard
+from regselect.selection.explorers import CompiledExplorer, Explorer, Node, suits_cross_products
+from regselect.selection.incumbents import Incumbents
 from regselect.selection.scorers import Fit, Scorer
 from regselect.selection.term_space import toggled
-from regselect.selection.walk import Rules, Walk
+from regselect.selection.walk import Walk
 
 #: A least-squares search that ends within these seconds is spared threads and the walk.
 QUICK = 0.01
@@ -22,25 +20,26 @@ QUICK = 0.01
 QUICK_LIKELIHOOD, FEW_ENTRIES = 0.2, 10_000
 
 
-def search(scorer: Scorer, board: Leaderboard, criterion: Criterion, seconds: float) -> bool:
-    """Fill the board with the best subsets. Says whether they are proved to be the best.
+def search(scorer: Scorer, incumbents: Incumbents, seconds: float) -> bool:
+    """Fill the incumbents with the best subsets. Says whether they are proved to be the best.
 
-    However short the time, an overall board ends with a subset as good as that of `Stepwise`.
+    However short the time, the overall incumbents end with a subset as good as that of `Stepwise`.
     """
     deadline = time.monotonic() + seconds
     # Where size is free or fixed, or units are few, the first dives are as good a start as any.
-    dives = board.per_size or board.criterion.favours_largest or len(scorer.space.names) < 16
-    may_be_cut = board.per_size and np.isfinite(seconds)
+    per_size, few = incumbents.per_size, len(scorer.space.names) < 16
+    dives = per_size or incumbents.ranking.favours_largest or few
+    may_be_cut = per_size and np.isfinite(seconds)
     if may_be_cut or (scorer.exact_neighbours and (scorer.saturated or not dives)):
-        _seed(scorer, board, criterion, "forward", deadline)
+        _seed(scorer, incumbents, "forward", deadline)
     small = scorer.dataset.exog.entries < FEW_ENTRIES
     quick = QUICK if scorer.exact_neighbours else QUICK_LIKELIHOOD * small
     style = "{desc}: {percentage:3.0f}% of subsets ruled out|{bar}| {elapsed}"
     with Progress("Best subsets", 1.0, bar_format=style, miniters=0) as bar:
-        tree = _Tree(scorer, board, lambda share: bar.update(min(share, 1 - bar.n)))
+        tree = _Tree(scorer, incumbents, bar)
         tree.work(min(deadline, time.monotonic() + quick))
-        if tree.stack and not board.per_size:
-            _seed(scorer, board, criterion, "both", deadline)
+        if tree.stack and not per_size:
+            _seed(scorer, incumbents, "both", deadline)
         if tree.stack and tree.explorer.threads > 1:
             thread_map(tree.work, [deadline] * tree.explorer.threads, LONG_JOB)
         else:
@@ -51,11 +50,11 @@ def search(scorer: Scorer, board: Leaderboard, criterion: Criterion, seconds: fl
 class _Tree:
     """The open nodes, which any number of threads can work on."""
 
-    def __init__(
-        self, scorer: Scorer, board: Leaderboard, advance: Callable[[float], object]
-    ) -> None:
-        self.explorer, self.advance = explorer_for(scorer, board), advance
-        self.stack = [Open(np.where(scorer.space.forced, KEPT, FREE).astype(np.int8))]
+    def __init__(self, scorer: Scorer, incumbents: Incumbents, bar: Progress) -> None:
+        kind = CompiledExplorer if suits_cross_products(scorer, incumbents) else Explorer
+        self.explorer: Explorer | CompiledExplorer = kind(scorer, incumbents)
+        self.bar = bar
+        self.stack = [Node(np.where(scorer.space.forced, KEPT, FREE).astype(np.int8))]
         self.changed, self.busy, self.whole = threading.Condition(), 0, self.stack[0].share
 
     def work(self, deadline: float) -> None:
@@ -71,29 +70,27 @@ class _Tree:
             with self.changed:
                 self.stack.extend(children)
                 self.busy -= 1
-                self.advance((node.share - sum(child.share for child in children)) / self.whole)
+                closed = (node.share - sum(child.share for child in children)) / self.whole
+                self.bar.update(min(closed, 1 - self.bar.n))
                 self.changed.notify_all()
 
 
-def _seed(
-    scorer: Scorer, board: Leaderboard, criterion: Criterion, direction: str, deadline: float
-) -> None:
-    """Put a stepwise walk on the board, even one that Ctrl-C cuts short."""
+def _seed(scorer: Scorer, incumbents: Incumbents, direction: str, deadline: float) -> None:
+    """Offer the steps of a stepwise walk, even of one that Ctrl-C cuts short."""
     space, failures = scorer.space, scorer.failures
-    walk = Walk(Rules(direction), scorer, criterion, space.forced)
+    walk = Walk(scorer, incumbents.criterion, space.forced, direction)
     try:
-        while not (board.per_size or stop_flag()[0]) and walk.step():
+        while not (incumbents.per_size or stop_flag()[0]) and walk.step():
             pass
-        while not stop_flag()[0] and (
-            np.count_nonzero(walk.fit.subset) < space.min_size
-            or (board.per_size and time.monotonic() < deadline)
-        ):
-            if not walk.grow():
+        while not stop_flag()[0]:  # Then on to the sizes that it has not reached.
+            too_small = np.count_nonzero(walk.fit.subset) < space.min_size
+            wanted = too_small or (incumbents.per_size and time.monotonic() < deadline)
+            if not (wanted and walk.grow()):
                 break
     finally:
-        offer_fits(board, [fit for _, fit in walk.steps])
-    if scorer.exact_neighbours and not board.per_size:
-        offer_fits(board, _runners_up(scorer, walk.fit, board.places))
+        incumbents.offer_fits([fit for _, fit in walk.steps])
+    if scorer.exact_neighbours and not incumbents.per_size:
+        incumbents.offer_fits(_runners_up(scorer, walk.fit, incumbents.top))
     scorer.failures = failures  # The proof does not rest on these fits.
 
 

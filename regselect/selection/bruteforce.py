@@ -3,21 +3,21 @@
 from dataclasses import dataclass
 from functools import partial
 from math import comb
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regselect._checks import check_between, check_count
 from regselect._threads import in_worker, with_serial_blas
+from regselect._typing import Data
 from regselect.criteria import Criterion, check_criterion
 from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.selection.base import Selector
 from regselect.selection.branch_and_bound import search
-from regselect.selection.leaderboard import Entry, Leaderboard, entries_of, ranked
-from regselect.selection.scorers import Scorer, make_scorer
+from regselect.selection.incumbents import Entry, Incumbents, entries_of, ranked
+from regselect.selection.scorers import Scorer, criterion_for, figures_of, make_scorer
 from regselect.selection.search import Search
 from regselect.selection.term_space import TermSpace
 
@@ -95,7 +95,7 @@ class Bruteforce(Search):
         super().__post_init__()
 
     def fit(
-        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Any] | None = None
+        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Data] | None = None
     ) -> Results:
         try:
             return super().fit(model, cov_type, cov_kwds)
@@ -112,16 +112,16 @@ class Bruteforce(Search):
         scorer = make_scorer(model.dataset, space)
         if self.max_size is None and scorer.saturated:
             raise ValueError(_needs_max_size(space, model.nobs))
-        criterion = scorer.criterion(self.criterion)
-        board = Leaderboard(criterion, space, self.top, per_size=False)
+        criterion = criterion_for(model.dataset, self.criterion)
+        incumbents = Incumbents(criterion, space, self.top, per_size=False)
         try:
-            exact = search(scorer, board, criterion, self._seconds())
+            exact = search(scorer, incumbents, self._seconds())
             cause = "Some candidates did not converge" if scorer.failures else "The time ran out"
-            return self._selection(model, scorer, criterion, board, None if exact else cause)
+            return self._selection(model, scorer, incumbents, None if exact else cause)
         except KeyboardInterrupt:
-            if in_worker() or not board.entries():
+            if in_worker() or not incumbents.entries():
                 raise
-        results = model.results_of(self._selection(model, scorer, criterion, board, _INTERRUPTED))
+        results = model.results_of(self._selection(model, scorer, incumbents, _INTERRUPTED))
         leader = results.models.iloc[0]
         stop = SearchInterrupted(
             f"The best model so far has {criterion.title} {leader[criterion.name]:.6g}, with "
@@ -135,22 +135,17 @@ class Bruteforce(Search):
         return np.inf if self.time_limit is None else self.time_limit
 
     def _selection(
-        self,
-        model: Model,
-        scorer: Scorer,
-        criterion: Criterion,
-        board: Leaderboard,
-        cause: str | None,
+        self, model: Model, scorer: Scorer, incumbents: Incumbents, cause: str | None
     ) -> Selection:
-        """A board's best subset. ``cause`` is why it is not proved, if it is not."""
-        space, exact, best = scorer.space, cause is None, _best(scorer, criterion, board)
-        models = _table(best, space, criterion, pd.RangeIndex(1, len(best) + 1, name="rank"))
+        """The best subset. ``cause`` is why it is not proved, if it is not."""
+        space, criterion, exact = scorer.space, incumbents.criterion, cause is None
+        best = _best(scorer, incumbents)
+        models = _table(best, incumbents, pd.RangeIndex(1, len(best) + 1, name="rank"))
         columns = [space.columns(entry.subset) for entry in best]
         found = Selection(model, columns[0], "Best subset", picture="subsets", exact=exact)
         found.criterion, found.models, found.top_columns = criterion.name, models, columns
-        found.facts = self._facts(criterion.title, space) | {
-            "Search": "exact" if exact else "not proved"
-        }
+        found.facts = self._facts(criterion.title, space)
+        found.facts["Search"] = "exact" if exact else "not proved"
         found.by_size, shown = partial(self._by_size, scorer, criterion), [criterion.name, "terms"]
         found.tables["Best models"] = models.head(5)[shown]
         if criterion.favours_largest:
@@ -182,25 +177,24 @@ class Bruteforce(Search):
 
     @with_serial_blas
     def _by_size(self, scorer: Scorer, criterion: Criterion, seconds: float) -> pd.DataFrame:
-        scorer, board = scorer.fresh(), Leaderboard(criterion, scorer.space, 1, per_size=True)
-        exact = search(scorer, board, criterion, min(seconds, self._seconds()))
-        best = _best(scorer, criterion, board)
-        sizes = np.array([entry.size for entry in best])
-        return _table(best, scorer.space, criterion, sizes, exact=exact)
+        scorer, incumbents = scorer.fresh(), Incumbents(criterion, scorer.space, 1, per_size=True)
+        exact = search(scorer, incumbents, min(seconds, self._seconds()))
+        best = _best(scorer, incumbents)
+        sizes = pd.Index([entry.size for entry in best])
+        return _table(best, incumbents, sizes).assign(exact=exact)
 
 
-def _best(scorer: Scorer, criterion: Criterion, board: Leaderboard) -> list[Entry]:
-    """A board's best subsets, scored again with the accuracy of QR."""
-    entries = board.entries()
+def _best(scorer: Scorer, incumbents: Incumbents) -> list[Entry]:
+    """The best subsets, scored again with the accuracy of QR."""
+    entries, criterion = incumbents.entries(), incumbents.criterion
     if not entries:
         raise ValueError(f"No candidate has a finite {criterion.title}: there are too few rows.")
     fits = [scorer.fit(entry.subset) if scorer.exact_neighbours else entry for entry in entries]
-    llf, ranks = np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
-    order = ranked(entries_of(criterion, [fit.subset for fit in fits], llf, ranks))
-    if board.per_size:
+    order = ranked(entries_of(criterion, [fit.subset for fit in fits], *figures_of(fits)))
+    if incumbents.per_size:
         best = {entry.size: entry for entry in reversed(order)}
         return [best[size] for size in sorted(best)]
-    return order[: board.places]
+    return order[: incumbents.top]
 
 
 def _needs_max_size(space: TermSpace, nobs: float) -> str:
@@ -210,13 +204,8 @@ def _needs_max_size(space: TermSpace, nobs: float) -> str:
     )
 
 
-def _table(
-    entries: list[Entry], space: TermSpace, criterion: Criterion, index: Any, **more: Any
-) -> pd.DataFrame:
-    llf, ranks = np.array([e.llf for e in entries]), np.array([e.rank for e in entries])
-    columns = {
-        "terms": [space.label(entry.subset) for entry in entries],
-        "size": [entry.size for entry in entries],
-        **criterion.columns(llf, criterion.yardstick.df(ranks)),
-    }
-    return pd.DataFrame(columns | more, index)
+def _table(entries: list[Entry], incumbents: Incumbents, index: pd.Index) -> pd.DataFrame:
+    criterion, (llf, ranks) = incumbents.criterion, figures_of(entries)
+    terms, sizes = [incumbents.space.label(e.subset) for e in entries], [e.size for e in entries]
+    figures = criterion.columns(llf, criterion.null.df(ranks))
+    return pd.DataFrame({"terms": terms, "size": sizes, **figures}, index)

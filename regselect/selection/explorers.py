@@ -10,12 +10,15 @@ from regselect._kernels.subset_bounds import ZERO_PIVOT
 from regselect._kernels.subsets import ALIASED, DROPPED, FREE, KEPT, PENDING
 from regselect._threads import interruptible, thread_count
 from regselect._typing import Array
-from regselect.selection.leaderboard import Leaderboard
+from regselect.selection.incumbents import Incumbents
 from regselect.selection.scorers import Fit, Scorer
 from regselect.selection.term_space import toggled
 
 #: Where some columns depend on others, a pivot below this is left to QR.
 DOUBTFUL_PIVOT = 1e-6
+#: Cross-products lose too many digits if a column has less than the first share of its variance
+#: to itself, or if the best fit leaves less than the second share of the response's.
+LEAST_OWN, LEAST_UNEXPLAINED = 1e-9, 1e-7
 #: About how many subsets compiled code finds before it reports them.
 BATCH = 2048
 
@@ -31,9 +34,7 @@ class Products(NamedTuple):
         """Units with a near copy come first, so that few nodes hold both and need QR."""
         inner = self.gram[1:, 1:]
         least = np.sqrt(np.abs(inner.diagonal()) * (1 - DOUBTFUL_PIVOT))
-        copied = [
-            j for j, row in enumerate(inner) if (np.abs(row[:j]) > least[j] * least[:j]).any()
-        ]
+        copied = [j for j, row in enumerate(inner) if (abs(row[:j]) > least[j] * least[:j]).any()]
         if not copied:
             return self
         order = np.argsort(~np.isin(self.units, self.units[copied]), kind="stable")
@@ -42,7 +43,7 @@ class Products(NamedTuple):
 
 
 @dataclass
-class Open:
+class Node:
     """A node that is still to be explored."""
 
     status: Array
@@ -56,19 +57,15 @@ class Open:
         return 0.5 ** np.count_nonzero(self.status)
 
 
-def explorer_for(scorer: Scorer, board: Leaderboard) -> "Explorer | CompiledExplorer":
-    return (CompiledExplorer if _suits_cross_products(scorer, board) else Explorer)(scorer, board)
-
-
-def _suits_cross_products(scorer: Scorer, board: Leaderboard) -> bool:
+def suits_cross_products(scorer: Scorer, incumbents: Incumbents) -> bool:
     """Whether this is least squares on which cross-products keep enough digits."""
-    stick = board.criterion.yardstick
-    if stick.unit_llf is None or (scorer.full_rank and scorer.geometry[1] < 1e-9):
+    null = incumbents.criterion.null
+    if null.unit_llf is None or (scorer.full_rank and scorer.geometry[1] < LEAST_OWN):
         return False
-    best = max((entry.llf for entry in board.entries()), default=stick.llnull)
+    best = max((entry.llf for entry in incumbents.entries()), default=null.llf)
     if not scorer.saturated:
         best = scorer.fit(np.ones(len(scorer.space.names), dtype=bool)).llf
-    return bool(stick.ssr(best) > 1e-7 * stick.ssr(stick.llnull))
+    return bool(null.ssr(best) > LEAST_UNEXPLAINED * null.total_ssr)
 
 
 class Explorer:
@@ -76,10 +73,10 @@ class Explorer:
 
     threads = 1
 
-    def __init__(self, scorer: Scorer, board: Leaderboard) -> None:
-        self.scorer, self.board, self.space = scorer, board, scorer.space
+    def __init__(self, scorer: Scorer, incumbents: Incumbents) -> None:
+        self.scorer, self.incumbents, self.space = scorer, incumbents, scorer.space
 
-    def explore(self, node: Open) -> list[Open]:
+    def explore(self, node: Node) -> list[Node]:
         """Deal with a node. Returns its children that are still open."""
         space, status = self.space, node.status
         if not subsets.close(status, space.needs):
@@ -97,8 +94,7 @@ class Explorer:
 
     def _fit(self, subset: Array, near: Fit | None) -> Fit:
         fit = self.scorer.fit(subset, near)
-        if self.board.matters(np.count_nonzero(subset), fit.rank, fit.llf):
-            offer_fits(self.board, [fit])
+        self.incumbents.consider(fit)
         return fit
 
     def _least_needed(self, kept: Array, slots: int) -> float:
@@ -106,18 +102,18 @@ class Explorer:
         if scorer.full_rank:
             rank = int(self.space.widths @ kept)
         else:
-            rank = scorer.projection.fit(scorer.columns(kept))[1] - scorer.skip
-        needed = self.board.needed[size : size + slots + 1, rank:]
+            rank = scorer.projection.fit(scorer.columns(kept))[1] - scorer.problem.first
+        needed = self.incumbents.needed[size : size + slots + 1, rank:]
         return float(needed.min(initial=np.inf))
 
     def _add_each(self, fit: Fit, units: Array) -> None:
         bounds, ranks = self.scorer.neighbours(fit, units, adding=True)
-        size = np.count_nonzero(fit.subset) + 1
+        size = int(np.count_nonzero(fit.subset)) + 1
         for k in np.argsort(-bounds, kind="stable"):
-            if self.board.matters(size, ranks[k], bounds[k]):
+            if self.incumbents.matters(size, ranks[k], bounds[k]):
                 self._fit(toggled(fit.subset, units[k]), fit)
 
-    def _branch(self, node: Open, kept: Array, free: Array, slots: int) -> list[Open]:
+    def _branch(self, node: Node, kept: Array, free: Array, slots: int) -> list[Node]:
         """Split a node by the first unit that it drops, with the most needed units first."""
         upper, fit = node.status != DROPPED, node.near
         ceilings = np.full(len(free), node.ceiling)
@@ -128,13 +124,12 @@ class Explorer:
                 return []
             ceilings = np.minimum(self.scorer.neighbours(fit, free, adding=False)[0], fit.ceiling)
             uninformed = (ceilings == fit.ceiling).all()
-            order = np.argsort(
-                -self.scorer.wald(fit, free) if uninformed else ceilings, kind="stable"
-            )
+            priority = -self.scorer.wald(fit, free) if uninformed else ceilings
+            order = np.argsort(priority, kind="stable")
             free, ceilings = free[order], ceilings[order]
         children, status = [], node.status.copy()
         for unit, ceiling in zip(free[: slots + 1], ceilings.tolist()):
-            children.append(Open(status.copy(), fit, ceiling))
+            children.append(Node(status.copy(), fit, ceiling))
             children[-1].status[unit], status[unit] = DROPPED, KEPT
         return children
 
@@ -142,10 +137,10 @@ class Explorer:
 class CompiledExplorer:
     """Explores least squares in compiled code, for some milliseconds at a time."""
 
-    def __init__(self, scorer: Scorer, board: Leaderboard) -> None:
-        self.scorer, self.board, self.threads = scorer, board, thread_count()
-        stick = board.criterion.yardstick
-        self.budget, self.total = 1e6, float(stick.ssr(stick.llnull))
+    def __init__(self, scorer: Scorer, incumbents: Incumbents) -> None:
+        self.scorer, self.incumbents, self.threads = scorer, incumbents, thread_count()
+        self.null, self.budget = incumbents.criterion.null, 1e6
+        self.total = self.null.total_ssr
         self.lengths = np.linalg.norm(scorer.projection.factor[:, :-1], axis=0)
         rank, share = scorer.geometry
         self.least_pivot = ZERO_PIVOT
@@ -154,9 +149,9 @@ class CompiledExplorer:
             shares = (doubt / self.lengths)[np.isfinite(doubt)]
             self.least_pivot = share = max(DOUBTFUL_PIVOT, shares.max(initial=0.0) ** 2)
         self.margin = 1e-11 + 1e-14 / share
-        self.max_rank = rank if scorer.saturated else scorer.problem.width
+        self.max_rank = rank - scorer.problem.first if scorer.saturated else scorer.problem.width
 
-    def explore(self, node: Open) -> list[Open]:
+    def explore(self, node: Node) -> list[Node]:
         """Deal with a node. Returns the nodes below it that are still open."""
         products = node.products or self._products(node.status)
         statuses, fits, ceilings = self._run(products, node.status, 2 * BATCH)
@@ -168,7 +163,7 @@ class CompiledExplorer:
         if (ranks == PENDING).any():
             self.budget = min(self.budget * 2, 1e8)
         return [
-            Open(statuses[k].copy(), products=products if ranks[k] == PENDING else None)
+            Node(statuses[k].copy(), products=products if ranks[k] == PENDING else None)
             for k in np.flatnonzero(ranks < 0)
         ]
 
@@ -177,7 +172,7 @@ class CompiledExplorer:
         scorer, projection = self.scorer, self.scorer.projection.fresh()
         projection.move_to(scorer.columns(status == KEPT))
         own = scorer.space.columns(status == FREE)
-        free, count = own + scorer.skip, len(projection.members)
+        free, count = scorer.problem.positions(own), len(projection.members)
         columns = projection.rotated[count:, np.concatenate([[-1], free])]
         left = np.linalg.norm(columns[:, 1:], axis=0)
         aliased = np.flatnonzero(list(map(projection.explains, free.tolist(), left.tolist()))) + 1
@@ -185,19 +180,19 @@ class CompiledExplorer:
         columns /= np.maximum(np.concatenate([[np.sqrt(self.total)], self.lengths[free]]), 1e-300)
         gram = interruptible(lambda: columns.T @ columns, columns.size)
         gram[aliased, aliased] = ALIASED
-        products = Products(gram, scorer.space.unit_of[own], count - scorer.skip)
+        products = Products(gram, scorer.space.unit_of[own], count - scorer.problem.first)
         return products if scorer.full_rank else products.copies_first()
 
     def _run(self, products: Products, status: Array, room: int) -> tuple[Array, Array, Array]:
         """The statuses that the kernel reports, their RSS and ranks, and its last ceilings."""
-        board, needed = self.board, self.board.needed
+        top, needed, needs = self.incumbents.top, self.incumbents.needed, self.scorer.space.needs
         with np.errstate(over="ignore"):
-            ceilings = board.criterion.yardstick.ssr(needed) / self.total + self.margin
+            ceilings = self.null.ssr(needed) / self.total + self.margin
         ceilings[needed == np.inf] = -np.inf
         seen = np.zeros(ceilings.shape, np.int64)
-        best = np.empty((*ceilings.shape, board.places if board.places < BATCH else 0))
+        best = np.empty((*ceilings.shape, top if top < BATCH else 0))
         limits = subsets.Search(
-            board.space.needs, ceilings, self.margin, self.least_pivot, self.max_rank, seen, best
+            needs, ceilings, self.margin, self.least_pivot, self.max_rank, seen, best
         )
         statuses, fits = np.empty((room, len(status)), np.int8), np.empty((room, 2))
         count = subsets.explore(*products, status, limits, self.budget, statuses, fits)
@@ -206,20 +201,12 @@ class CompiledExplorer:
         return statuses[:count], fits[:count], ceilings
 
     def _offer(self, chosen: Array, rss: Array, ranks: Array) -> None:
-        """Put subsets on the board. Those whose RSS has too few digits are fitted by QR."""
-        board, stick = self.board, self.board.criterion.yardstick
-        assert stick.unit_llf is not None
-        llf = stick.unit_llf - stick.nobs / 2 * np.log(np.maximum(rss, 1e-16) * self.total)
+        """Offer subsets to the incumbents. Those whose RSS has too few digits are fitted by QR."""
+        incumbents, null = self.incumbents, self.null
+        llf = null.loglike(np.maximum(rss, 1e-16) * self.total)
         rough = rss < 1e6 * self.margin
-        board.offer(chosen[~rough], llf[~rough], ranks[~rough])
+        incumbents.offer(chosen[~rough], llf[~rough], ranks[~rough])
         for k in np.flatnonzero(rough)[np.argsort(rss[rough], kind="stable")]:
             size, least = np.count_nonzero(chosen[k]), rss[k] - self.margin
-            if least < 0 or least * self.total <= stick.ssr(board.needed[size, ranks[k]]):
-                fit = self.scorer.fit(chosen[k])
-                if board.matters(size, fit.rank, fit.llf):
-                    offer_fits(board, [fit])
-
-
-def offer_fits(board: Leaderboard, fits: list[Fit]) -> None:
-    llf, ranks = np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
-    board.offer([fit.subset for fit in fits], llf, ranks)
+            if least < 0 or least * self.total <= null.ssr(incumbents.needed[size, ranks[k]]):
+                incumbents.consider(self.scorer.fit(chosen[k]))

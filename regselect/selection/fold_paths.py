@@ -1,6 +1,7 @@
 """The cross-validation of penalized paths."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from regselect.models.base import Model
 from regselect.penalties import Penalty
 from regselect.selection.folds import describe_splits, make_splits, splits_per_round
 from regselect.selection.scoring import Score
-from regselect.selection.tuning import Curve, Tuned, whole_path
+from regselect.selection.tuning import Curve, Grids, Tuned, whole_path
 from regselect.solvers.compression import Problems
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PATH_TOLERANCE, PenalizedSolver
-from regselect.solvers.problem import standardized
+from regselect.solvers.problem import Problem, standardized
 from regselect.solvers.refits import refit_path, supporting_path, supports_of
 from regselect.solvers.ridge import leave_one_out
 
@@ -30,68 +31,54 @@ class CrossValidation:
     def __init__(
         self, options: Tuned, model: Model, penalties: list[Penalty], scoring: Score, cv: Data
     ) -> None:
-        self.options, self.dataset, self.penalties, self.scoring = (
-            options,
-            model.dataset,
-            penalties,
-            scoring,
-        )
+        self.options, self.dataset, self.scoring = options, model.dataset, scoring
         self.scores_refits, self.scores_zero, self.unconverged = options.refit, False, 0
         self.kept: dict[tuple[int, PenalizedSolver], PenalizedSolver] = {}
-        self._split(model, cv)
+        whole = self._prepare(model, cv)
+        self.solvers = [PenalizedSolver(whole, penalty) for penalty in penalties]
 
-    def _split(self, model: Model, cv: Data) -> None:
+    def _prepare(self, model: Model, cv: Data) -> Problem:
+        """Split the rows. Returns the problem on all of them."""
         self.splits, exog = make_splits(cv, model), self.dataset.exog
         self.per_round = splits_per_round(self.splits, exog.rows)
         self.scheme = describe_splits(self.splits, exog.rows)
         fewest = min(len(train.rows) for train, _ in self.splits)
         self.scores_zero = self.scores_refits and exog.width + self.dataset.intercept < fewest
-
-    def solvers(self) -> list[PenalizedSolver]:
         self.problems = Problems(self.dataset, self.options.standardize, self.splits)
-        whole = self.problems.whole()
-        return [PenalizedSolver(whole, penalty) for penalty in self.penalties]
+        return self.problems.whole()
 
-    def score(
-        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
-    ) -> list[Curve]:
+    def score(self, grids: Grids, previous: Curve | None = None) -> list[Curve]:
         # A large copy of all rows is not kept beside those of the folds. It is soon built again.
-        entries = self.dataset.exog.entries
+        solvers, entries = list(grids), self.dataset.exog.entries
         idle = solvers if entries > LONG_JOB and not self.problems.tall else []
 
         def fit(fold: int | None) -> list[tuple[Path, Array]]:
+            """For each solver, a fold's end and scores or, for None, the path and supports."""
             if fold is not None:
-                jobs = zip(self._fold_solvers(fold, solvers), grids)
-                return [self._fold(fold, *job, above) for job in jobs]
-            paths = [whole_path(*job, above) for job in zip(solvers, grids)]
+                jobs = zip(self._fold_solvers(fold, solvers), grids.values())
+                return [self._fold(fold, *job, previous) for job in jobs]
+            paths = [whole_path(*job, previous) for job in grids.items()]
             for solver in idle:
                 solver.set_aside()
             return paths
 
-        whole, *folds = execute(
-            fit, [None, *range(len(self.splits))], "Cross-validation", 10 * entries
-        )
-        for solver, problem in zip(idle, [self.problems.whole()] * len(idle) if idle else []):
-            solver.take_up(problem)
-        return [
-            self._curve(
-                solver, *fitted, np.array([fold[1] for fold in own]), [fold[0] for fold in own]
-            )
-            for solver, fitted, own in zip(solvers, whole, zip(*folds))
-        ]
+        tasks = [None, *range(len(self.splits))]
+        whole, *folds = execute(fit, tasks, "Cross-validation", 10 * entries)
+        if idle:
+            problem = self.problems.whole()
+            for solver in idle:
+                solver.take_up(problem)
+        curves = []
+        for solver, fitted, own in zip(solvers, whole, zip(*folds)):
+            ends, scores = zip(*own)
+            curves.append(replace(self._curve(solver, *fitted, np.array(scores)), starts=[*ends]))
+        return curves
 
-    def _curve(
-        self,
-        solver: PenalizedSolver,
-        path: Path,
-        supports: Array,
-        scores: Array,
-        starts: list[Path],
-    ) -> Curve:
+    def _curve(self, solver: PenalizedSolver, path: Path, supports: Array, scores: Array) -> Curve:
         problem, sign = solver.problem, self.scoring.sign
         scores[:, self.scores_refits & (supports.sum(axis=1) >= problem.nobs)] = sign * np.inf
         sizes = supports[:, problem.slopes].sum(axis=1)
-        return Curve(solver, path, sizes, sign * scores.mean(axis=0), scores, starts)
+        return Curve(solver, path, sizes, sign * scores.mean(axis=0), scores)
 
     def standard_error(self, curve: Curve) -> Array:
         if len(curve.figures) < 2:
@@ -113,34 +100,32 @@ class CrossValidation:
             yield solver
 
     def _fold(
-        self, fold: int, solver: PenalizedSolver, alphas: Array, above: Curve | None
+        self, fold: int, solver: PenalizedSolver, alphas: Array, previous: Curve | None
     ) -> tuple[Path, Array]:
         """Where a fold's path stopped, and its score at each alpha."""
         problem, refit = solver.problem, self.scores_refits
-        start = above.starts[fold].full(0, problem.width) if above else None
+        start = previous.starts[fold].full(0, problem.width) if previous else None
         path = supporting_path(solver, alphas, start) if refit else solver.path(alphas, start)
         solver.free_workspace()
         self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
         fits = refit_path(problem, path, supports_of(solver, path)) if refit else path
-        fitted = ~np.isnan(fits.coefs).any(axis=(1, 2))
-        intercepts, slopes = problem.restore(
-            fits.coefs if fitted.all() else fits.coefs[fitted], path.columns
-        )
+        return path.last_penalized(), self._held_out_scores(fold, problem, fits)
+
+    def _held_out_scores(self, fold: int, problem: Problem, fits: Path) -> Array:
+        """The score at each alpha. Where there is no fit, it is the worst possible."""
+        fitted, scores = ~np.isnan(fits.coefs).any(axis=(1, 2)), np.full(len(fits.alphas), np.nan)
+        coefs = fits.coefs if fitted.all() else fits.coefs[fitted]
+        intercepts, slopes = problem.restore(coefs, fits.columns)
         flat = slopes.transpose(0, 2, 1).reshape(intercepts.size, slopes.shape[1]).T
 
         def linear(rows: Array) -> Array:
-            exog = self.dataset.exog.part(rows, problem.original(path.columns))
+            exog = self.dataset.exog.part(rows, problem.original(fits.columns))
             return exog.times(intercepts.ravel(), flat).reshape(*intercepts.shape, len(rows))
 
-        families, scores = (
-            [fits.families[k] for k in np.flatnonzero(fitted)],
-            np.full(len(alphas), np.nan),
-        )
-        if families:
-            scores[fitted] = self.scoring(
-                Holdout(self.dataset.obs, self.splits[fold], families, linear)
-            )
-        return path.last_penalized(), np.where(np.isnan(scores), self.scoring.sign * np.inf, scores)
+        if families := [fits.families[k] for k in np.flatnonzero(fitted)]:
+            holdout = Holdout(self.dataset.obs, self.splits[fold], families, linear)
+            scores[fitted] = self.scoring(holdout)
+        return np.where(np.isnan(scores), self.scoring.sign * np.inf, scores)
 
 
 class RidgeLeaveOneOut(CrossValidation):
@@ -150,27 +135,20 @@ class RidgeLeaveOneOut(CrossValidation):
     def suits(options: Tuned, model: Model, penalties: list[Penalty]) -> bool:
         dataset, (penalty, *others) = model.dataset, penalties
         varies = penalty.standardize or penalty.blocks or (dataset.obs.frequency != 1).any()
-        plain = (
-            not (penalty.L1_wt or penalty.bounded or options.refit or others)
-            and penalty.factor.all()
-        )
-        positive = options.alphas is None or options.alphas[-1] > 0
+        plain = not (penalty.L1_wt or penalty.bounded or options.refit or others)
+        positive = penalty.factor.all() and (options.alphas is None or options.alphas[-1] > 0)
         dense = not dataset.exog.compact and dataset.exog.rows > 2 and dataset.exog.entries
         return bool(dataset.family.quadratic and plain and positive and dense and not varies)
 
-    def _split(self, model: Model, cv: Data) -> None:
+    def _prepare(self, model: Model, cv: Data) -> Problem:
         self.per_round = self.dataset.exog.rows
         self.scheme = f"{self.per_round}-fold CV"
+        return standardized(self.dataset, unit_scale=False)
 
-    def solvers(self) -> list[PenalizedSolver]:
-        return [PenalizedSolver(standardized(self.dataset, unit_scale=False), *self.penalties)]
-
-    def score(
-        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
-    ) -> list[Curve]:
-        (solver,), (alphas,) = solvers, grids
+    def score(self, grids: Grids, previous: Curve | None = None) -> list[Curve]:
+        ((solver, alphas),) = grids.items()
         problem, obs = solver.problem, solver.problem.obs
         root, fixed = np.sqrt(obs.weights), problem.intercept * obs.weights / problem.total_weight
         columns = problem.values[problem.slopes] * solver.stretch * root
         squares = leave_one_out(columns, obs.y * root, fixed, alphas * (problem.nobs - 1))
-        return [self._curve(solver, *whole_path(solver, alphas, above), squares, [])]
+        return [self._curve(solver, *whole_path(solver, alphas, previous), squares)]

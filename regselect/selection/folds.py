@@ -112,9 +112,8 @@ def _by_label(labels: Array, count: int) -> list[Split]:
 
 
 def are_pairs(cv: Data) -> bool:
-    return isinstance(cv, list | tuple) and any(
-        np.iterable(item) and not isinstance(item, str) for item in cv[:1]
-    )
+    first = cv[0] if isinstance(cv, list | tuple) and cv else None
+    return np.iterable(first) and not isinstance(first, str)
 
 
 def read_cv(cv: Data) -> Data:
@@ -126,9 +125,7 @@ def read_cv(cv: Data) -> Data:
         check_count("cv", cv, 2)
     elif are_pairs(cv):
         if any(len(pair) != 2 or np.ndim(pair[0]) != 1 or np.ndim(pair[1]) != 1 for pair in cv):
-            raise ValueError(
-                "Each split of cv must be a pair: the training rows and the test rows."
-            )
+            raise ValueError("Each split of cv must be a pair: training rows and test rows.")
     elif (cv != "loo") if isinstance(cv, str) else not (hasattr(cv, "split") or np.ndim(cv) == 1):
         raise ValueError(
             "cv must be a number of folds, 'loo', Folds, a fold label for each row, a list of "

@@ -68,23 +68,19 @@ class PenalizedCV(Tuned):
         judge = self._judge(model)
         curves, score = self._curves(judge), judge.scoring
         errors, sizes = list(map(judge.standard_error, curves)), [curve.sizes for curve in curves]
-        chosen, best, within = pick([curve.costs for curve in curves], errors, sizes)
-        curve, place = curves[chosen], best if self.rule == "min" else within
+        chosen, at_min, at_1se = pick([curve.costs for curve in curves], errors, sizes)
+        curve, place = curves[chosen], at_min if self.rule == "min" else at_1se
         found = self._selection(model, curve, place, "cross-validation")
         found.picture, found.scoring = "cv", score.title
         found.cv_score = float(score.sign * curve.costs[place])
-        found.alpha_min, found.alpha_1se = curve.path.alphas[[best, within]].tolist()
-        found.cv_table = grid_table(
-            curves, score=[score.sign * c.costs for c in curves], se=errors, size=sizes
-        )
-        found.fold_scores = pd.DataFrame(np.hstack([c.figures for c in curves]).T).rename_axis(
-            columns="fold"
-        )
+        found.alpha_min, found.alpha_1se = curve.path.alphas[[at_min, at_1se]].tolist()
+        scores = [score.sign * curve.costs for curve in curves]
+        found.cv_table = grid_table(curves, score=scores, se=errors, size=sizes)
+        by_fold = np.hstack([curve.figures for curve in curves]).T
+        found.fold_scores = pd.DataFrame(by_fold).rename_axis(columns="fold")
         scored = f"{found.cv_score:.5g} (SE {errors[chosen][place]:.3g})"
-        found.facts = {
-            "Tuned by": f"{judge.scheme}, {self.rule}",
-            f"CV {score.title}": scored,
-        } | found.facts
+        facts = {"Tuned by": f"{judge.scheme}, {self.rule}", f"CV {score.title}": scored}
+        found.facts = facts | found.facts
         if judge.unconverged:
             found.warn(f"Fits within the folds that did not converge: {judge.unconverged}.")
         return found
@@ -94,9 +90,8 @@ class PenalizedCV(Tuned):
         score = Score.of(self.scoring or model.family.tuning_score, model.family)
         squared_loo = isinstance(self.cv, str) and self.scoring in (None, "mse")
         closed = squared_loo and RidgeLeaveOneOut.suits(self, model, penalties)
-        return (RidgeLeaveOneOut if closed else CrossValidation)(
-            self, model, penalties, score, self.cv
-        )
+        kind = RidgeLeaveOneOut if closed else CrossValidation
+        return kind(self, model, penalties, score, self.cv)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -7,11 +7,11 @@ import pandas as pd
 
 from regselect._threads import with_serial_blas
 from regselect._typing import Array
-from regselect.criteria import Criterion, Rule, check_criterion
+from regselect.criteria import Rule, check_criterion
 from regselect.models.base import Model
 from regselect.results.selection import Selection
-from regselect.selection.scorers import yardstick_of
-from regselect.selection.tuning import Curve, Tuned, grid_table, pick, whole_path
+from regselect.selection.scorers import criterion_for
+from regselect.selection.tuning import Curve, Grids, Tuned, grid_table, pick, whole_path
 from regselect.solvers.compression import Problems
 from regselect.solvers.estimate import shrunken, unpenalized
 from regselect.solvers.path import Path
@@ -70,40 +70,33 @@ class _ByCriterion:
     scores_zero = False
 
     def __init__(self, options: PenalizedIC, model: Model) -> None:
-        self.options, self.model, dataset = options, model, model.dataset
-        self.criterion = Criterion(options.criterion, yardstick_of(dataset, options.criterion))
+        self.refit, self.dataset = options.refit, model.dataset
+        self.criterion = criterion_for(model.dataset, options.criterion)
         self.scores_refits = options.refit and len(model.exog_names) < model.nobs
+        problem = Problems(model.dataset, options.standardize).whole()
+        self.solvers = [PenalizedSolver(problem, own) for own in options.resolve(model.schema)]
 
-    def solvers(self) -> list[PenalizedSolver]:
-        problem = Problems(self.model.dataset, self.options.standardize).whole()
-        return [PenalizedSolver(problem, own) for own in self.options.resolve(self.model.schema)]
-
-    def score(
-        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
-    ) -> list[Curve]:
-        return [self._curve(s, *whole_path(s, grid, above)) for s, grid in zip(solvers, grids)]
+    def score(self, grids: Grids, previous: Curve | None = None) -> list[Curve]:
+        return [self._curve(s, *whole_path(s, grid, previous)) for s, grid in grids.items()]
 
     def _curve(self, solver: PenalizedSolver, path: Path, supports: Array) -> Curve:
         figures, costs = np.empty((2, len(supports))), np.full(len(supports), np.inf)
         for k, support in enumerate(supports):
             same = self.scores_refits and k and (support == supports[k - 1]).all()
-            columns = solver.problem.original(path.columns[support])
-            figures[:, k] = figures[:, k - 1] if same else self._fit(solver, path, k, columns)
+            figures[:, k] = figures[:, k - 1] if same else self._fit(solver, path, k, support)
         fitted = ~np.isnan(figures[0])
         costs[fitted] = self.criterion.cost(*figures[:, fitted])
         return Curve(solver, path, supports[:, solver.problem.slopes].sum(axis=1), costs, figures)
 
-    def _fit(
-        self, solver: PenalizedSolver, path: Path, k: int, columns: Array
-    ) -> tuple[float, float]:
+    def _fit(self, solver: PenalizedSolver, path: Path, k: int, support: Array) -> list[float]:
         """The log-likelihood and the degrees of freedom at one alpha, if it is considered."""
-        dataset, most = self.model.dataset, self.model.nobs / 2
-        if len(columns) > most and (solver.penalty.L1_wt or self.options.refit):
-            return np.nan, np.nan
-        fit = (
-            unpenalized(dataset.select(columns))
-            if self.scores_refits
-            else shrunken(dataset, solver, path, k)
-        )
+        dataset, most = self.dataset, self.dataset.obs.nobs / 2
+        columns = solver.problem.original(path.columns[support])
+        if len(columns) > most and (solver.penalty.L1_wt or self.refit):
+            return [np.nan, np.nan]
+        if self.scores_refits:
+            fit = unpenalized(dataset.select(columns))
+        else:
+            fit = shrunken(dataset, solver, path, k)
         too_free = fit.df / len(dataset.family.free_outputs) - dataset.intercept > most
-        return (np.nan, np.nan) if too_free and fit.shrunken else (fit.llf, fit.df)
+        return [np.nan, np.nan] if too_free and fit.shrunken else [fit.llf, fit.df]

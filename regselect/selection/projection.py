@@ -8,6 +8,9 @@ from scipy.linalg import blas
 from regselect._typing import Array
 from regselect.solvers.linalg import Aliasing, drop_aliased, invert_upper, solve_upper, triangle
 
+#: A step that leaves less than this share of the residual has lost digits, and is redone by QR.
+NEAR_PERFECT = 1e-4
+
 
 class Projection:
     """Columns and responses, rotated so that the leading rows span the ``members``.
@@ -102,8 +105,7 @@ class Projection:
             ranks += alive
         before = y.T @ y
         after = before - explained
-        # A near-perfect fit has lost its digits in that subtraction.
-        doubtful |= np.trace(after, axis1=1, axis2=2) < 1e-4 * before.trace()
+        doubtful |= np.trace(after, axis1=1, axis2=2) < NEAR_PERFECT * before.trace()
         for k in np.flatnonzero(doubtful):
             after[k], ranks[k] = self.fit(np.sort([*self.members, *blocks[k]]))
         return after, ranks

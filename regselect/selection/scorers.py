@@ -1,5 +1,6 @@
 """The log-likelihoods of subsets. Searches see a model only through a scorer."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from regselect._cached import cached_property
 from regselect._kernels import newton
 from regselect._typing import Array
-from regselect.criteria import Criterion, Rule, Yardstick
+from regselect.criteria import Criterion, NullModel, Rule
 from regselect.families.gaussian import Gaussian, log_determinant
 from regselect.selection.projection import Projection
 from regselect.selection.term_space import TermSpace
@@ -16,37 +17,46 @@ from regselect.solvers.compression import Problems
 from regselect.solvers.estimate import null_loglike, unpenalized
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.linalg import drop_aliased, triangle
-from regselect.solvers.problem import Dataset, Problem
+from regselect.solvers.problem import Dataset
+
+#: Where each column has this share of its variance to itself, fits need no orthonormal basis.
+INDEPENDENT = 1e-5
+
+
+@dataclass(slots=True)
+class Scored:
+    subset: Array
+    llf: float
+    rank: int  # without the intercept
 
 
 @dataclass
-class Fit:
-    """A scored subset. ``rank`` leaves out the intercept."""
-
-    subset: Array
-    llf: float
-    rank: int
+class Fit(Scored):
     #: No part of the subset has a higher log-likelihood than this.
     ceiling: float
     optimum: Optimum | None = None
 
 
-def yardstick_of(dataset: Dataset, rule: Rule) -> Yardstick:
-    """What a criterion needs to know about a dataset."""
+def figures_of(fits: Sequence[Scored]) -> tuple[Array, Array]:
+    return np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
+
+
+def criterion_for(dataset: Dataset, rule: Rule) -> Criterion:
     family, obs, columns = dataset.family, dataset.obs, dataset.exog.width
     outputs = len(family.free_outputs)
     unit_llf = family.saturated(obs) if family.quadratic and outputs == 1 else None
     llnull = null_loglike(dataset, dataset.intercept)[0]
     base = dataset.intercept * outputs + len(family.extras)
-    stick = Yardstick(obs.nobs, family.sample_size(obs), llnull, base, outputs, columns, unit_llf)
+    null = NullModel(obs.nobs, family.sample_size(obs), llnull, base, outputs, columns, unit_llf)
     if rule != "cp" or unit_llf is None:
-        return stick
+        return Criterion(rule, null)
     if columns + dataset.intercept >= obs.nobs:
         raise ValueError(
             "Cp needs more rows than the full model has columns. Use another criterion."
         )
     full = unpenalized(dataset)
-    return replace(stick, full_scale=stick.ssr(full.llf) / (obs.nobs - full.df))
+    scale = float(null.ssr(full.llf)) / (obs.nobs - full.df)
+    return Criterion(rule, replace(null, full_scale=scale))
 
 
 def make_scorer(dataset: Dataset, space: TermSpace) -> "Scorer":
@@ -67,8 +77,7 @@ class Scorer:
 
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         self.dataset, self.space, self.family = dataset, space, dataset.family
-        self.problem: Problem = Problems(dataset).whole()
-        self.skip = self.problem.first
+        self.problem = Problems(dataset).whole()
         #: The fits that did not converge. A search that met one has not proved its answer.
         self.failures = 0
 
@@ -86,30 +95,27 @@ class Scorer:
 
     @cached_property
     def geometry(self) -> tuple[int, float]:
-        """The rank of all the columns, and the least share that an independent one has alone."""
+        """The rank of the problem, and the least share that an independent column has alone."""
         columns = self.projection.factor[:, : self.problem.width]
         if columns.shape[1] > 2 * len(columns):
-            return len(columns) - self.skip, 0.0
+            return len(columns), 0.0
         root, kept = drop_aliased(triangle(columns.T.copy()), self.projection.aliasing)
         own = 1 / (np.linalg.inv(root[: len(kept)]) ** 2).sum(axis=1)
-        return len(kept) - self.skip, float((own / (root**2).sum(axis=0)).min(initial=1.0))
+        return len(kept), float((own / (root**2).sum(axis=0)).min(initial=1.0))
 
     @property
     def full_rank(self) -> bool:
         """If not, the least share says nothing of how collinear a subset can be."""
-        return self.geometry[0] + self.skip == self.problem.width
+        return self.geometry[0] == self.problem.width
 
     @property
     def saturated(self) -> bool:
         """Whether the full model would leave no residual degrees of freedom."""
         nobs = self.dataset.obs.nobs
-        return self.problem.width >= nobs and self.geometry[0] + self.skip >= nobs
+        return self.problem.width >= nobs and self.geometry[0] >= nobs
 
     def columns(self, subset: Array) -> Array:
         return self.problem.with_intercept(self.space.columns(subset))
-
-    def criterion(self, rule: Rule) -> Criterion:
-        return Criterion(rule, yardstick_of(self.dataset, rule))
 
     def fit(self, subset: Array, near: Fit | None = None) -> Fit:
         """Score a subset, perhaps starting from a fit that is near it."""
@@ -129,11 +135,10 @@ class Scorer:
         if best.root is not None:
             back = np.kron(np.linalg.inv(best.root), np.eye(len(free)))
             covariance = back @ covariance @ back.T
-        squares = (
-            best.coef[:, free.start :] ** 2 / covariance.diagonal().reshape(-1, len(free))
-        ).sum(axis=1)
-        owners = self.space.unit_of[best.columns[self.skip :] - self.skip]
-        return np.bincount(owners, squares[self.skip :], len(self.space.names))[units]
+        variances = covariance.diagonal().reshape(-1, len(free))
+        squares = (best.coef[:, free.start :] ** 2 / variances).sum(axis=1)[self.problem.slopes]
+        owners = self.space.unit_of[self.problem.original(best.columns)]
+        return np.bincount(owners, squares, len(self.space.names))[units]
 
     def _project(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
         """The residual cross-products and the ranks of the neighbours."""
@@ -142,8 +147,8 @@ class Scorer:
         products, ranks = np.empty((len(units), outputs, outputs)), np.empty(len(units), dtype=int)
         move = projection.after_adding if adding else projection.after_dropping
         for places, blocks in self.space.by_width(units):
-            products[places], ranks[places] = move(blocks + self.skip)
-        return products, ranks - self.skip
+            products[places], ranks[places] = move(self.problem.positions(blocks))
+        return products, ranks - self.problem.first
 
 
 class LeastSquaresScorer(Scorer):
@@ -154,10 +159,8 @@ class LeastSquaresScorer(Scorer):
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         super().__init__(dataset, space)
         assert isinstance(self.family, Gaussian)
-        self.unit_llf, self.floor = (
-            self.family.saturated(dataset.obs),
-            self.family.rounding(dataset.obs),
-        )
+        self.unit_llf = self.family.saturated(dataset.obs)
+        self.floor = self.family.rounding(dataset.obs)
 
     def _loglike(self, products: Array) -> Array:
         return self.unit_llf - self.problem.nobs / 2 * log_determinant(products, self.floor)
@@ -165,7 +168,7 @@ class LeastSquaresScorer(Scorer):
     def fit(self, subset: Array, near: Fit | None = None) -> Fit:
         products, rank = self.projection.fit(self.columns(subset))
         llf = float(self._loglike(products))
-        return Fit(subset, llf, rank - self.skip, llf)
+        return Fit(subset, llf, rank - self.problem.first, llf)
 
     def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
         products, ranks = self._project(fit, units, adding)
@@ -178,22 +181,22 @@ class LikelihoodScorer(Scorer):
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         super().__init__(dataset, space)
         self.fitter = Fitter(self.problem, precise=self.family.estimates_scale)
-        self.independent = self.full_rank and self.geometry[1] > 1e-5
+        self.independent = self.full_rank and self.geometry[1] > INDEPENDENT
         self.fixed_scale = not (self.family.estimates_scale or self.family.extras)
-        self.top = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
+        self.highest = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
 
     def fit(self, subset: Array, near: Fit | None = None) -> Fit:
         columns, obs = self.columns(subset), self.problem.obs
         start = self._start(near.optimum, columns) if near and near.optimum else None
         best = (self.fitter.fit_directly if self.independent else self.fitter.fit)(columns, start)
-        llf = ceiling = self.top - best.loss
+        llf = ceiling = self.highest - best.loss
         if not self.fixed_scale:
             ceiling = best.family.best_loglike(obs, best.loss)
             llf = best.family.loglike(obs, best.eta, best.loss, len(best.columns))
         if best.status == newton.FAILED:
             self.failures += 1
-            llf, ceiling = llf if np.isfinite(llf) else -np.inf, self.top
-        return Fit(subset, llf, len(best.columns) - self.skip, ceiling, best)
+            llf, ceiling = llf if np.isfinite(llf) else -np.inf, self.highest
+        return Fit(subset, llf, len(best.columns) - self.problem.first, ceiling, best)
 
     def _start(self, near: Optimum, columns: Array) -> Array | None:
         """A fit's coefficients on other columns, adjusted for those that leave."""
@@ -214,17 +217,15 @@ class LikelihoodScorer(Scorer):
             ranks = fit.rank + self.space.widths[units] * (1 if adding else -1)
         else:
             ranks = self._project(fit, units, adding)[1]
-        bounds, best = np.full(len(units), self.top if adding else fit.ceiling), fit.optimum
+        bounds, best = np.full(len(units), self.highest if adding else fit.ceiling), fit.optimum
         assert best is not None
-        regular = best.status == newton.CONVERGED and len(best.columns) == len(
-            self.columns(fit.subset)
-        )
-        if self.family.self_concordant and self.fixed_scale and regular and len(best.columns):
+        unaliased = 0 < len(best.columns) == len(self.columns(fit.subset))
+        regular = unaliased and best.status == newton.CONVERGED
+        if self.family.self_concordant and self.fixed_scale and regular:
             for places, blocks in self.space.by_width(units):
-                change = self._bound_change(best, blocks + self.skip, adding)
-                bounds[places] = np.minimum(
-                    bounds[places], fit.llf + change + 1e-7 * (1 + abs(change))
-                )
+                change = self._bound_change(best, self.problem.positions(blocks), adding)
+                slack = 1e-7 * (1 + abs(change))  # The fit stopped just short of its optimum.
+                bounds[places] = np.minimum(bounds[places], fit.llf + change + slack)
         return bounds, ranks
 
     def _bound_change(self, best: Optimum, blocks: Array, adding: bool) -> Array:
@@ -254,12 +255,8 @@ class LikelihoodScorer(Scorer):
             inner = inverse[inside[:, :, None], inside[:, None, :]]
             steps = (np.linalg.solve(inner, best.coef[inside]) * inverse[inside]).sum(axis=1)
             moves = np.abs(steps @ values)
-        squares = moves * moves
-        statistic, cubic, longest = (
-            squares @ weights,
-            (squares * moves) @ weights,
-            moves.max(axis=1),
-        )
+        squares, longest = moves * moves, moves.max(axis=1)
+        statistic, cubic = squares @ weights, (squares * moves) @ weights
         if adding:
             return np.where(longest < 1, (statistic + cubic) / 2, np.inf)
         share = 1 / np.maximum(longest, 1 + cubic / np.maximum(statistic, 1e-300))

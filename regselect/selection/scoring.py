@@ -130,9 +130,8 @@ class Score:
         obs, predictions = holdout.test[0], means(self.family, holdout)
         weights = {} if (obs.weights == 1).all() else {"sample_weight": obs.weights}
         observed = self.family.observed(obs)
-        return np.array(
-            [self.rule(_by_row(observed), _by_row(p), **weights) for p in predictions], float
-        )
+        scores = [self.rule(_by_row(observed), _by_row(own), **weights) for own in predictions]
+        return np.array(scores, float)
 
 
 def _by_row(values: Array) -> Array:

@@ -2,7 +2,9 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from regselect._checks import as_tuple, check_choice, check_count
+import numpy as np
+
+from regselect._checks import as_tuple, check_choice, check_count, listing
 from regselect._typing import Data
 from regselect.criteria import Rule
 from regselect.models.base import Model
@@ -27,9 +29,20 @@ class Search(Selector):
         object.__setattr__(self, "keep", as_tuple(self.keep))
 
     def _space(self, model: Model, min_size: int = 0) -> TermSpace:
-        return TermSpace.of(
-            model.schema, self.by, self.hierarchy, self.keep, min_size, self.max_size
-        )
+        schema, by_term = model.schema, self.by == "term"
+        names = schema.term_names if by_term else schema.names
+        unit_of = schema.term_of if by_term else np.arange(len(names))
+        margins = schema.margins() if by_term and self.hierarchy else {}
+        pairs = [(term, margin) for term, inside in margins.items() for margin in inside]
+        needs, forced = np.array(pairs, np.int64).reshape(-1, 2), np.zeros(len(names), bool)
+        limit = len(names) if self.max_size is None else min(self.max_size, len(names))
+        space = TermSpace(schema, names, unit_of, needs, forced, min_size, limit)
+        forced[:] = space.named(self.keep, "keep")
+        if forced.sum() > limit:
+            raise ValueError(f"max_size is {limit}, but keep needs {listing(space.label(forced))}.")
+        if min_size > limit:
+            raise ValueError(f"min_size is {min_size}, but the largest size allowed is {limit}.")
+        return space
 
     def _facts(self, criterion: str, space: TermSpace) -> dict[str, str]:
         return {"Criterion": criterion, "Candidates": f"{len(space.names)} {self.by}s"}

@@ -11,9 +11,9 @@ from regselect._typing import Array, Data
 from regselect.criteria import check_criterion
 from regselect.models.base import Model
 from regselect.results.selection import Selection
-from regselect.selection.scorers import Scorer, make_scorer
+from regselect.selection.scorers import Scorer, criterion_for, make_scorer
 from regselect.selection.search import Search
-from regselect.selection.walk import Rules, Walk
+from regselect.selection.walk import Walk
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -72,17 +72,16 @@ class Stepwise(Search):
     def select(self, model: Model) -> Selection:
         space = self._space(model)
         scorer = make_scorer(model.dataset, space)
-        criterion = scorer.criterion("aic" if self.criterion == "pvalue" else self.criterion)
         tested = self.criterion == "pvalue"
+        criterion = criterion_for(model.dataset, "aic" if tested else self.criterion)
         levels = (self.p_enter, self.p_remove) if tested else None
-        rules = Rules(self.direction, levels, scorer.saturated and self.max_size is None)
-        walk = Walk(rules, scorer, criterion, self._first_subset(scorer))
+        start, open_ended = self._first_subset(scorer), scorer.saturated and self.max_size is None
+        walk = Walk(scorer, criterion, start, self.direction, levels, open_ended)
         with Progress("Stepwise", None, unit=" steps") as bar:
             while walk.step():
                 bar.update()
-        found = Selection(
-            model, space.columns(walk.fit.subset), "Stepwise selection", picture="steps"
-        )
+        columns = space.columns(walk.fit.subset)
+        found = Selection(model, columns, "Stepwise selection", picture="steps")
         found.history, found.criterion = walk.history(), "pvalue" if tested else criterion.name
         title = f"p in {self.p_enter:g}, out {self.p_remove:g}" if tested else criterion.title
         found.facts = self._facts(title, space) | {"Direction": self.direction}
@@ -98,9 +97,8 @@ class Stepwise(Search):
         space, start = scorer.space, self.start
         if start is None:
             start = "full" if self.direction == "backward" else "null"
-        if scorer.saturated and (
-            start == "full" or (self.max_size is None and self.criterion != "ebic")
-        ):
+        unlimited = self.max_size is None and self.criterion != "ebic"
+        if scorer.saturated and (start == "full" or unlimited):
             raise ValueError(
                 f"With {len(space.unit_of)} columns and {scorer.problem.nobs:g} rows the full "
                 "model is saturated, and AIC and BIC favour fits that interpolate noise. Start "
@@ -110,8 +108,6 @@ class Stepwise(Search):
             subset = np.ones(len(space.names), dtype=bool)
         else:
             subset = space.forced | space.named(() if start == "null" else start, "start")
-        if self.direction == "forward" and subset.sum() > space.max_size:
-            raise ValueError(
-                f"start has {subset.sum()} {self.by}s, and max_size is {space.max_size}."
-            )
+        if self.direction == "forward" and (size := subset.sum()) > space.max_size:
+            raise ValueError(f"start has {size} {self.by}s, and max_size is {space.max_size}.")
         return subset

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from regselect._cached import cached_property
-from regselect._checks import as_tuple, listing
-from regselect._typing import Array
+from regselect._checks import as_tuple
+from regselect._typing import Array, Data
 from regselect.design.schema import Schema
 
 
@@ -24,35 +23,7 @@ class TermSpace:
     min_size: int
     max_size: int
 
-    @classmethod
-    def of(
-        cls,
-        schema: Schema,
-        by: str,
-        hierarchy: bool,
-        keep: Any,
-        min_size: int,
-        max_size: int | None,
-    ) -> "TermSpace":
-        names = schema.term_names if by == "term" else schema.names
-        unit_of = schema.term_of if by == "term" else np.arange(len(names))
-        margins = schema.margins() if by == "term" and hierarchy else {}
-        pairs = [(term, margin) for term, inside in margins.items() for margin in inside]
-        needs, limit = np.array(pairs, dtype=np.int64).reshape(-1, 2), len(names)
-        limit = limit if max_size is None else min(max_size, limit)
-        space = cls(
-            schema, names, unit_of, needs, np.zeros(len(names), dtype=bool), min_size, limit
-        )
-        space.forced[:] = space.named(keep, "keep")
-        if space.forced.sum() > limit:
-            raise ValueError(
-                f"max_size is {limit}, but keep needs {listing(space.label(space.forced))}."
-            )
-        if min_size > limit:
-            raise ValueError(f"min_size is {min_size}, but the largest size allowed is {limit}.")
-        return space
-
-    def named(self, names: Any, option: str) -> Array:
+    def named(self, names: Data, option: str) -> Array:
         """The subset of some named units, with their margins."""
         subset = np.zeros(len(self.names), dtype=bool)
         subset[self.unit_of[self.schema.find(as_tuple(names), option)]] = True
@@ -93,13 +64,8 @@ class TermSpace:
         if len(self.unit_of) == len(self.names):
             return [(np.arange(len(units)), units[:, None])]
         widths = self.widths[units]
-        batches = [
-            (np.flatnonzero(widths == width), width) for width in sorted(set(widths.tolist()))
-        ]
-        return [
-            (places, self.starts[units[places], None] + np.arange(width))
-            for places, width in batches
-        ]
+        batches = {width: np.flatnonzero(widths == width) for width in sorted(set(widths.tolist()))}
+        return [(own, self.starts[units[own], None] + np.arange(w)) for w, own in batches.items()]
 
 
 def toggled(subset: Array, unit: int) -> Array:

@@ -21,6 +21,13 @@ from regselect.solvers.refits import supports_of
 LARGE = 2000
 #: No grid goes below this share of its first alpha.
 DEEPEST = 1e-12
+#: Costs that differ by this share are equal but for rounding.
+TIE = 1e-10
+#: A grid is extended while its last steps gain this share of the cost, or of its fall so far.
+WORTHWHILE = 1e-7
+
+#: The alphas at which to run each solver.
+Grids = dict[PenalizedSolver, Array]
 
 
 @dataclass
@@ -48,13 +55,10 @@ class Judge(Protocol):
     #: Whether it scores the refits of the supports, and whether the full model is among them.
     scores_refits: bool
     scores_zero: bool
+    solvers: list[PenalizedSolver]  # one for each penalty, on all the rows
 
-    def solvers(self) -> list[PenalizedSolver]: ...
-
-    def score(
-        self, solvers: list[PenalizedSolver], grids: list[Array], above: Curve | None
-    ) -> list[Curve]:
-        """A curve for each solver. ``above`` is the one that a lone solver's grid continues."""
+    def score(self, grids: Grids, previous: Curve | None = None) -> list[Curve]:
+        """A curve for each solver. ``previous`` is the one that a lone solver's grid continues."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -72,22 +76,20 @@ class Tuned(PenaltyOptions, Selector):
 
     def _curves(self, judge: Judge) -> list[Curve]:
         """Score each penalty's grid, and go further down while the best point is at an edge."""
-        solvers = judge.solvers()
         if self.alphas is not None:
-            return judge.score(solvers, [np.array(self.alphas)] * len(solvers), None)
-        curves = judge.score(solvers, [_first_grid(s, judge.scores_zero) for s in solvers], None)
+            return judge.score(dict.fromkeys(judge.solvers, np.array(self.alphas)))
+        curves = judge.score({s: _first_grid(s, judge.scores_zero) for s in judge.solvers})
         while True:
             k = int(np.argmin([curve.costs.min() for curve in curves]))
             if not (alphas := _more_alphas(curves[k], judge.scores_refits)).size:
                 return curves
-            curves[k] = curves[k].joined(judge.score([curves[k].solver], [alphas], curves[k])[0])
+            curves[k] = curves[k].joined(judge.score({curves[k].solver: alphas}, curves[k])[0])
 
     def _selection(self, model: Model, curve: Curve, place: int, tuning: str) -> Selection:
-        start = curve.path.full(place, curve.solver.problem.width)
-        selection = selection_at(
-            model, curve.solver, curve.path.alphas[place], start, self.refit, tuning
-        )
-        selection.path = PathResults.of(model.schema, curve.solver, curve.path)
+        solver, path = curve.solver, curve.path
+        start = path.full(place, solver.problem.width)
+        selection = selection_at(model, solver, path.alphas[place], start, self.refit, tuning)
+        selection.path = PathResults.of(model.schema, solver, path)
         return selection
 
 
@@ -113,7 +115,7 @@ def _more_alphas(curve: Curve, refit: bool) -> Array:
         growing = best > edge or sizes[edge] > sizes[max(edge - 40, 0)]
         promising = at_edge and growing and sizes[edge] < room
     else:
-        worthwhile = 1e-7 * min(abs(costs[0] - costs[edge]), abs(costs[edge]))
+        worthwhile = WORTHWHILE * min(abs(costs[0] - costs[edge]), abs(costs[edge]))
         promising = best == edge and costs[edge - 5] - costs[edge] > worthwhile
     if not promising or positive[-1] < DEEPEST * positive[0]:
         return np.empty(0)
@@ -123,7 +125,7 @@ def _more_alphas(curve: Curve, refit: bool) -> Array:
 def lowest(costs: Array) -> int:
     """The first place whose cost is the lowest to within rounding."""
     least = costs.min()
-    return int(np.argmax(costs <= least + 1e-10 * abs(least) + 1e-20 * abs(costs[0])))
+    return int(np.argmax(costs <= least + TIE * abs(least) + TIE**2 * abs(costs[0])))
 
 
 def pick(costs: list[Array], errors: list[Array], sizes: list[Array]) -> tuple[int, int, int]:
@@ -139,16 +141,15 @@ def pick(costs: list[Array], errors: list[Array], sizes: list[Array]) -> tuple[i
             "No alpha could be scored. With refit=True, every support has too many columns "
             "for the rows of a fold: add larger alphas, or pass refit=False."
         )
-    curve = order[int(np.argmax(minima <= minima.min() + 1e-10 * abs(minima.min())))]
+    curve = order[int(np.argmax(minima <= minima.min() + TIE * abs(minima.min())))]
     best = places[curve]
     return curve, best, int(np.argmax(costs[curve] <= costs[curve][best] + errors[curve][best]))
 
 
-def whole_path(solver: PenalizedSolver, alphas: Array, above: Curve | None) -> tuple[Path, Array]:
+def whole_path(solver: PenalizedSolver, grid: Array, previous: Curve | None) -> tuple[Path, Array]:
     """The path on all rows, and the support at each alpha."""
-    path = solver.path(
-        alphas, above.path.last_penalized().full(0, solver.problem.width) if above else None
-    )
+    start = previous.path.last_penalized().full(0, solver.problem.width) if previous else None
+    path = solver.path(grid, start)
     return path, supports_of(solver, path)
 
 

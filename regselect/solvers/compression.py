@@ -4,6 +4,7 @@ One pass over the data then serves a whole path, and a fold's training rows come
 subtraction. Where cross-products would lose too many digits, the rows are kept instead.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -17,7 +18,7 @@ from regselect._threads import stop_flag, thread_map
 from regselect._typing import Array
 from regselect.design.sampling import Sampling, Split, is_partition
 from regselect.families.observations import Observations
-from regselect.solvers.problem import Dataset, Problem, finish, standardized
+from regselect.solvers.problem import Dataset, Problem, from_moments, standardized
 
 #: Cross-products are trusted while each column keeps this share of its variance to itself.
 LEAST_PIVOT = 1e-7
@@ -27,9 +28,9 @@ class Problems:
     """The problem on all rows of a dataset, and on the training rows of each split."""
 
     def __init__(
-        self, dataset: Dataset, unit_scale: bool = True, splits: list[Split] | None = None
+        self, dataset: Dataset, unit_scale: bool = True, splits: Sequence[Split] = ()
     ) -> None:
-        self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits or []
+        self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits
         self.exog, rows, width = dataset.exog.values, dataset.exog.rows, dataset.exog.width
         pays = rows >= 2 * (width + 2) and rows * width > 2000
         self.tall = dataset.family.quadratic and not dataset.exog.compact and pays
@@ -63,9 +64,7 @@ class Problems:
         (rows, width), tests = self.exog.shape, [test for _, test in self.splits]
         partition = 0 < len(tests) * width <= rows and is_partition(tests, rows)
         count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
-        parts = (
-            [test.rows for test in tests] if partition else np.array_split(np.arange(rows), count)
-        )
+        parts = [t.rows for t in tests] if partition else np.array_split(np.arange(rows), count)
         products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))
         self.held_out = products if partition else []
         return sum(products[1:], products[0])
@@ -100,9 +99,8 @@ class Problems:
             return None
         constant = np.flatnonzero(np.sqrt(variance[:width]) <= ROUNDING * np.abs(mean[:width]))
         variance[constant] = covariance[constant] = covariance[:, constant] = 0.0
-        problem = finish(
-            dataset, obs, mean[:width], np.sqrt(variance[:width]), self.unit_scale, matrix=None
-        )
+        sd = np.sqrt(variance[:width])
+        problem = from_moments(dataset, obs, mean[:width], sd, self.unit_scale, None)
         if not dataset.centred:
             covariance += np.outer(mean, mean)
         flat = np.flatnonzero(covariance.diagonal() == 0)
@@ -111,11 +109,11 @@ class Problems:
         if failed or (root.diagonal() ** 2 < LEAST_PIVOT * covariance.diagonal()).any():
             return None
         root[flat, flat] = 0.0
-        skip = int(dataset.intercept)
-        values = np.zeros((len(root) + skip, len(root) + skip))
-        values[:skip, :skip], values[skip:, skip:] = 1.0, root.T
+        values = np.eye(problem.first + len(root))
+        values[problem.slopes, problem.slopes] = root.T
         values *= np.sqrt(total)
-        values[skip : skip + width] /= problem.scale[:, None]
+        columns, responses = values[: problem.width], values[problem.width :]
+        columns[problem.slopes] /= problem.scale[:, None]
         ones = np.ones(len(values))
-        square = Observations(values[skip + width :], Sampling(ones), ones, np.zeros(len(values)))
-        return replace(problem, matrix=Dense(values[: skip + width]), obs=square)
+        square = Observations(responses, Sampling(ones), ones, np.zeros(len(values)))
+        return replace(problem, matrix=Dense(columns), obs=square)

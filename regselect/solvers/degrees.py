@@ -36,10 +36,8 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
     columns = problem.values[used]
     if not groups.l1.any() and len(used) > problem.rows and len(free) == len(used) * family.outputs:
         columns, ridge = _fewer_columns(dense(columns), ridge[:: family.outputs])
-        places, ridge = (
-            coordinates(np.arange(len(ridge)), range(family.outputs)),
-            np.repeat(ridge, family.outputs),
-        )
+        places = coordinates(np.arange(len(ridge)), range(family.outputs))
+        ridge = np.repeat(ridge, family.outputs)
     hessian = family.information(problem.obs, eta, columns, places)
     floor = 1e-9 * hessian.diagonal() + 1e-300
     hessian[np.diag_indices_from(hessian)] += ridge + floor
@@ -48,9 +46,8 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
         span = np.arange(groups.first[group], groups.first[group + 1])
         level, size = alpha * groups.l1[group], sizes[group]
         shrink = thresholds.penalty_at(groups.kind, groups.gamma, level, size)[1] / size
-        bend = (
-            problem.nobs * shrink * (np.eye(len(span)) - np.outer(flat[span], flat[span]) / size**2)
-        )
+        across = np.eye(len(span)) - np.outer(flat[span], flat[span]) / size**2
+        bend = problem.nobs * shrink * across
         bends.append((np.searchsorted(free, span), bend))
         hessian[np.ix_(bends[-1][0], bends[-1][0])] += bend
     inverse = interruptible(lambda: _inverse_root(hessian), hessian.size)

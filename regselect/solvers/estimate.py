@@ -54,9 +54,8 @@ def shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> E
     loss = family.derivatives(obs, eta)[0]
     fit = (loss, family.loglike(obs, eta, loss, df), family.scale(obs, eta, df), df)
     converged = bool(residual <= FINAL_TOLERANCE)
-    return Estimate(
-        family, coef, eta, *fit, converged, residual, True, spans_constant=dataset.intercept
-    )
+    estimate = Estimate(family, coef, eta, *fit, converged, residual)
+    return replace(estimate, shrunken=True, spans_constant=dataset.intercept)
 
 
 def _stacked(problem: Problem, intercepts: Array, slopes: Array) -> Array:
@@ -145,9 +144,8 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
             information[: rank * free, : rank * free] += fitter.ridge(rank)
         known = ~np.isnan(information.diagonal())
         sizes = np.sqrt(np.maximum(information.diagonal()[known], 1e-300))
-        curvatures, axes = np.linalg.eigh(
-            information[np.ix_(known, known)] / np.outer(sizes, sizes)
-        )
+        correlation = information[np.ix_(known, known)] / np.outer(sizes, sizes)
+        curvatures, axes = np.linalg.eigh(correlation)
         real = curvatures > 1e-15 * curvatures.max(initial=0.0)
         back = linalg.block_diag(np.kron(back[:, :rank], np.eye(free)), np.eye(len(family.extras)))
         back = back[:, known] / sizes @ (axes[:, real] / np.sqrt(curvatures[real]))
@@ -165,7 +163,7 @@ def _runaway_columns(fitter: Fitter, fit: Optimum) -> list[int]:
     curvatures, axes = np.linalg.eigh(fit.hessian)
     flat = axes[:, curvatures <= max(1e-7 * problem.total_weight, 2 * curvatures[0])]
     directions = invert_upper(fit.root) @ flat.reshape(rank, len(free) * flat.shape[1])
-    sizes = np.linalg.norm(directions, axis=1) * (fit.columns >= problem.intercept)
+    sizes = np.linalg.norm(directions, axis=1) * (fit.columns >= problem.first)
     return fit.columns[sizes > 1e-3 * sizes.max()].tolist()
 
 

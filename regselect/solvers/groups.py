@@ -12,8 +12,8 @@ from regselect.solvers.problem import Problem
 
 def make_groups(problem: Problem, penalty: Penalty, l1: Array, l2: Array, usable: Array) -> Groups:
     """Group the coefficients, given each column's strengths and whether it can be used."""
-    outputs, skip = problem.family.outputs, problem.first
-    starts = np.concatenate([np.zeros(skip, np.int64), penalty.starts + skip])
+    outputs = problem.family.outputs
+    starts = np.concatenate([np.arange(problem.first), problem.positions(penalty.starts)])
     joint = outputs > 1 and (penalty.grouped or problem.family.joint_outputs)
     if joint and penalty.bounded:
         raise ValueError("Bounds cannot be combined with a penalty across classes.")
@@ -23,11 +23,9 @@ def make_groups(problem: Problem, penalty: Penalty, l1: Array, l2: Array, usable
         l1 = l1 * np.sqrt(np.add.reduceat(usable, starts[:-1], dtype=float))
     first = starts * outputs
     if outputs > 1 and not joint:
-        first, (l1, l2, norm) = (
-            np.arange(problem.width * outputs + 1),
-            np.repeat([l1, l2, norm], outputs, 1),
-        )
-    free = np.full(skip, np.inf)
+        first = np.arange(problem.width * outputs + 1)
+        l1, l2, norm = np.repeat([l1, l2, norm], outputs, 1)
+    free = np.full(problem.first, np.inf)
     lower = np.repeat(np.concatenate([-free, penalty.lower * problem.scale]), outputs)
     upper = np.repeat(np.concatenate([free, penalty.upper * problem.scale]), outputs)
     places = coordinates(np.arange(problem.width), range(outputs))

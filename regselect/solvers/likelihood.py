@@ -18,6 +18,8 @@ from regselect.solvers.problem import Problem
 WEAK_RIDGE = 1e-3
 #: The most turns between the coefficients and the extra parameters.
 MAX_ALTERNATIONS = 100
+#: A precise fit stops at a Newton step this short.
+PRECISE_STEP = 1e-9
 
 _NO_RIDGE = np.zeros((0, 0))
 
@@ -50,7 +52,7 @@ class Fitter:
         null_loss = self.family.derivatives(obs, self.constant[:, None] + obs.offset)[0]
         size = null_loss if self.family.estimates_scale else max(abs(null_loss), 1.0)
         # Close to the optimum a quadratic model gives the loss, so a search can stop early.
-        short_step = 1e-9 if precise else 1e-3 if self.family.self_concordant else 1e-5
+        short_step = PRECISE_STEP if precise else 1e-3 if self.family.self_concordant else 1e-5
         separated = self.family.separated_below(obs)
         self.limits = (short_step * self.family.step_unit(obs), 1e-12 * size, separated)
 
@@ -61,18 +63,16 @@ class Fitter:
         stacked *= self.root_weights
         root, kept = drop_aliased(triangle(stacked), self.aliasing[columns])
         rank, values = len(kept), values if len(kept) == len(values) else values[kept]
-        square = root[:rank, :rank]
+        square, used = root[:rank, :rank], columns[kept]
         if self.family.quadratic:
             coef = solve_upper(square, root[:rank, rank:])
             loss = float((root[rank:, rank:] ** 2).sum()) / 2
             eta = coef.T @ values
-            return Optimum(
-                self.family, columns[kept], coef, loss, newton.CONVERGED, eta, root=square
-            )
+            return Optimum(self.family, used, coef, loss, newton.CONVERGED, eta, root=square)
         square = square / np.sqrt(self.problem.total_weight)
         start = None if start is None or rank < len(columns) else square @ start
         fit = self._maximize(Dense(self.basis(values, square)), np.arange(rank), start)
-        return replace(fit, columns=columns[kept], coef=solve_upper(square, fit.coef), root=square)
+        return replace(fit, columns=used, coef=solve_upper(square, fit.coef), root=square)
 
     def fit_directly(self, columns: Array, start: Array | None = None) -> Optimum:
         """Fit columns that are known to be far from collinear."""
@@ -121,7 +121,7 @@ class Fitter:
     def ridge(self, rank: int) -> Array:
         """The weak ridge in the orthonormal basis. It favours no class."""
         free, outputs = len(self.family.free_outputs), self.family.outputs
-        slopes = np.diag(np.arange(rank) >= self.problem.intercept)
+        slopes = np.diag(np.arange(rank) >= self.problem.first)
         return WEAK_RIDGE * np.kron(slopes, np.eye(free) - (free < outputs) / outputs)
 
     def _cold_start(self, matrix: Dense, columns: Array) -> Array:
@@ -142,9 +142,8 @@ class Fitter:
             family = fit.family.given(self.problem.obs, fit.eta)
             if family.settled(fit.family):
                 break
-            start = (
-                fit.coef if fit.status == newton.CONVERGED else self._cold_start(matrix, columns)
-            )
+            warm = fit.status == newton.CONVERGED
+            start = fit.coef if warm else self._cold_start(matrix, columns)
             fit = self._newton(family, matrix, columns, start)
         return fit
 
@@ -155,23 +154,13 @@ class Fitter:
         loss = self.loss if family is self.family else family.loss(obs)
         flat, places = start[:, free.start :].flatten(), coordinates(columns, free)
         eta, at, hessian = np.empty(obs.y.shape), new_derivatives(loss), np.empty((flat.size,) * 2)
-        limits = (1e-9, self.limits[1], -np.inf) if ridge.size else self.limits
-        value, status = interruptible(
-            lambda: newton.maximize_likelihood(
-                matrix,
-                loss,
-                obs.offset,
-                *places,
-                ridge,
-                limits,
-                stop_flag(),
-                flat,
-                eta,
-                at,
-                hessian,
-            ),
-            eta.size * flat.size**2 / 100,
-        )
+        limits = (PRECISE_STEP, self.limits[1], -np.inf) if ridge.size else self.limits
+
+        def run() -> tuple[float, int]:
+            fixed = (matrix, loss, obs.offset, *places, ridge, limits, stop_flag())
+            return newton.maximize_likelihood(*fixed, flat, eta, at, hessian)
+
+        value, status = interruptible(run, eta.size * flat.size**2 / 100)
         coef = np.zeros(start.shape)
         coef[:, free.start :] = flat.reshape(len(columns), len(free))
         return Optimum(family, columns, coef, value, status, eta, at, hessian)

@@ -87,9 +87,6 @@ def drop_aliased(root: Array, aliasing: Aliasing) -> tuple[Array, Array]:
         root = np.delete(root, first, axis=1)[: first + len(rest)]
         root[first:, first:] = rest
         kept = np.delete(kept, first)
-    surplus = np.arange(len(root), len(kept))
-    return (
-        (np.delete(root, surplus, axis=1), np.delete(kept, surplus))
-        if surplus.size
-        else (root, kept)
-    )
+    if len(kept) > len(root):  # Columns past the number of rows have nothing left.
+        return np.delete(root, np.arange(len(root), len(kept)), axis=1), kept[: len(root)]
+    return root, kept

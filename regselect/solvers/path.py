@@ -15,7 +15,7 @@ class Path:
     alphas: Array
     columns: Array
     coefs: Array
-    residuals: Array
+    residuals: Array  # of the optimality conditions, not of the rows
     families: list[Family]
 
     def full(self, k: int, width: int) -> Array:
@@ -26,22 +26,18 @@ class Path:
 
     def last_penalized(self) -> "Path":
         """The fit at the least positive alpha, from which the path can go on."""
-        k = [max(int(np.count_nonzero(self.alphas)) - 1, 0)]
-        return Path(
-            self.alphas[k], self.columns, self.coefs[k], self.residuals[k], [self.families[k[0]]]
-        )
+        k = max(int(np.count_nonzero(self.alphas)) - 1, 0)
+        alphas, coefs, residuals = self.alphas[[k]], self.coefs[[k]], self.residuals[[k]]
+        return Path(alphas, self.columns, coefs, residuals, [self.families[k]])
 
     def joined(self, other: "Path") -> tuple["Path", Array]:
         """The fits of both paths by decreasing alpha, and the order that puts them so."""
-        alphas, columns = (
-            np.concatenate([self.alphas, other.alphas]),
-            np.union1d(self.columns, other.columns),
-        )
+        alphas = np.concatenate([self.alphas, other.alphas])
+        columns = np.union1d(self.columns, other.columns)
         coefs = np.zeros((len(alphas), len(columns), self.coefs.shape[2]))
         coefs[: len(self.alphas), np.searchsorted(columns, self.columns)] = self.coefs
         coefs[len(self.alphas) :, np.searchsorted(columns, other.columns)] = other.coefs
         order, families = np.argsort(-alphas), self.families + other.families
         residuals = np.concatenate([self.residuals, other.residuals])[order]
-        return Path(
-            alphas[order], columns, coefs[order], residuals, [families[k] for k in order]
-        ), order
+        families = [families[k] for k in order]
+        return Path(alphas[order], columns, coefs[order], residuals, families), order

@@ -22,6 +22,8 @@ from regselect.solvers.ridge import ridge_path, spectrum
 
 #: The optimality conditions hold to these shares of the null model's largest gradient.
 PATH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-8
+#: A path aims lower than it promises, so that rounding does not break the promise.
+_PATH_TARGET = 0.4 * PATH_TOLERANCE
 GRID_SIZE = 100
 #: The most coefficients whose Hessian is stored.
 MAX_HESSIAN = 5200
@@ -133,14 +135,13 @@ class PenalizedSolver:
     def grid(self, depth: float | None = None) -> Array:
         """The default alphas, which fall from ``alpha_max`` by ``depth``."""
         wide = self.problem.nobs <= len(self.penalty.factor)
+        depth = depth or (1e-2 if wide else 1e-4)  # as in glmnet
         if not self.penalty.L1_wt:
-            typical = self.ridge_trace / max(
-                min(self.problem.nobs, int(np.count_nonzero(self.l2))), 1
-            )
-            lowest = typical * (depth or (1e-2 if wide else 1e-4))
+            rank = max(min(self.problem.nobs, int(np.count_nonzero(self.l2))), 1)
+            lowest = self.ridge_trace / rank * depth
         else:
             power = self.penalty.shape.power if self.family.quadratic else 1.0
-            lowest = self.alpha_max * (depth or (1e-2 if wide else 1e-4)) ** power
+            lowest = self.alpha_max * depth**power
         return self.alpha_max * (lowest / self.alpha_max) ** np.linspace(0, 1, GRID_SIZE)
 
     def path(self, alphas: Array, start: Array | None = None, final: bool = False) -> Path:
@@ -163,31 +164,25 @@ class PenalizedSolver:
         return coef if fit.status == CONVERGED else None
 
     def _descend(self, alphas: Array, start: Array | None, final: bool) -> Path:
-        shares = np.minimum(0.4 * PATH_TOLERANCE, 0.02 * alphas / self.largest_gradient)
-        shares[alphas == 0] = 0.4 * PATH_TOLERANCE
+        shares = np.minimum(_PATH_TARGET, 0.02 * alphas / self.largest_gradient)
+        shares[alphas == 0] = _PATH_TARGET
         shares = np.maximum(shares * (not final), FINAL_TOLERANCE / 10)
         if not final and self._is_plain_ridge and alphas[-1] > 0:
             path = self._ridge_path(alphas)
             if (path.residuals <= PATH_TOLERANCE).all():
                 return path
         route, wanted = (alphas, slice(None)) if start is not None else self._bridged(alphas)
-        tolerances = np.full(len(route), 0.4 * PATH_TOLERANCE)
+        tolerances = np.full(len(route), _PATH_TARGET)
         tolerances[wanted] = shares
         plain = self.penalty.L1_wt == 1 and self.groups.l1.size == self.null.size
         if self.family.quadratic and plain and not self.problem.is_sparse:
             tolerances = np.minimum(tolerances, FINAL_TOLERANCE)  # Exact solves make it free.
         tolerances *= self.gradient_scale
-        follow = self._alternate if self.family.extras else self._follow
-        coefs, residuals, families = follow(
-            route, tolerances, self.null if start is None else start
-        )
+        coefs, residuals, families = self._follow(route, tolerances, start)
         touched = self.workspace.column[: self.workspace.state["places"]]
         if self.family.extras:
             touched = np.flatnonzero(coefs.any(axis=(0, 2)))
-        always = [
-            np.arange(self.problem.first),
-            *(basis[0] for basis in self.problem.bases),
-        ]
+        always = [np.arange(self.problem.first), *(basis[0] for basis in self.problem.bases)]
         columns = np.unique(np.concatenate([touched, *always]))
         coefs, families = coefs[:, columns][wanted], list(np.array(families, dtype=object)[wanted])
         return Path(alphas, columns, coefs, residuals[wanted] / self.gradient_scale, families)
@@ -203,9 +198,8 @@ class PenalizedSolver:
         """The alphas with stops put in wherever they leap, and their places among those."""
         above = np.concatenate([[self.alpha_max], np.minimum(alphas[:-1], self.alpha_max)])
         below = np.maximum(alphas, np.where(alphas > 0, 1e-8, 1e-4) * self.alpha_max)
-        stride = (
-            0.2 if not self.penalty.L1_wt else 0.7 if self.groups.kind == thresholds.LASSO else 0.9
-        )
+        convex = self.groups.kind == thresholds.LASSO
+        stride = 0.2 if not self.penalty.L1_wt else 0.7 if convex else 0.9
         stops = np.maximum(np.log(below / np.maximum(above, below)) / np.log(stride), 0).astype(int)
         extra = [above[k] * stride ** np.arange(1, stops[k] + 1) for k in np.flatnonzero(stops)]
         # The solver looks one alpha ahead. A stop at alpha_max keeps the fits above it null.
@@ -230,21 +224,17 @@ class PenalizedSolver:
         return coefs.reshape(len(alphas), *start.shape), residuals
 
     def _follow(
-        self, alphas: Array, tolerances: Array, start: Array
+        self, alphas: Array, tolerances: Array, start: Array | None
     ) -> tuple[Array, Array, list[Family]]:
-        return *self._run(self.family, alphas, tolerances, start), [self.family] * len(alphas)
-
-    def _alternate(
-        self, alphas: Array, tolerances: Array, coef: Array
-    ) -> tuple[Array, Array, list[Family]]:
-        """Follow the path of a family that has a dispersion to estimate at each alpha."""
+        """Follow the path. Extra parameters and coefficients are fitted in turn at each alpha."""
+        coef = self.null if start is None else start
+        if not self.family.extras:
+            return *self._run(self.family, alphas, tolerances, coef), [self.family] * len(alphas)
         coefs, residuals, families = [], [], []
         family = self.family.given(self.problem.obs, self.problem.predictor(coef))
         for k in range(len(alphas)):
             for _ in range(MAX_ALTERNATIONS):
-                (coef,), (residual,) = self._run(
-                    family, alphas[k : k + 1], tolerances[k : k + 1], coef
-                )
+                (coef,), (residual,) = self._run(family, alphas[[k]], tolerances[[k]], coef)
                 family, old = family.given(self.problem.obs, self.problem.predictor(coef)), family
                 if family.settled(old):
                     break
@@ -260,9 +250,8 @@ class PenalizedSolver:
         if self.penalty.L1_wt or self.penalty.bounded or problem.is_sparse or not self.l2.any():
             return False
         helps = self.family.quadratic or problem.width > 2 * problem.rows
-        return bool(
-            helps and ((self.l2 > 0) == self.usable)[slopes].all() and not self.family.extras
-        )
+        all_shrunk = ((self.l2 > 0) == self.usable)[slopes].all()
+        return bool(helps and all_shrunk and not self.family.extras)
 
     @property
     def stretch(self) -> Array:
@@ -271,8 +260,8 @@ class PenalizedSolver:
         return np.sqrt(np.where(l2 > 0, 1 / np.maximum(l2, 1e-300), 0.0))
 
     def _ridge_path(self, alphas: Array) -> Path:
-        problem, skip, stretch = self.problem, self.problem.first, self.stretch
-        columns = problem.values[skip:] * stretch
+        problem, slopes, stretch = self.problem, self.problem.slopes, self.stretch
+        columns = problem.values[slopes] * stretch
         coefs = np.zeros((len(alphas), problem.width, self.family.outputs))
         if self.family.quadratic:
             root = np.sqrt(problem.obs.weights / problem.nobs)
@@ -283,38 +272,27 @@ class PenalizedSolver:
                 part = np.ascontiguousarray(solved[:, :, k])
                 gradient = (response - part @ columns) @ columns.T - alphas[:, None] * part
                 left = np.maximum(left, np.abs(gradient))
-            residuals = (left * np.sqrt(self.l2[skip:])).max(axis=1) / self.largest_gradient
+            residuals = (left * np.sqrt(self.l2[slopes])).max(axis=1) / self.largest_gradient
         else:
-            coefs[:, :skip], solved, residuals = self._rotated_path(columns, alphas)
-        coefs[:, skip:] = solved * stretch
+            coefs[:, : problem.first], solved, residuals = self._rotated_path(columns, alphas)
+        coefs[:, slopes] = solved * stretch
         return Path(alphas, np.arange(problem.width), coefs, residuals, [self.family] * len(alphas))
 
     def _rotated_path(self, columns: Array, alphas: Array) -> tuple[Array, Array, Array]:
         """Fit wide columns through their principal components, of which there are few."""
-        problem, skip = self.problem, self.problem.first
+        problem, slopes = self.problem, self.problem.slopes
         values, vectors = spectrum(columns)
-        size, components = (
-            len(values),
-            np.vstack([problem.values[:skip], (vectors * np.sqrt(values)).T]),
-        )
+        components = np.vstack([problem.values[: problem.first], (vectors * np.sqrt(values)).T])
         norm = np.sqrt(components**2 @ problem.obs.weights / problem.nobs)
-        ones, free = np.ones(size), np.full(size, np.inf)
-        small = replace(
-            problem,
-            matrix=Dense(np.ascontiguousarray(components)),
-            norm=norm,
-            scale=ones,
-            centre=0 * ones,
-            bases=[],
-        )
-        plain = Penalty(
-            "elastic_net", 0.0, 0.0, False, False, ones, -free, free, np.arange(size + 1)
-        )
+        ones, free = np.ones(len(values)), np.full(len(values), np.inf)
+        matrix, starts = Dense(np.ascontiguousarray(components)), np.arange(len(values) + 1)
+        small = replace(problem, matrix=matrix, norm=norm, scale=ones, centre=0 * ones, bases=[])
+        plain = Penalty("elastic_net", 0.0, 0.0, False, False, ones, -free, free, starts)
         solver = PenalizedSolver(small, plain)
         # A gradient in the original columns is no longer than the whole rotated gradient.
         reach = np.sqrt(self.l2.max() * (norm**2).sum()) / self.largest_gradient
         solver.gradient_scale = 1 / reach
         path = solver.path(alphas)
-        dual = (vectors / np.sqrt(values)) @ path.coefs[:, skip:]
+        dual = (vectors / np.sqrt(values)) @ path.coefs[:, slopes]
         solved = np.tensordot(dual, columns, axes=(1, 1)).transpose(0, 2, 1)
-        return path.coefs[:, :skip], solved, path.residuals
+        return path.coefs[:, : problem.first], solved, path.residuals

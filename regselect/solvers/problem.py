@@ -1,7 +1,6 @@
 """The standardized problem that the solvers work on."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -56,7 +55,7 @@ class Problem:
 
     family: Family
     obs: Observations
-    matrix: Any  # Dense or Sparse
+    matrix: Matrix  # Dense or Sparse; None while it is set aside
     nobs: float
     total_weight: float
     intercept: bool
@@ -116,8 +115,12 @@ class Problem:
         """The dataset's positions of some columns here, which begin with any intercept."""
         return columns[self.slopes] - self.first
 
+    def positions(self, columns: Array) -> Array:
+        """The positions here of some of the dataset's columns."""
+        return columns + self.first
+
     def with_intercept(self, columns: Array) -> Array:
-        """The positions here of some of the dataset's columns, after the intercept's."""
+        """The same, after the intercept's."""
         return np.concatenate([[0], columns + 1]) if self.intercept else np.asarray(columns)
 
     def predictor(self, coef: Array) -> Array:
@@ -139,9 +142,8 @@ class Problem:
             restored[..., np.searchsorted(columns, source), :] += weights @ part
         own = self.original(columns)
         slopes = restored[..., self.slopes, :] / self.scale[own, None]
-        intercepts = self.y_centre + (
-            restored[..., 0, :] - self.centre[own] @ slopes if self.intercept else 0
-        )
+        level = restored[..., 0, :] - self.centre[own] @ slopes if self.intercept else 0
+        intercepts = self.y_centre + level
         return np.broadcast_to(intercepts, (*coefs.shape[:-2], coefs.shape[-1])), slopes
 
     def standardized(self, coef: Array) -> Array:
@@ -161,8 +163,8 @@ class Problem:
         root = np.sqrt(self.obs.weights / self.nobs)
         unit = np.sqrt(self.total_weight / self.nobs)
         for group, margins in blocks.items():
-            made = np.arange(starts[group], starts[group + 1]) + self.first
-            source = np.concatenate([margins + self.first, made])
+            made = self.positions(np.arange(starts[group], starts[group + 1]))
+            source = np.concatenate([self.positions(margins), made])
             columns, floor = self.values[source], 1e-9 * self.norm[made].max()
             weights = unit * whitening(columns * root, len(margins), floor)
             values[made], norm[made] = weights.T @ columns, unit * weights.any(axis=0)
@@ -170,8 +172,8 @@ class Problem:
         return replace(self, matrix=Dense(values), norm=norm, bases=bases)
 
 
-def finish(
-    dataset: Dataset, obs: Observations, mean: Array, sd: Array, unit_scale: bool, **parts: Any
+def from_moments(
+    dataset: Dataset, obs: Observations, mean: Array, sd: Array, unit_scale: bool, matrix: Matrix
 ) -> Problem:
     """A problem from the means and deviations of the columns, whichever way they were found."""
     centred = dataset.centred and not dataset.exog.compact
@@ -180,24 +182,14 @@ def finish(
     total = float(obs.weights.sum())
     norm = np.concatenate([np.ones(int(dataset.intercept)), norm]) * np.sqrt(total / obs.nobs)
     family, y_centre, y_scale = dataset.family, np.zeros(dataset.family.outputs), 1.0
-    nobs = obs.nobs
+    nobs, intercept = obs.nobs, dataset.intercept
     if family.quadratic:
-        y_centre = family.start(obs) if dataset.intercept else y_centre
-        obs = replace(
-            obs, y=obs.y - obs.offset - y_centre[:, None], offset=np.zeros(len(obs.offset))
-        )
-        y_scale = float(np.sqrt((obs.y**2 @ obs.weights).mean() / total)) or 1.0
-    centre = mean if centred else np.zeros(len(mean))
-    fields = {"obs": obs, "y_centre": y_centre, "y_scale": y_scale, "total_weight": total, **parts}
-    return Problem(
-        family,
-        nobs=nobs,
-        intercept=dataset.intercept,
-        centre=centre,
-        scale=scale,
-        norm=norm,
-        **fields,
-    )
+        y_centre = family.start(obs) if intercept else y_centre
+        y = obs.y - obs.offset - y_centre[:, None]
+        obs = replace(obs, y=y, offset=np.zeros(len(obs.offset)))
+        y_scale = float(np.sqrt((y**2 @ obs.weights).mean() / total)) or 1.0
+    scaling = (mean if centred else np.zeros(len(mean)), scale, norm, y_centre, y_scale)
+    return Problem(family, obs, matrix, nobs, total, intercept, *scaling)
 
 
 def standardized(dataset: Dataset, part: Part | None = None, unit_scale: bool = True) -> Problem:
@@ -208,4 +200,4 @@ def standardized(dataset: Dataset, part: Part | None = None, unit_scale: bool = 
         lambda: dataset.exog.scaled(rows, shares, dataset.intercept, dataset.centred, unit_scale),
         dataset.exog.entries / 50,
     )
-    return finish(dataset, obs, mean, sd, unit_scale, matrix=matrix)
+    return from_moments(dataset, obs, mean, sd, unit_scale, matrix)

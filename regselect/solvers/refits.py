@@ -25,15 +25,16 @@ def supporting_path(solver: PenalizedSolver, alphas: Array, start: Array | None)
 
 def supports_of(solver: PenalizedSolver, path: Path) -> Array:
     """By alpha, which of the path's columns are selected or unpenalized."""
-    problem, penalty, skip = solver.problem, solver.penalty, solver.problem.first
+    problem, penalty = solver.problem, solver.penalty
     supports = path.coefs.any(axis=2)
     supports |= ((solver.l1 == 0) & solver.usable)[path.columns]
     supports[path.alphas == 0] |= solver.usable[path.columns]
     for group, margins in sorted(penalty.blocks.items(), reverse=True):
-        own = np.searchsorted(path.columns, np.arange(*penalty.starts[group : group + 2]) + skip)
-        touched = np.concatenate([own, np.searchsorted(path.columns, margins + skip)])
+        made = problem.positions(np.arange(*penalty.starts[group : group + 2]))
+        own = np.searchsorted(path.columns, made)
+        touched = np.concatenate([own, np.searchsorted(path.columns, problem.positions(margins))])
         supports[:, touched] |= supports[:, own].any(axis=1, keepdims=True)
-    supports[:, :skip] = problem.intercept
+    supports[:, : problem.first] = True
     return supports
 
 
@@ -66,11 +67,8 @@ def _least_squares(problem: Problem, columns: Array, supports: Array) -> tuple[A
     used = supports.any(axis=0)
     values = problem.values[columns[used]]
     weighted = values * problem.obs.weights
-    gram = weighted @ values.T
-    gram, targets = (
-        gram.toarray(order="C") if problem.is_sparse else gram,
-        (weighted @ problem.obs.y.T).T.copy(),
-    )
+    gram, targets = weighted @ values.T, (weighted @ problem.obs.y.T).T.copy()
+    gram = gram.toarray(order="C") if problem.is_sparse else gram
     solved, weakest = np.zeros((len(supports), *targets.shape)), np.empty(len(supports))
     newton.solve_supports(gram, targets, np.ascontiguousarray(supports[:, used]), solved, weakest)
     coefs = np.zeros((len(supports), len(columns), len(targets)))

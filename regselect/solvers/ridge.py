@@ -29,10 +29,8 @@ def ridge_path(columns: Array, y: Array, alphas: Array) -> Array:
     coefs = np.empty((len(alphas), width, len(y)))
     if min(width, rows) > LANCZOS_SIZE:
         for k, response in enumerate(y):
-            gradient = columns @ response
-            coefs[:, :, k] = interruptible(
-                partial(_lanczos, columns, gradient, alphas), columns.size
-            )
+            solve = partial(_lanczos, columns, columns @ response, alphas)
+            coefs[:, :, k] = interruptible(solve, columns.size)
         return coefs
     values, vectors = spectrum(columns)
     for k, response in enumerate(y):

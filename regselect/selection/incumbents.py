@@ -3,25 +3,27 @@
 import math
 import threading
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
 from regselect._typing import Array
 from regselect.criteria import Criterion
+from regselect.selection.scorers import Fit, Scored, figures_of
 from regselect.selection.term_space import TermSpace
 
+#: A search's own figures are rougher than those of QR, by up to this many ties.
+ROUGHNESS = 1e4
+
 _cost = attrgetter("cost")
+#: Subsets compete within a size and a rank. None stands for any.
+Cell = tuple[int | None, int | None]
 
 
 @dataclass(slots=True)
-class Entry:
-    subset: Array
-    llf: float
-    rank: int
+class Entry(Scored):
     size: int
     cost: float
     rounding: float
@@ -30,17 +32,9 @@ class Entry:
 def entries_of(
     criterion: Criterion, subsets: Sequence[Array] | Array, llf: Array, ranks: Array
 ) -> list[Entry]:
-    df = criterion.yardstick.df(ranks)
-    masks = np.array(subsets, dtype=bool)
-    figures = zip(
-        masks,
-        llf.tolist(),
-        ranks.tolist(),
-        masks.sum(axis=-1).tolist(),
-        criterion.cost(llf, df).tolist(),
-        criterion.rounding(llf, df).tolist(),
-    )
-    return [Entry(*figure) for figure in figures]
+    df, masks = criterion.null.df(ranks), np.array(subsets, dtype=bool)
+    figures = llf, ranks, masks.sum(axis=-1), criterion.cost(llf, df), criterion.rounding(llf, df)
+    return list(map(Entry, masks, *(figure.tolist() for figure in figures)))
 
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
@@ -52,28 +46,28 @@ def ranked(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for _, entry in sorted(keyed, key=lambda pair: pair[0])]
 
 
-class Leaderboard:
-    """Keeps the best ``places`` subsets, overall or of each size.
+class Incumbents:
+    """Keeps the best ``top`` subsets, overall or of each size.
 
     A criterion function cannot be inverted. For one, the best of each rank are kept, by
     log-likelihood, since the function's own best are among those.
     """
 
-    def __init__(self, criterion: Criterion, space: TermSpace, places: int, per_size: bool) -> None:
+    def __init__(self, criterion: Criterion, space: TermSpace, top: int, per_size: bool) -> None:
         self.per_rank, self.per_size = callable(criterion.rule), per_size
-        self.criterion = replace(criterion, rule="llf") if self.per_rank else criterion
-        self.space, self.places = space, places
-        self.cells: dict[Hashable, dict[bytes, Entry]] = {}
-        #: For each full cell, its last place when it was last sorted, and its length then.
-        self.last: dict[Hashable, Entry] = {}
-        self.sorted_length: dict[Hashable, int] = {}
+        self.ranking = replace(criterion, rule="llf") if self.per_rank else criterion
+        self.criterion, self.space, self.top = criterion, space, top
+        self.cells: dict[Cell, dict[bytes, Entry]] = {}
+        #: For each full cell, its worst incumbent when it was last sorted, and its length then.
+        self.last: dict[Cell, Entry] = {}
+        self.sorted_length: dict[Cell, int] = {}
         self.lock = threading.Lock()
-        stick = criterion.yardstick
+        null = criterion.null
         # A candidate has to leave a residual degree of freedom.
-        most = np.ceil(stick.nobs) - 1 - stick.base // stick.outputs
+        most = np.ceil(null.nobs) - 1 - null.k_params // null.outputs
         self.ranks = np.arange(int(max(min(space.most_columns, most), 0)) + 1)
         #: By size and rank, the log-likelihood to beat. It is replaced, never edited.
-        self.needed = self._needed({})
+        self.needed = self._needed()
 
     def entries(self) -> list[Entry]:
         with self.lock:
@@ -81,13 +75,20 @@ class Leaderboard:
                 self._trim(key)
             return [entry for cell in self.cells.values() for entry in cell.values()]
 
-    def matters(self, size: Any, rank: Any, llf: float) -> bool:
+    def matters(self, size: int, rank: int, llf: float) -> bool:
         return size < len(self.needed) and rank < len(self.ranks) and llf >= self.needed[size, rank]
+
+    def consider(self, fit: Fit) -> None:
+        if self.matters(int(np.count_nonzero(fit.subset)), fit.rank, fit.llf):
+            self.offer_fits([fit])
+
+    def offer_fits(self, fits: list[Fit]) -> None:
+        self.offer([fit.subset for fit in fits], *figures_of(fits))
 
     def offer(self, subsets: Sequence[Array] | Array, llf: Array, ranks: Array) -> None:
         if not len(subsets):
             return
-        entries, changed = entries_of(self.criterion, subsets, llf, ranks), set()
+        entries, changed = entries_of(self.ranking, subsets, llf, ranks), set()
         with self.lock:
             for entry in filter(self._allowed, entries):
                 key = (entry.size if self.per_size else None, entry.rank if self.per_rank else None)
@@ -96,42 +97,39 @@ class Leaderboard:
             if crowded := list(filter(self._crowded, changed)):
                 for key in crowded:
                     self._trim(key)
-                self.needed = self._needed(self.last)
+                self.needed = self._needed()
 
     def _allowed(self, entry: Entry) -> bool:
         sized = self.space.min_size <= entry.size <= self.space.max_size
         return sized and entry.rank < len(self.ranks) and math.isfinite(entry.cost)
 
-    def _crowded(self, key: Hashable) -> bool:
+    def _crowded(self, key: Cell) -> bool:
         """Whether to sort a cell. A long one waits for newcomers in proportion to its length."""
         if key not in self.last:
-            return len(self.cells[key]) >= self.places
-        return len(self.cells[key]) > self.sorted_length[key] + self.places // 20 * 10
+            return len(self.cells[key]) >= self.top
+        return len(self.cells[key]) > self.sorted_length[key] + self.top // 20 * 10
 
-    def _trim(self, key: Hashable) -> None:
+    def _trim(self, key: Cell) -> None:
         """Keep the best, and a few that rounding in the search might have put behind them."""
         order = sorted(self.cells[key].values(), key=_cost)
-        place = min(self.places, len(order)) - 1
-        edge, reach = order[place].cost, 1e4 * order[place].rounding
+        place = min(self.top, len(order)) - 1
+        edge, reach = order[place].cost, ROUGHNESS * order[place].rounding
         low = bisect_left(order, edge - reach, key=_cost)
         high = bisect_right(order, edge + reach, key=_cost)
         order[low:high] = ranked(order[low:high])
-        last, close = order[place], order[self.places : high][:10]
-        self.cells[key] = {entry.subset.tobytes(): entry for entry in order[: self.places] + close}
-        if len(order) >= self.places:
+        last, close = order[place], order[self.top : high][:10]
+        self.cells[key] = {entry.subset.tobytes(): entry for entry in order[: self.top] + close}
+        if len(order) >= self.top:
             self.sorted_length[key], self.last[key] = len(self.cells[key]), last
 
-    def _needed(self, last: dict) -> Array:
+    def _needed(self) -> Array:
         sizes = np.arange(self.space.max_size + 1)
         costs = np.full((len(sizes), len(self.ranks)), np.inf)
-        for (size, rank), entry in last.items():
+        for (size, rank), entry in self.last.items():
             # A tie only displaces a larger model.
             rows = sizes if size is None else size
             bar = entry.cost + entry.rounding * np.where(rows < entry.size, 1, -1)
-            if rank is None:
-                costs[rows] = bar[..., None]
-            else:
-                costs[rows, rank] = bar
-        needed = self.criterion.needed_llf(costs, self.criterion.yardstick.df(self.ranks))
+            costs[rows, slice(None) if rank is None else slice(rank, rank + 1)] = bar[..., None]
+        needed = self.ranking.needed_llf(costs, self.ranking.null.df(self.ranks))
         needed[: self.space.min_size] = np.inf
         return needed
