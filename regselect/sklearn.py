@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from regselect._checks import check_choice
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.models.base import Model
 from regselect.models.classes import OLS, Logit, MNLogit
 from regselect.penalties import PenaltyOptions
@@ -18,6 +18,7 @@ from regselect.selection.penalized_cv import LassoCV
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.feature_selection import SelectorMixin
+    from sklearn.utils import Tags
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -34,7 +35,7 @@ _NESTED = "selector__"
 class _Selection(SelectorMixin, BaseEstimator):
     """What the regressor and the classifier share."""
 
-    def __init__(self, selector: Any = None, model: Any = None) -> None:
+    def __init__(self, selector: Selector | None = None, model: type[Model] | None = None) -> None:
         self.selector = selector
         self.model = model
 
@@ -71,18 +72,16 @@ class _Selection(SelectorMixin, BaseEstimator):
             )
         return self.selector or LassoCV()
 
-    def _validated(self, *data: Any, **checks: Any) -> Any:
+    def _validated(self, *data: Data, **checks: Any) -> Any:
         """The data as floats. Only penalized selectors take a sparse matrix."""
         formats = self.__sklearn_tags__().input_tags.sparse and ("csc", "csr")
         return validate_data(self, *data, accept_sparse=formats, dtype=np.float64, **checks)
 
-    def _fit(self, default: type[Model], X: Any, y: Any, **weights: Any) -> Self:
+    def _fit(self, default: type[Model], X: Data, y: Data, **weights: Data) -> Self:
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
         # scikit-learn matches rows by position, so a Series gives up its index.
-        given: dict[str, Any] = {
-            name: np.asarray(w) for name, w in weights.items() if w is not None
-        }
+        given: dict[str, Data] = {k: np.asarray(w) for k, w in weights.items() if w is not None}
         model = (self.model or default)(y, X, missing="raise", **given)
         self.results_ = self._selector().fit(model)
         self._read_coefficients(model)
@@ -104,7 +103,7 @@ class _Selection(SelectorMixin, BaseEstimator):
         self.support_ = params.index.isin(self.results_.selected)[added:]
         self.coef_, self.intercept_ = coef[added:].T, intercept
 
-    def _predict(self, X: Any, which: str) -> Array:
+    def _predict(self, X: Data, which: str) -> Array:
         check_is_fitted(self)
         X = self._validated(X, reset=False)
         return np.asarray(self.results_.predict(X, which=which))
@@ -113,7 +112,7 @@ class _Selection(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.support_
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = isinstance(self.selector, PenaltyOptions | None)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -149,14 +148,14 @@ class SelectionRegressor(RegressorMixin, _Selection):
     ['sex', 'bmi', 'map', 'hdl', 'ltg']
     """
 
-    def fit(self, X: Any, y: Any, *, freq_weights: Any = None, var_weights: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, *, freq_weights: Data = None, var_weights: Data = None) -> Self:
         """Select features and fit them. The weights are those of `Model`."""
         X, y = self._validated(X, y, y_numeric=True, ensure_min_samples=2)
         self._fit(OLS, X, y, freq_weights=freq_weights, var_weights=var_weights)
         self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """The predicted means."""
         return self._predict(X, "mean")
 
@@ -181,7 +180,7 @@ class SelectionClassifier(ClassifierMixin, _Selection):
         With one row for two classes, and otherwise a row for each class or discriminant.
     """
 
-    def fit(self, X: Any, y: Any, *, freq_weights: Any = None, var_weights: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, *, freq_weights: Data = None, var_weights: Data = None) -> Self:
         """Select features and fit them. The weights are those of `Model`."""
         X, y = self._validated(X, y, ensure_min_samples=2)
         check_classification_targets(y)
@@ -192,11 +191,11 @@ class SelectionClassifier(ClassifierMixin, _Selection):
         default = Logit if len(self.classes_) == 2 else MNLogit
         return self._fit(default, X, labels, freq_weights=freq_weights, var_weights=var_weights)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         """The probabilities, with a column for each of ``classes_``."""
         return self._predict(X, "prob")
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """The most probable classes."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]

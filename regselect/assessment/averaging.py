@@ -1,7 +1,6 @@
 """Model averaging over the best subsets."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from regselect import plots
 from regselect._cached import cached_property
 from regselect._checks import check_choice
 from regselect._threads import with_serial_blas
-from regselect._typing import Data, Figure, Labelled
+from regselect._typing import Array, Data, Figure, Labelled
 from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
 from regselect.results.inference import Wald, flattened
@@ -66,9 +65,8 @@ class AveragedResults(Saveable, Displayed):
     def term_weights(self) -> pd.Series:
         candidates = pd.Index(self.fits[0].context.terms)
         shares = self._mean([candidates.isin(own) for own in self.models["terms"]]).clip(max=1.0)
-        return pd.Series(shares, candidates, name="weight").sort_values(
-            ascending=False, kind="stable"
-        )
+        weights = pd.Series(shares, candidates, name="weight")
+        return weights.sort_values(ascending=False, kind="stable")
 
     @cached_property
     def _estimates(self) -> list[Labelled]:
@@ -83,10 +81,8 @@ class AveragedResults(Saveable, Displayed):
     @cached_property
     def bse(self) -> Labelled:
         errors = [fit.bse.reindex(self.params.index).fillna(0.0) for fit in self.fits]
-        return (
-            self._mean([s**2 + (b - self.params) ** 2 for s, b in zip(errors, self._estimates)])
-            ** 0.5
-        )
+        squares = [s**2 + (b - self.params) ** 2 for s, b in zip(errors, self._estimates)]
+        return self._mean(squares) ** 0.5
 
     @property
     def params_full(self) -> Labelled:
@@ -101,20 +97,20 @@ class AveragedResults(Saveable, Displayed):
     def _wald(self) -> Wald:
         return Wald(flattened(self.params), np.diag(flattened(self.bse) ** 2), None)
 
-    def _mean(self, values: list[Any]) -> Any:
+    def _mean(self, values: list[Labelled]) -> Labelled:
         return sum(weight * value for weight, value in zip(self.weights, values))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Normal intervals from the unconditional standard errors. They are approximate."""
         return self._wald.intervals(alpha)
 
-    def predict(self, exog: Data = None, which: str = "mean", **per_row: Any) -> Any:
+    def predict(self, exog: Data = None, which: str = "mean", **per_row: Data) -> Labelled | Array:
         """The weighted mean of the models' predictions. The arguments are `Results.predict`'s."""
         if which != "class":
             return self._mean([fit.predict(exog, which, **per_row) for fit in self.fits])
         probabilities = self.predict(exog, "prob", **per_row)
         index = getattr(probabilities, "index", None)
-        return likeliest(self.fits[0].family.classes, np.asarray(probabilities).T, index)
+        return likeliest(self.fits[0].family, np.asarray(probabilities).T, index)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The averaged coefficients, the weight of each term, and the models."""
@@ -177,18 +173,15 @@ def average(
         own = {"ebic": "bic"}.get(results.criterion, results.criterion)
         criterion = own if own in INFORMATION_CRITERIA else "aic"
     check_choice("criterion", criterion, INFORMATION_CRITERIA)
-    if not hasattr(results, "bse"):
+    if not results.has_tests:
         raise ValueError("Discriminants have no common scale to average on. Use Logit or MNLogit.")
     searched = results.selection.model if model is None else model
     if searched is None:
         raise ValueError("These results no longer hold the model that was searched. Pass model=.")
     if not isinstance(searched, Model) or searched.exog_names != results.context.labels:
         raise ValueError("model is not the one that was searched: its columns differ.")
-    options = results._need_covariance().options
-    fits = [
-        searched.refit(own).with_covariance(results.cov_type, options)
-        for own in results.top_columns
-    ]
+    errors = results.cov_type, results._need_covariance().options
+    fits = [searched.refit(own).with_covariance(*errors) for own in results.top_columns]
     if fits[0].context.response_digest != results.context.response_digest:
         raise ValueError("model is not the one that was searched: its response differs.")
     if not np.isfinite(min(getattr(fit, criterion) for fit in fits)):

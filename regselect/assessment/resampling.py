@@ -92,20 +92,15 @@ def run(
 
     All that is random is in the resamples, so the number of workers changes nothing.
     """
-    job, count = (
-        _Job(task, slim(model), with_row_labels(list(procedures.values()), model)),
-        len(procedures),
-    )
+    job = _Job(task, slim(model), with_row_labels(list(procedures.values()), model))
+    count = len(procedures)
     calls = [(procedure, resample) for resample in resamples for procedure in range(count)]
     outcomes = distribute(job, calls, title, model.dataset.exog.entries, n_jobs)
-    own = [list(enumerate(outcomes[procedure::count])) for procedure in range(count)]
-    errors = [
-        (name, *pair)
-        for name, pairs in zip(procedures, own)
-        for pair in pairs
-        if isinstance(pair[1], str)
-    ]
-    successes = [{k: found for k, found in pairs if not isinstance(found, str)} for pairs in own]
+    successes, errors = [], []
+    for first, name in enumerate(procedures):
+        own = list(enumerate(outcomes[first::count]))
+        successes.append({k: found for k, found in own if not isinstance(found, str)})
+        errors += [(name, k, found) for k, found in own if isinstance(found, str)]
     return Outcomes(successes, pd.DataFrame(errors, columns=["procedure", "split", "error"]))
 
 

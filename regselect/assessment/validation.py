@@ -1,11 +1,11 @@
 """Cross-validation of whole procedures."""
 
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -185,6 +185,10 @@ class _Fit:
         return len(self.columns)
 
 
+#: For each procedure, its fit on each split where it did not fail.
+_Fits = list[dict[int, _Fit]]
+
+
 def _validate(score: Score, model: Model, procedure: Procedure, split: Split) -> _Fit:
     training, started = model.take(split.train), time.perf_counter()
     results = procedures.fit(procedure, training)
@@ -203,34 +207,26 @@ def _score_only(score: Score, model: Model, procedure: Procedure, split: Split) 
     return _validate(score, model, procedure, split).score
 
 
-def _by_split(
-    fits: list[dict[int, _Fit]], figure: str, count: int, names: pd.Index
-) -> pd.DataFrame:
+def _by_split(fits: _Fits, figure: str, count: int, names: pd.Index) -> pd.DataFrame:
     values = [[getattr(own.get(k), figure, np.nan) for own in fits] for k in range(count)]
     return pd.DataFrame(values, columns=names, dtype=float).rename_axis("split")
 
 
-def _frequencies(model: Model, fits: list[dict[int, _Fit]], names: pd.Index) -> pd.DataFrame:
-    columns = model.schema.names
-    shares = [
-        resampling.shares_chosen((fit.columns for fit in own.values()), len(columns))
-        for own in fits
-    ]
+def _frequencies(model: Model, fits: _Fits, names: pd.Index) -> pd.DataFrame:
+    columns, chosen = model.schema.names, ([fit.columns for fit in own.values()] for own in fits)
+    shares = [resampling.shares_chosen(own, len(columns)) for own in chosen]
     return pd.DataFrame(np.column_stack(shares), index=columns, columns=names)
 
 
-def _predictions(
-    model: Model, fits: list[dict[int, _Fit]], names: pd.Index, splits: list[Split]
-) -> pd.DataFrame:
+def _predictions(model: Model, fits: _Fits, names: pd.Index, splits: list[Split]) -> pd.DataFrame:
     places = [(j, k) for j, own in enumerate(fits) for k in own]
     tests = [splits[k].test.rows for _, k in places]
     procedure, split = np.repeat(places, list(map(len, tests)), axis=0).T
     rows, predicted = np.concatenate(tests), np.hstack([fits[j][k].means for j, k in places])
     index = model.rows.index.to_flat_index()
     keys = {"procedure": names[procedure], "split": split, "row": index[rows]}
-    return pd.DataFrame(
-        keys | model.family.prediction_table(model.dataset.obs.take(Part(rows)), predicted)
-    )
+    held_out = model.dataset.obs.take(Part(rows))
+    return pd.DataFrame(keys | model.family.prediction_table(held_out, predicted))
 
 
 def _comparisons(scores: pd.DataFrame, splits: list[Split]) -> pd.DataFrame:
@@ -252,7 +248,7 @@ def _comparisons(scores: pd.DataFrame, splits: list[Split]) -> pd.DataFrame:
 def _permute(
     score: Score,
     model: Model,
-    named: dict[Any, Procedure],
+    named: dict[Hashable, Procedure],
     cv: Data,
     permutations: int,
     seed: int,
@@ -266,9 +262,8 @@ def _permute(
         for k, split in enumerate(make_splits(cv, resampling.shuffled(model, order))):
             resamples.append(Resample(split, order))
             places.append((permutation, k))
-    outcomes = resampling.run(
-        partial(_score_only, score), model, named, resamples, n_jobs, "Permutations"
-    )
+    task = partial(_score_only, score)
+    outcomes = resampling.run(task, model, named, resamples, n_jobs, "Permutations")
     values = [[own.get(k, np.nan) for k in range(len(places))] for own in outcomes.successes]
     permutation_of, split_of = np.array(places).T
     scores = pd.DataFrame(np.transpose(values), columns=name_index(named, "procedure"))

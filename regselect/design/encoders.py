@@ -1,22 +1,21 @@
 """From new data to the columns of a design."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from regselect._checks import listing
-from regselect._typing import Array, Matrix, dense
+from regselect._typing import Array, Data, Matrix, dense
 from regselect.design import frames
 from regselect.design.coding import Term, Values, choose_contrasts, missing_rows, pick_rows
 from regselect.design.expressions import Expression
 from regselect.design.parser import quote
 
 
-def as_matrix(data: Any, name: str) -> Matrix:
+def as_matrix(data: Data, name: str) -> Matrix:
     """A two-dimensional float array, dense or sparse, copied only if it has to be."""
     if sparse.issparse(data):
         matrix = sparse.csc_array(data, dtype=float, copy=True)
@@ -27,9 +26,8 @@ def as_matrix(data: Any, name: str) -> Matrix:
         raise ValueError(f"{name} must have one or two dimensions, not {values.ndim}.")
     values = values.reshape(-1, 1) if values.ndim == 1 else values
     if values.dtype.kind not in "fiub":
-        values = np.column_stack(
-            [frames.as_numbers(v, f"{name}[:, {j}]") for j, v in enumerate(values.T)]
-        )
+        columns = [frames.as_numbers(v, f"{name}[:, {j}]") for j, v in enumerate(values.T)]
+        values = np.column_stack(columns)
     return values.astype(float, copy=False)
 
 
@@ -39,7 +37,7 @@ def require(frame: pd.DataFrame, names: Iterable[str]) -> None:
 
 
 def evaluate_complete(
-    expression: Expression, frame: pd.DataFrame, levels: list[Any] | None = None
+    expression: Expression, frame: pd.DataFrame, levels: list[Hashable] | None = None
 ) -> tuple[Array, Values]:
     """The new rows for which a factor has a value, and those values."""
     require(frame, expression.variables)
@@ -74,7 +72,7 @@ class ArrayEncoder:
     #: Whether the constant is the user's own column of ones, in a model with no other intercept.
     needs_ones: bool = field(default=False, kw_only=True)
 
-    def encode(self, data: Any, names: list[str], terms: list[str]) -> Matrix:
+    def encode(self, data: Data, names: list[str], terms: list[str]) -> Matrix:
         """The columns called ``names``."""
         if frames.is_frame(data):
             frame = frames.as_frame(data)
@@ -117,21 +115,18 @@ class FormulaEncoder:
     """Columns that are built from terms. A term that it does not list is a numeric column."""
 
     expressions: dict[str, Expression]
-    levels: dict[str, list[Any]]
+    levels: dict[str, list[Hashable]]
     terms: dict[str, Term]
 
-    def encode(self, data: Any, names: list[str], terms: list[str]) -> Matrix:
+    def encode(self, data: Data, names: list[str], terms: list[str]) -> Matrix:
         """The columns called ``names``, which belong to ``terms``. Incomplete rows are NaN."""
         if not frames.is_frame(data):
             raise TypeError("This model reads its variables by name. Pass a data frame.")
         frame, used = frames.as_frame(data), self.restricted(terms)
         plain = [term for term in terms if term not in self.terms]
         require(frame, plain + [name for e in used.expressions.values() for name in e.variables])
-        plain += [
-            e.label
-            for code, e in used.expressions.items()
-            if e.is_column and code not in used.levels
-        ]
+        numeric = (e for code, e in used.expressions.items() if code not in used.levels)
+        plain += [e.label for e in numeric if e.is_column]
         block = frames.numeric_block(frame, plain := list(dict.fromkeys(plain)))
         if names == plain:
             return block

@@ -21,7 +21,7 @@ from regselect.design.parser import quote
 FormulaError = patsy.PatsyError
 
 
-def capture_names(eval_env: Any, depth: int) -> Mapping[str, Any]:
+def capture_names(eval_env: int | Mapping[str, object], depth: int) -> Mapping[str, Any]:
     """The names that are visible ``depth`` calls above the caller, or those given."""
     if isinstance(eval_env, Mapping):
         return eval_env
@@ -36,7 +36,7 @@ class Imported:
 
     path: str
 
-    def resolve(self) -> Any:
+    def resolve(self) -> object:
         try:
             return pkgutil.resolve_name(self.path)
         except (ImportError, AttributeError) as error:
@@ -141,13 +141,13 @@ class Expression:
             raise ValueError(f"{self.code!r} could not be evaluated: {error}") from error
 
 
-def patsy_environment(expressions: Iterable[Expression]) -> Any:
+def patsy_environment(expressions: Iterable[Expression]) -> patsy.EvalEnvironment:
     """The names that patsy needs in order to evaluate some expressions itself."""
     names = {name: value for e in expressions for name, value in e.resolved_names().items()}
     return patsy.EvalEnvironment([{"np": np, **names}])
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: object) -> object:
     """A value that the caller's later edits do not reach, and that pickle can take."""
     if isinstance(value, types.ModuleType) and sys.modules.get(value.__name__) is value:
         return Imported(value.__name__)

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from regselect._threads import with_serial_blas
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
 from regselect.design.encoders import ArrayEncoder, as_matrix
 from regselect.design.from_formula import from_formula
@@ -29,7 +28,7 @@ from regselect.design.schema import Schema
 
 @with_serial_blas
 def from_arrays(
-    endog: Any, exog: Any, arguments: Mapping[str, Any], intercept: bool, missing: str
+    endog: Data, exog: Data, arguments: Mapping[str, Data], intercept: bool, missing: str
 ) -> tuple[Schema, Matrix, Sample]:
     """Build the schema, the matrix and the sample.
 
@@ -65,9 +64,8 @@ def from_arrays(
     if place is not None:
         constant = Intercept(names[place], place, float(matrix[0, place]))
         names = names[:place] + names[place + 1 :]
-        matrix = (
-            matrix[:, 1:] if place == 0 else matrix[:, np.delete(np.arange(len(names) + 1), place)]
-        )
+        others = np.delete(np.arange(matrix.shape[1]), place)
+        matrix = matrix[:, 1:] if place == 0 else matrix[:, others]  # A slice is not copied.
     label, code = " + ".join(response), " + ".join(map(quote, response))
     schema = Schema(names, names, np.arange(len(names)), constant, encoder, label, code)
     taken = [frames.take(column, rows.positions) for column in response.values()]
@@ -81,7 +79,7 @@ def _numbered(count: int) -> tuple[str, ...]:
     return tuple([f"x{j}" for j in range(1, count + 1)])
 
 
-def _read_response(endog: Any, rows: Rows) -> dict[str, pd.Series]:
+def _read_response(endog: Data, rows: Rows) -> dict[str, pd.Series]:
     if np.ndim(endog) == 2:
         table = pd.DataFrame(endog)
         named = isinstance(endog, pd.DataFrame)
@@ -100,7 +98,7 @@ def _read_response(endog: Any, rows: Rows) -> dict[str, pd.Series]:
 def _from_mixed_frame(
     response: dict[str, pd.Series],
     frame: pd.DataFrame,
-    arguments: Mapping[str, Any],
+    arguments: Mapping[str, Data],
     intercept: bool,
     missing: str,
 ) -> tuple[Schema, Matrix, Sample]:

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regselect._checks import listing
 from regselect._threads import with_serial_blas
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Data, Matrix
 from regselect.design import frames, parser
 from regselect.design.coding import (
     Term,
@@ -39,14 +38,16 @@ from regselect.design.sample import (
 )
 from regselect.design.schema import Schema
 
+Named = Mapping[str, Data]
+
 
 @with_serial_blas
 def from_formula(
     formula: str,
     frame: pd.DataFrame,
-    arguments: Mapping[str, Any],
-    visible: Mapping[str, Any],
-    subset: Any = None,
+    arguments: Named,
+    visible: Named,
+    subset: Data = None,
     missing: str = "drop",
     intercept: Intercept | None = None,
 ) -> tuple[Schema, Matrix, Sample]:
@@ -66,9 +67,7 @@ def from_formula(
 class _Builder:
     """The stages of reading a formula. Plain numeric columns go through as one block."""
 
-    def __init__(
-        self, frame: pd.DataFrame, subset: Any, given: Mapping[str, Any], visible: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, frame: pd.DataFrame, subset: Data, given: Named, visible: Named) -> None:
         self.frame, self.visible = frame, visible
         self.available = dict.fromkeys(frame.columns.tolist())
         self.rows = Rows.of(frame.index, subset=subset)
@@ -79,9 +78,8 @@ class _Builder:
         """Read code. A vector of the caller's, with a value for each row, becomes a column."""
         expression = Expression.read(code, self.available, self.visible)
         for name, value in expression.names.items():
-            if isinstance(value, np.ndarray | pd.Series | list) and np.shape(value) == (
-                len(self.frame),
-            ):
+            is_array = isinstance(value, np.ndarray | pd.Series | list)
+            if is_array and np.shape(value) == (len(self.frame),):
                 self.frame = self.frame.assign(**{name: self.rows.spread(value, name).array})
                 self.available[name] = None
                 return self.read(code)
@@ -98,9 +96,8 @@ class _Builder:
         used.update(source for source in self.sources.values() if source)
         dotted = [name for name in given if name not in used] if "." in tokens else []
         named = {name for e in written.values() for name in e.variables}
-        self.left_out += [
-            k for k in dotted if frames.numbers_rows(self.frame, k) and k not in named
-        ]
+        unnamed = (name for name in dotted if name not in named)
+        self.left_out += [name for name in unnamed if frames.numbers_rows(self.frame, name)]
         self.dotted = {quote(name): name for name in dotted if name not in self.left_out}
         meanings = {".": list(self.dotted), **{k: [e.code] for k, e in written.items()}}
         parsed = parser.Parser(tokens, meanings).parse()
@@ -144,10 +141,8 @@ class _Builder:
         self.leave_out([name for name, mask in gaps.items() if self.is_idle(name, mask)])
         for code, expression in self.expressions.items():
             if expression.is_column:
-                name = expression.label
-                frames.check_factor(
-                    self.columns[name], self.rows.positions, name, code in self.dotted
-                )
+                name, dotted = expression.label, code in self.dotted
+                frames.check_factor(self.columns[name], self.rows.positions, name, dotted)
 
     def is_idle(self, name: str, gaps: Array) -> bool:
         """Whether a column has gaps and at most one value, so that it would only cost rows."""
@@ -180,21 +175,18 @@ class _Builder:
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
         kept = self.rows.positions
         self.variables = {name: frames.take(column, kept) for name, column in self.columns.items()}
-        self.results = {
-            code: self.variables[e.label]
-            if e.is_column
-            else pick_rows(results[code], e.label, kept)
-            for code, e in computed.items()
-        }
-        self.values = {
-            code: Values.read(self.results[code], e.label, len(kept))
-            for code, e in computed.items()
-            if not e.is_column or code in self.expressions
-        }
+        self.results, self.values = {}, {}
+        for code, e in computed.items():
+            if e.is_column:
+                self.results[code] = self.variables[e.label]
+            else:
+                self.results[code] = pick_rows(results[code], e.label, kept)
+            if not e.is_column or code in self.expressions:
+                self.values[code] = Values.read(self.results[code], e.label, len(kept))
         if not self.rows.are_all:
             self.block = self.block[self.rows.positions]
 
-    def gaps_by_cause(self, expression: Expression, result: Any) -> dict[str, Array]:
+    def gaps_by_cause(self, expression: Expression, result: Data) -> dict[str, Array]:
         """A factor's missing rows, under the name of the variable that is missing, if one is."""
         lost = missing_rows(result, expression.label, len(self.frame))[self.rows.positions]
         if expression.is_column or not lost.any():
@@ -252,11 +244,10 @@ class _Builder:
             return self.block
         exog, start = np.empty((len(self.block), len(names)), order="F"), 0
         for name in term_names:
-            part = (
-                coded[name].build(self.values)
-                if name in coded
-                else self.block[:, self.places[name], None]
-            )
+            if name in coded:
+                part = coded[name].build(self.values)
+            else:
+                part = self.block[:, self.places[name], None]
             exog[:, start : start + part.shape[1]], start = part, start + part.shape[1]
         frames.check_finite(exog, names)
         return exog
@@ -298,9 +289,8 @@ class _Builder:
             values = frames.as_numbers(result, expression.label)
             frames.check_finite(values, [expression.label])
             offset += values
-        return Sample.gather(
-            response, self.arguments, replace(self.rows, variables=self.variables), offset
-        )
+        rows = replace(self.rows, variables=self.variables)
+        return Sample.gather(response, self.arguments, rows, offset)
 
 
 def _check_distinct(names: list[str], kind: str) -> None:

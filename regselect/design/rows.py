@@ -54,9 +54,8 @@ class Rows:
             return rows.take(np.flatnonzero(mask.to_numpy(dtype=bool)))
         positions, absent = index.get_indexer_non_unique(pd.Index(subset))
         if len(absent):
-            raise ValueError(
-                f"subset has labels that the data lacks: {listing(pd.Index(subset)[absent])}."
-            )
+            lacking = listing(pd.Index(subset)[absent])
+            raise ValueError(f"subset has labels that the data lacks: {lacking}.")
         return rows.take(positions)
 
     @property
@@ -76,9 +75,8 @@ class Rows:
 
     def emptied(self) -> "Rows":
         """What a summary says of the rows, without the rows."""
-        return Rows(
-            pd.RangeIndex(0), np.arange(0), False, self.incomplete, self.gaps, self.weightless
-        )
+        dropped = self.incomplete, self.gaps, self.weightless
+        return Rows(pd.RangeIndex(0), np.arange(0), False, *dropped)
 
     def spread(self, values: Data, name: str) -> pd.Series:
         """One value for each row that the user gave. A Series is aligned by its index."""

@@ -1,16 +1,18 @@
 """The response and the other values that each row has."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.design import frames
 from regselect.design.rows import Rows
 from regselect.design.schema import log_exposure
+
+Columns = Mapping[str, pd.Series]
 
 _NUMERIC = ("freq_weights", "var_weights", "offset", "exposure", "entry")
 
@@ -25,17 +27,9 @@ class Sample:
     rows: Rows
 
     @classmethod
-    def gather(
-        cls,
-        response: list[pd.Series],
-        arguments: Mapping[str, pd.Series],
-        rows: Rows,
-        offset: Array,
-    ) -> "Sample":
+    def gather(cls, response: list[pd.Series], given: Columns, rows: Rows, offset: Array) -> Self:
         """Check the values, and add up the offsets."""
-        arguments = {
-            name: frames.take(column, rows.positions) for name, column in arguments.items()
-        }
+        arguments = {name: frames.take(column, rows.positions) for name, column in given.items()}
         for name, column in [*((c.name, c) for c in response), *arguments.items()]:
             if column.dtype.kind == "f":
                 frames.check_finite(column.to_numpy(), [str(name)])
@@ -61,7 +55,7 @@ class Sample:
             raise ValueError(f"This model takes one response column, not {len(self.response)}.")
         return frames.as_numbers(self.response[0], str(self.response[0].name))
 
-    def classes(self) -> tuple[Array, list[Any]]:
+    def classes(self) -> tuple[Array, list[Hashable]]:
         """The response as codes, and its classes, of which there are at least two."""
         if len(self.response) > 1:
             raise ValueError("Pass the classes as one column of labels.")
@@ -72,7 +66,7 @@ class Sample:
 
 
 def read_arguments(
-    given: Mapping[str, Any], rows: Rows, frame: pd.DataFrame | None = None
+    given: Mapping[str, Data], rows: Rows, frame: pd.DataFrame | None = None
 ) -> tuple[dict[str, pd.Series], dict[str, str | None]]:
     """Tidy columns for the per-row arguments, and the column of ``frame`` that each one is."""
     columns, sources = {}, {}
@@ -83,21 +77,18 @@ def read_arguments(
             if frame is None or value not in frame.columns:
                 raise ValueError(f"{name} names the column {value!r}, which the data lacks.")
             value = frame[value]
-        column = rows.spread(
-            np.full(len(rows.given), value) if np.ndim(value) == 0 else value, name
-        )
+        value = np.full(len(rows.given), value) if np.ndim(value) == 0 else value
+        column = rows.spread(value, name)
         source = None if column.name is None else str(column.name)
         namesake = None if frame is None or source is None else frame.get(source)
         same = namesake is not None and column.equals(namesake.reset_index(drop=True))
         sources[name] = source if same else None
-        numeric = name in _NUMERIC
-        columns[name] = (
-            pd.Series(frames.as_numbers(column, name)) if numeric else frames.tidy(column)
-        )
+        tidied = frames.as_numbers(column, name) if name in _NUMERIC else frames.tidy(column)
+        columns[name] = pd.Series(tidied)
     return columns, sources
 
 
-def gaps_in(columns: Mapping[str, pd.Series], rows: Rows) -> dict[str, Array]:
+def gaps_in(columns: Columns, rows: Rows) -> dict[str, Array]:
     return {name: frames.missing(column)[rows.positions] for name, column in columns.items()}
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,8 +43,9 @@ class Schema:
         encoder, intercept = self.encoder.restricted(term_names), self.intercept
         if intercept:
             intercept = replace(intercept, position=int((columns < intercept.position).sum()))
-        changes: dict[str, Any] = {"term_of": term_of, "intercept": intercept, "encoder": encoder}
-        return replace(self, names=names, term_names=term_names, **changes)
+        chosen = replace(self, names=names, term_names=term_names, term_of=term_of)
+        chosen.intercept, chosen.encoder = intercept, encoder
+        return chosen
 
     @property
     def has_formula(self) -> bool:
@@ -95,20 +95,18 @@ class Schema:
         places = {frozenset(labels): term for term, labels in enumerate(factors)}
         margins = {}
         for term, labels in enumerate(factors):
-            parts = (
-                frozenset(c) for size in range(1, len(labels)) for c in combinations(labels, size)
-            )
+            parts = (frozenset(c) for k in range(1, len(labels)) for c in combinations(labels, k))
             if found := [places[part] for part in parts if part in places]:
                 margins[term] = found
         return margins
 
-    def find(self, names: Iterable[Any], option: str) -> Array:
+    def find(self, names: Iterable[object], option: str) -> Array:
         """The columns of some terms or columns, named in any way that a formula allows."""
         names = [str(name) for name in names]
         if not names:
             return np.arange(0)
         starts = self.term_starts()
-        known: dict[Any, Any] = {name: [j] for j, name in enumerate(self.names)}
+        known: dict[object, Iterable[int]] = {name: [j] for j, name in enumerate(self.names)}
         for term, labels in enumerate(self.encoder.factors(self.term_names)):
             span = range(starts[term], starts[term + 1])
             known[self.term_names[term]] = known[frozenset(labels)] = span
@@ -139,9 +137,8 @@ class Schema:
         if terms is None:
             return None
         terms += [f"offset({offset.code})" for offset in self.offsets]
-        return f"{self.response_code} ~ " + " + ".join(
-            ([] if intercept else ["0"]) + terms or ["1"]
-        )
+        terms = terms if intercept else ["0", *terms]
+        return f"{self.response_code} ~ {' + '.join(terms) or '1'}"
 
     def right_side(self) -> str | None:
         """The right-hand side of the formula of all the columns, without offsets."""

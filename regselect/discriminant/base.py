@@ -32,9 +32,8 @@ class DiscriminantModel(Model):
 
     def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
         if not schema.intercept:
-            raise ValueError(
-                f"{type(self).__name__} needs an intercept, because it compares class means."
-            )
+            kind = type(self).__name__
+            raise ValueError(f"{kind} needs an intercept, because it compares class means.")
         super()._observe(family, schema, exog, sample)
 
     def _log_wilks(self, params: Data) -> LogWilks:
@@ -62,9 +61,8 @@ class DiscriminantModel(Model):
     def results_of(self, selection: Selection) -> Results:
         if not selection.shrunken:
             self._check_within_rank(selection.columns)
-        selection.picture = (
-            "scores" if selection.picture == Selection.picture else selection.picture
-        )
+        if selection.picture == "coefficients":
+            selection.picture = "scores"
         return super().results_of(selection)
 
     def _check_within_rank(self, columns: Array) -> None:

@@ -80,9 +80,8 @@ class _Penalized(DiscriminantModel):
         """
         if "L1_wt" in options and self._L1_wt in (0, 1):
             raise TypeError(f"{type(self).__name__} has no option 'L1_wt'. ENDA has.")
-        return self._fit_penalized(
-            alpha, cv, scoring, refit=refit, **{"L1_wt": self._L1_wt} | options
-        )
+        options.setdefault("L1_wt", self._L1_wt)
+        return self._fit_penalized(alpha, cv, scoring, refit=refit, **options)
 
 
 class RRDA(_Penalized):

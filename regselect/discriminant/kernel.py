@@ -134,9 +134,8 @@ class KernelResults(DiscriminantResults):
         coef, eta = self.estimate.coef, np.empty((exog.rows, self.family.outputs))
         for start in range(0, len(eta), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            eta[rows] = (
-                self.kernel(exog.values[rows], self.model.dataset.exog.values) @ coef[1:] + coef[0]
-            )
+            products = self.kernel(exog.values[rows], self.model.dataset.exog.values)
+            eta[rows] = products @ coef[1:] + coef[0]
         return eta.T
 
     def _coefficient_tables(self) -> dict[str, pd.DataFrame]:

@@ -1,7 +1,8 @@
 """The results of a discriminant."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -35,10 +36,11 @@ class DiscriminantResults(Results):
     has_tests: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.training:
             family, obs = self.family, self.model.dataset.obs
             predicted = family.probabilities(self.estimate.eta).argmax(axis=0)
-            counts = confusion_table(family.classes, family.labels(obs), predicted, obs.weights)
+            counts = confusion_table(family, family.labels(obs), predicted, obs.weights)
             self.training["training_confusion"] = counts
 
     @property
@@ -48,9 +50,7 @@ class DiscriminantResults(Results):
 
     @property
     def priors(self) -> pd.Series:
-        return pd.Series(
-            np.exp(self.family.log_priors), pd.Index(self.family.classes), name="prior"
-        )
+        return pd.Series(np.exp(self.family.log_priors), list(self.family.classes), name="prior")
 
     @property
     def _axes(self) -> list[str]:
@@ -62,7 +62,7 @@ class DiscriminantResults(Results):
         coef = self.estimate.coef
         return np.vstack([coef[0] - self.family.origin, coef[1:]]) @ self.family.rotation
 
-    def _by_axis(self, values: Array, index: Any) -> Labelled:
+    def _by_axis(self, values: Array, index: Iterable[Hashable] | None) -> Labelled:
         if values.shape[1] == 1:
             return pd.Series(values[:, 0], index)
         return pd.DataFrame(values, index, self._axes)
@@ -104,7 +104,7 @@ class DiscriminantResults(Results):
 
     def predict(
         self, exog: Data = None, which: str = "class", *, offset: Data = None, exposure: Data = None
-    ) -> Any:
+    ) -> Labelled | Array:
         """Classify new rows, or the training rows.
 
         Parameters
@@ -175,7 +175,7 @@ class DiscriminantResults(Results):
         if len(unseen := labels[(observed < 0) & labels.notna()].unique()):
             raise ValueError(f"These classes were not in the training rows: {listing(unseen)}.")
         both = (observed >= 0) & (predicted >= 0)
-        return confusion_table(known, observed[both], predicted[both], np.ones(both.sum()))
+        return confusion_table(self.family, observed[both], predicted[both], np.ones(both.sum()))
 
     def _fit_facts(self) -> dict[str, object]:
         return {
@@ -199,12 +199,9 @@ class DiscriminantResults(Results):
         return {"Canonical coefficients": table[table.any(axis=1)] if self.shrunken else table}
 
 
-def confusion_table(classes: Any, observed: Array, predicted: Array, weights: Array) -> Any:
-    """The weight of each pair of class codes."""
-    size = len(classes)
-    counts = np.bincount(observed * size + predicted, weights, size**2).reshape(size, size)
-    return pd.DataFrame(
-        counts.astype(int) if (counts == counts.round()).all() else counts,
-        pd.Index(classes, name="observed"),
-        pd.Index(classes, name="predicted"),
-    )
+def confusion_table(family: Discriminant, seen: Array, said: Array, weights: Array) -> pd.DataFrame:
+    """The weight of each pair of an observed and a predicted class code."""
+    classes, size = pd.Index(family.classes), len(family.classes)
+    counts = np.bincount(seen * size + said, weights, size**2).reshape(size, size)
+    counts = counts.astype(int) if (counts == counts.round()).all() else counts
+    return pd.DataFrame(counts, classes.rename("observed"), classes.rename("predicted"))

@@ -188,20 +188,15 @@ class Family:
         return self.derivatives(obs, eta)[1].curvature[0]
 
     def information(
-        self,
-        obs: Observations,
-        eta: Array,
-        columns: Matrix,
-        at: Coordinates,
-        observed: bool = False,
+        self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False
     ) -> Array:
-        """The Hessian of the loss by some coefficients. ``columns`` has one in each row."""
+        """The Hessian of the loss by some coefficients. ``block`` has a column in each row."""
         weights, (column, output) = self.working_weights(obs, eta, observed), at
         if (weights >= 0).all():
-            scaled = columns * np.sqrt(weights)
+            scaled = block * np.sqrt(weights)
             products = scaled @ scaled.T
         else:
-            products = (columns * weights) @ columns.T
+            products = (block * weights) @ block.T
         return dense(products)[np.ix_(column, column)] * (output[:, None] == output)
 
     def joint_information(
@@ -286,15 +281,10 @@ class Coupled(Family):
     """A family whose Hessian ties together several entries of ``eta``."""
 
     def information(
-        self,
-        obs: Observations,
-        eta: Array,
-        columns: Matrix,
-        at: Coordinates,
-        observed: bool = False,
+        self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False
     ) -> Array:
         hessian, derivatives = np.empty((len(at[0]),) * 2), self.derivatives(obs, eta)[1]
-        loss_hessian(columns_of(columns), self.loss(obs), derivatives, *at, hessian)
+        loss_hessian(columns_of(block), self.loss(obs), derivatives, *at, hessian)
         return hessian
 
 

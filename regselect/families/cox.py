@@ -1,7 +1,8 @@
 """Proportional hazards."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ class Cox(Coupled):
     likelihood: ClassVar[str] = "partial"
 
     ties: str = "efron"
-    strata: tuple[Any, ...] = ()
+    strata: tuple[Hashable, ...] = ()
 
     @property
     def name(self) -> str:
@@ -87,11 +88,9 @@ class Cox(Coupled):
 
     def held_out_loss(self, holdout: Holdout[Family]) -> Array:
         """A small fold has poor risk sets, so take what it adds to the training rows' loss."""
-        whole, part = (
-            self.losses(*holdout.at(rows))
-            for rows in (Part.joined(holdout.split), holdout.split.train)
-        )
-        return 2 * (whole - part) / holdout.test[0].nobs
+        whole = self.losses(*holdout.at(Part.joined(holdout.split)))
+        training = self.losses(*holdout.at(holdout.split.train))
+        return 2 * (whole - training) / holdout.test[0].nobs
 
     @property
     def scorings(self) -> dict[str, str]:
@@ -117,9 +116,8 @@ class Cox(Coupled):
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         """From each row's distance to the risk sets' means, averaged over its time at risk."""
         expected = self._score_parts(obs, eta, exog)[1] * obs.weights[:, None]
-        return (expected / np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))[:, None])[
-            :, None
-        ]
+        roots = np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))
+        return (expected / roots[:, None])[:, None]
 
     def cluster_factor(self, clusters: float, nobs: float, parameters: float) -> float:
         return 1.0

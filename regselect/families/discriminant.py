@@ -1,12 +1,13 @@
 """Discriminant analysis as least squares on coded classes."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import linalg, special
 
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.design.sample import Sample
 from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian, log_determinant
@@ -29,7 +30,7 @@ class Discriminant(Gaussian):
     tuning_score: ClassVar[str] = "mse"
     assessment_score: ClassVar[str] = "error"
 
-    priors: Any = None  # None, "equal", or one for each class
+    priors: Data = None  # None, "equal", or one for each class
     #: Whether the ridge also counts as within-class covariance, as in ``S + alpha * I``.
     regularized: bool = False
     # From ``trained``: the map from fitted scores to canonical variates, and the class means there.
@@ -81,9 +82,8 @@ class Discriminant(Gaussian):
     def trained(self, obs: Observations, eta: Array) -> Self:
         """The family with the LDA rule of these fitted scores."""
         counts, labels = self.counts(obs), self.labels(obs)
-        priors = (
-            counts / counts.sum() if self.priors is None else np.array(self.priors) * (counts > 0)
-        )
+        class_shares = counts / counts.sum()
+        priors = class_shares if self.priors is None else np.array(self.priors) * (counts > 0)
         centred = eta - (eta @ obs.weights / obs.nobs)[:, None]
         means = self.outcome(obs) * obs.weights @ eta.T / np.maximum(counts, 1e-300)[:, None]
         spread = (obs.y if self.regularized else eta) - means[labels].T
@@ -133,7 +133,7 @@ class Discriminant(Gaussian):
         return self.probabilities(eta)
 
 
-def _read_priors(priors: Any, classes: tuple[Any, ...]) -> tuple[float, ...] | None:
+def _read_priors(priors: Data, classes: tuple[Hashable, ...]) -> tuple[float, ...] | None:
     if priors is None:
         return None
     if isinstance(priors, str):

@@ -44,17 +44,13 @@ def from_statsmodels(family: Any) -> Family:
         raise ValueError(f"family must be one of statsmodels' {', '.join(_KINDS)}, not {family!r}.")
     link = next((name for name in _LINKS if isinstance(family.link, getattr(sm_links, name))), None)
     power = float(getattr(family.link, "power", 1.0))
-    if (
-        link is None
-        or power == 0
-        or (link == "Logit" and isinstance(family.link, sm_links.CDFLink))
-    ):
+    other_cdf = link == "Logit" and isinstance(family.link, sm_links.CDFLink)
+    if link is None or power == 0 or other_cdf:
         raise ValueError(f"The link must be one of {', '.join(_LINKS)}, not {family.link!r}.")
     if (kind, link, power) == ("Gaussian", "Power", 1.0):
         return Gaussian()
-    return Exponential(
-        kind=kind, link=link, power=power, dispersion=float(getattr(family, "alpha", 0))
-    )
+    dispersion = float(getattr(family, "alpha", 0))
+    return Exponential(kind=kind, link=link, power=power, dispersion=dispersion)
 
 
 @dataclass(frozen=True)
@@ -79,10 +75,9 @@ class Exponential(Family):
 
     @property
     def self_concordant(self) -> bool:
-        counts_or_gamma = self.kind in ("Poisson", "NegativeBinomial", "Gamma")
-        return (self.kind, self.link) == ("Binomial", "Logit") or (
-            counts_or_gamma and self.link == "Log"
-        )
+        if self.link == "Log":
+            return self.kind in ("Poisson", "NegativeBinomial", "Gamma")
+        return (self.kind, self.link) == ("Binomial", "Logit")
 
     @property
     def has_firth(self) -> bool:
@@ -147,11 +142,8 @@ class Exponential(Family):
             raise ValueError("The response is constant, so there is nothing to explain.")
 
     def loss(self, obs: Observations, scale: float = 1.0) -> losses.GlmLoss:
-        kind, link = _KINDS[self.kind], _LINKS[self.link]
-        weights = obs.weights * scale
-        return losses.GlmLoss(
-            obs.y, weights, kind, link, self.power, self.dispersion, losses.POSITIVE
-        )
+        shape = _KINDS[self.kind], _LINKS[self.link], self.power, self.dispersion
+        return losses.GlmLoss(obs.y, obs.weights * scale, *shape, losses.POSITIVE)
 
     def start(self, obs: Observations) -> Array:
         mean = obs.y @ obs.weights / obs.weights.sum()
@@ -161,11 +153,9 @@ class Exponential(Family):
         return self.statsmodels().link(mean) - shift
 
     def step_unit(self, obs: Observations) -> float:
-        return (
-            float(np.average(obs.y[0], weights=obs.weights) ** self.power)
-            if self.link == "Power"
-            else 1.0
-        )
+        if self.link != "Power":
+            return 1.0
+        return float(np.average(obs.y[0], weights=obs.weights) ** self.power)
 
     def separated_below(self, obs: Observations) -> float:
         # Below this every row is on its own side of one half, which symmetric links put at 0.
@@ -219,9 +209,8 @@ class Exponential(Family):
             stirling = np.log(shapes / (2 * np.pi)) / 2 - 1 / (12 * shapes)
             terms = np.where(shapes < 1e4, exact, stirling)[which] - np.log(y)
         else:
-            terms = (
-                np.log(shape / (2 * np.pi * (y**3 if self.kind == "InverseGaussian" else 1))) / 2
-            )
+            variance = y**3 if self.kind == "InverseGaussian" else 1
+            terms = np.log(shape / (2 * np.pi * variance)) / 2
         return float(terms @ obs.frequency) - loss / scale
 
     def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:

@@ -1,7 +1,8 @@
 """Several unordered classes."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -16,14 +17,10 @@ from regselect.families.observations import Observations
 MAX_CLASSES = 200
 
 
-def read_classes(sample: Sample) -> tuple[Array, tuple[Any, ...]]:
+def read_classes(sample: Sample) -> tuple[Array, tuple[Hashable, ...]]:
     codes, classes = sample.classes()
     fractional = any(isinstance(label, float) and not label.is_integer() for label in classes)
-    if (
-        len(classes) > MAX_CLASSES
-        or len(classes) == len(codes)
-        or (fractional and len(classes) > 20)
-    ):
+    if len(classes) > (20 if fractional else MAX_CLASSES) or len(classes) == len(codes):
         raise ValueError(
             f"{sample.response[0].name!r} has {len(classes)} different values in {len(codes)} "
             f"rows, and does not look like classes (the limit is {MAX_CLASSES})."
@@ -77,9 +74,8 @@ class Multinomial(Coupled):
 
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         shares = self.mean(eta).T
-        roots = np.sqrt(obs.weights[:, None] * shares)[..., None] * (
-            np.eye(self.outputs) - shares[:, None]
-        )
+        centred = np.eye(self.outputs) - shares[:, None]
+        roots = np.sqrt(obs.weights[:, None] * shares)[..., None] * centred
         return np.einsum("ick,ij->icjk", roots[..., 1:], exog).reshape(*shares.shape, -1)
 
     def notes(self, response: str, shrunken: bool) -> list[str]:

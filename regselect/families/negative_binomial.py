@@ -63,17 +63,15 @@ class EstimatedDispersion(Exponential):
             terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
             mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
             joint[-1, :-1] = joint[:-1, -1] = columns @ mixed
-            joint[-1, -1] = size**4 * (terms @ obs.weights) + 2 * size * np.sum(
-                self.extra_scores(obs, eta)
-            )
+            score = np.sum(self.extra_scores(obs, eta))
+            joint[-1, -1] = size**4 * (terms @ obs.weights) + 2 * size * score
         return joint
 
     def held_out_loss(self, holdout: Holdout[Family]) -> Array:
         """Minus twice the log-likelihood: deviances at different dispersions are not comparable."""
         obs, etas = holdout.test
-        llf = [
-            f.best_loglike(obs, f.derivatives(obs, eta)[0]) for f, eta in zip(holdout.fits, etas)
-        ]
+        pairs = zip(holdout.fits, etas)
+        llf = [fit.best_loglike(obs, fit.derivatives(obs, eta)[0]) for fit, eta in pairs]
         return -2 * np.array(llf) / obs.nobs
 
     @property
@@ -84,9 +82,8 @@ class EstimatedDispersion(Exponential):
         return {"Deviance": deviance, "Dispersion": self.dispersion}
 
     def notes(self, response: str, shrunken: bool) -> list[str]:
-        return (
-            [] if self.dispersion else ["There is no overdispersion, so this is the Poisson limit."]
-        )
+        poisson = "There is no overdispersion, so this is the Poisson limit."
+        return [] if self.dispersion else [poisson]
 
 
 def _mean_terms(size: float, y: Array, mean: Array) -> Array:

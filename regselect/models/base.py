@@ -23,7 +23,7 @@ from regselect.design.sampling import Part
 from regselect.design.schema import Schema
 from regselect.families.base import Family
 from regselect.models import fitting
-from regselect.models.calculus import Point
+from regselect.models.calculus import LikelihoodAt
 from regselect.penalties import PenaltyOptions
 from regselect.results import counterparts
 from regselect.results.context import Context
@@ -56,6 +56,9 @@ class Model(LikelihoodModel):
     arguments: ClassVar[tuple[str, ...]] = ("freq_weights", "var_weights", "offset")
     results_class: ClassVar[type[Results]] = Results
     uses_t: ClassVar[bool] = False
+    #: Whether the class's name leaves the likelihood open, so that a summary has to name it.
+    _shows_family: ClassVar[bool] = False
+    #: How `Results.to_statsmodels` builds statsmodels' model.
     counterpart = staticmethod(counterparts.none)
 
     #: What the formula learnt; the arrays that solvers see; and which of the user's rows they are.
@@ -126,16 +129,17 @@ class Model(LikelihoodModel):
         raise NotImplementedError
 
     def _read_options(self, options: dict[str, Any]) -> tuple[Family, dict[str, Data]]:
+        """Split the keywords into those of `_family`, and the per-row arguments."""
         given = {name: options.pop(name) for name in self.arguments if name in options}
         own = list(inspect.signature(self._family).parameters) if options else []
         if unknown := [name for name in options if name not in own]:
             known = ", ".join([*own, *self.arguments, "missing"])
-            raise TypeError(
-                f"{type(self).__name__} has no option {unknown[0]!r}. It takes {known}."
-            )
+            kind = type(self).__name__
+            raise TypeError(f"{kind} has no option {unknown[0]!r}. It takes {known}.")
         return self._family(**options), given
 
     def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
+        """Let the family code the response, and keep the three parts of a model."""
         if schema.offsets and "offset" not in self.arguments:
             raise ValueError(f"{type(self).__name__} takes no offset.")
         family, obs = family.observe(sample)
@@ -151,7 +155,8 @@ class Model(LikelihoodModel):
 
     def facts(self) -> dict[str, str]:
         """What a summary says of the model."""
-        return {"Model": type(self).__name__}
+        family = {"Family": self.family.name} if self._shows_family else {}
+        return {"Model": type(self).__name__} | family
 
     # The data and the likelihood, as statsmodels shows them
 
@@ -194,15 +199,15 @@ class Model(LikelihoodModel):
 
     def loglike(self, params: Data) -> float:
         """The log-likelihood, with any scale estimated as the results estimate it."""
-        return Point(self.schema, self.dataset, params).loglike()
+        return LikelihoodAt(self.schema, self.dataset, params).loglike()
 
     def score(self, params: Data) -> Array:
         """The gradient of `loglike`."""
-        return Point(self.schema, self.dataset, params).score()
+        return LikelihoodAt(self.schema, self.dataset, params).score()
 
     def hessian(self, params: Data) -> Array:
         """The Hessian of `loglike`."""
-        return Point(self.schema, self.dataset, params).hessian()
+        return LikelihoodAt(self.schema, self.dataset, params).hessian()
 
     def information(self, params: Data) -> Array:
         return -self.hessian(params)
@@ -239,19 +244,16 @@ class Model(LikelihoodModel):
 
     def take(self, rows: Data) -> Self:
         """The same model on some of its rows, given by position or by a mask."""
-        part = (
-            rows
-            if isinstance(rows, Part)
-            else Part(read_positions(rows, self.dataset.exog.rows, "rows"))
-        )
+        count = self.dataset.exog.rows
+        part = rows if isinstance(rows, Part) else Part(read_positions(rows, count, "rows"))
         model = self.assemble(self.schema, self.dataset.take(part), self.rows.take(part.rows))
         self.family.check(model.dataset.obs)
         return model
 
     def without_rows(self) -> Self:
-        return self.assemble(
-            self.schema, self.dataset.take(Part(np.arange(0))), self.rows.emptied()
-        )
+        """What results keep of the model after ``remove_data``."""
+        nothing = self.dataset.take(Part(np.arange(0)))
+        return self.assemble(self.schema, nothing, self.rows.emptied())
 
     # Fits
 
@@ -274,7 +276,7 @@ class Model(LikelihoodModel):
 
     def refit(self, columns: Data) -> Results:
         """The unpenalized fit of some columns: their names, their positions, or a mask."""
-        return self.results_of(Selection(self, columns, ""))
+        return self.results_of(Selection(self, columns, title=""))
 
     @with_serial_blas
     def fit_regularized(
@@ -348,23 +350,20 @@ class Model(LikelihoodModel):
         -------
         PathResults
         """
-        return fitting.path(
-            self, PenaltyOptions.read(method=method, L1_wt=L1_wt, **penalty), alphas
-        )
+        options = PenaltyOptions.read(method=method, L1_wt=L1_wt, **penalty)
+        return fitting.path(self, options, alphas)
 
     @with_serial_blas
     def results_of(self, selection: Selection) -> Results:
         """Fit what was selected among this model's columns. All results are assembled here."""
-        fitted = self if selection.shrunken else self.with_columns(selection.columns, dense=True)
-        estimate = selection.shrunken or unpenalized(fitted.dataset)
+        if selection.shrunken:  # The selector has fitted it already, on every column.
+            fitted, estimate, errors = self, selection.shrunken, None
+        else:
+            fitted = self.with_columns(selection.columns, dense=True)
+            estimate = unpenalized(fitted.dataset)
+            errors = covariance(fitted.dataset, estimate, "nonrobust", {}, self.uses_t)
         if not estimate.converged:
-            selection.warn(
-                f"The fit did not converge: its optimality residual is {estimate.residual:.1e}."
-            )
-        errors = (
-            None
-            if estimate.shrunken
-            else covariance(fitted.dataset, estimate, "nonrobust", {}, self.uses_t)
-        )
+            residual = estimate.residual
+            selection.warn(f"The fit did not converge: its optimality residual is {residual:.1e}.")
         context = Context.of(self, estimate.spans_constant)
         return self.results_class(fitted, estimate, errors, context, selection)

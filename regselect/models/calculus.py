@@ -7,7 +7,7 @@ from regselect.design.schema import Schema
 from regselect.solvers.problem import Dataset
 
 
-class Point:
+class LikelihoodAt:
     """A model at some parameters, in the order of ``params``: a shrunken fit's or a plain one's."""
 
     def __init__(self, schema: Schema, dataset: Dataset, params: Data) -> None:

@@ -1,7 +1,5 @@
 """The regression models. Each names its family and its counterpart in statsmodels."""
 
-from typing import Any, ClassVar
-
 from regselect._checks import check_choice
 from regselect._typing import Array, Data
 from regselect.families import cox, glm, multinomial, negative_binomial
@@ -27,7 +25,7 @@ class OLS(Model):
 
     results_class = LeastSquaresResults
     counterpart = staticmethod(counterparts.least_squares)
-    uses_t: ClassVar[bool] = True
+    uses_t = True
 
     def _family(self) -> Family:
         return Gaussian()
@@ -45,8 +43,9 @@ class GLM(Model):
 
     arguments = _COUNT_ARGUMENTS
     counterpart = staticmethod(counterparts.generalized)
+    _shows_family = True
 
-    def _family(self, family: Any = None) -> Family:
+    def _family(self, family: object = None) -> Family:
         return Gaussian() if family is None else glm.from_statsmodels(family)
 
     def loglike(self, params: Data, scale: float | None = None) -> float:
@@ -65,9 +64,6 @@ class GLM(Model):
         if scale is None:
             return self
         return self.with_data(family=glm.with_scale(self.family, scale))
-
-    def facts(self) -> dict[str, str]:
-        return super().facts() | {"Family": self.family.name}
 
 
 class Logit(Model):
@@ -138,10 +134,8 @@ class PHReg(Model):
     arguments = (*Model.arguments, "status", "strata", "entry")
     results_class = SurvivalResults
     counterpart = staticmethod(counterparts.cox)
+    _shows_family = True
 
     def _family(self, ties: str = "efron") -> Family:
         check_choice("ties", ties, ("efron", "breslow"))
         return cox.Cox(ties=ties)
-
-    def facts(self) -> dict[str, str]:
-        return super().facts() | {"Family": self.family.name}

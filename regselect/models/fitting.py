@@ -72,10 +72,9 @@ def selection_at(
 ) -> Selection:
     """The penalized fit at one alpha or, with ``refit``, just its support."""
     penalty, fit = solver.penalty, solver.solve(alpha, start)
-    title = ", ".join(filter(None, [penalty.title, tuning, "refitted" * refit]))
-    selection = Selection(
-        model, solver.problem.original(fit.columns[supports_of(solver, fit)[0]]), title
-    )
+    title = ", ".join(filter(None, [penalty.title, tuning, "refitted" if refit else ""]))
+    columns = solver.problem.original(fit.columns[supports_of(solver, fit)[0]])
+    selection = Selection(model, columns, title)
     selection.alpha, selection.L1_wt, selection.method = float(alpha), penalty.L1_wt, penalty.method
     selection.facts["alpha"] = f"{alpha:.5g}"
     if 0 < penalty.L1_wt < 1:

@@ -1,7 +1,6 @@
 """Fitted models side by side."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,10 @@ from regselect._checks import by_name, check_choice
 from regselect.criteria import INFORMATION_CRITERIA
 from regselect.results.results import Results
 
+Fits = Mapping[Hashable, Results] | Iterable[Results]
 
-def compare(
-    results: Mapping[Any, Results] | Iterable[Results], criterion: str = "aic"
-) -> pd.DataFrame:
+
+def compare(results: Fits, criterion: str = "aic") -> pd.DataFrame:
     """Rank fitted models by information criteria.
 
     Parameters
@@ -39,9 +38,8 @@ def compare(
         _check_comparable(first, fit, f"{first_name!r} and {name!r}")
     figures = ("df_model", "llf", *INFORMATION_CRITERIA)
     rows = [[len(fit.selected), *(getattr(fit, k) for k in figures)] for fit in named.values()]
-    table = pd.DataFrame(
-        rows, index=pd.Index(named, name="model", tupleize_cols=False), columns=["size", *figures]
-    )
+    names = pd.Index(named, name="model", tupleize_cols=False)
+    table = pd.DataFrame(rows, names, ["size", *figures])
     for name in INFORMATION_CRITERIA:
         table[f"delta_{name}"] = table[name] - table[name].min()
     table["weight"] = special.softmax(-np.asarray(table[f"delta_{criterion}"]) / 2)
@@ -53,9 +51,8 @@ def compare(
 
 def _check_comparable(first: Results, second: Results, both: str) -> None:
     one, other = first.context, second.context
-    if one.nobs != other.nobs or (
-        one.rows_given == other.rows_given and one.rows_digest != other.rows_digest
-    ):
+    other_rows = one.rows_given == other.rows_given and one.rows_digest != other.rows_digest
+    if one.nobs != other.nobs or other_rows:
         raise ValueError(
             f"{both} were fitted to different rows ({one.nobs:g} and {other.nobs:g} observations). "
             "Drop the incomplete rows first, so that all models use the same ones."

@@ -10,6 +10,8 @@ from regselect.solvers.estimate import null_loglike
 
 @dataclass
 class Context:
+    """The digests let `compare` tell whether two fits had the same response and rows."""
+
     labels: list[str]  # of every candidate column, with the intercept
     terms: list[str]
     nobs: float
@@ -25,11 +27,10 @@ class Context:
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":
         schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
         llnull, null_loss = null_loglike(model.dataset, spans_constant)
-        sizes = (obs.nobs, family.sample_size(obs), llnull, 2 * null_loss)
-        rows = (len(model.rows.given), _digest(model.rows.positions))
-        return cls(
-            schema.labels, schema.term_names, *sizes, _digest(*family.fingerprint(obs)), *rows
-        )
+        sizes = obs.nobs, family.sample_size(obs)
+        response = _digest(*family.fingerprint(obs))
+        rows = len(model.rows.given), _digest(model.rows.positions)
+        return cls(schema.labels, schema.term_names, *sizes, llnull, 2 * null_loss, response, *rows)
 
 
 def _digest(*arrays: Array) -> str:

@@ -1,7 +1,7 @@
 """The results of every fit and every selector."""
 
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from regselect._checks import check_choice, listing
 from regselect._threads import interruptible, with_serial_blas
 from regselect._typing import Array, Data, Figure, Labelled
 from regselect.criteria import information_criterion
+from regselect.design import frames
 from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family
@@ -21,42 +22,21 @@ from regselect.results import bridge, covariance, prediction, summaries
 from regselect.results.context import Context
 from regselect.results.covariance import Covariance
 from regselect.results.inference import Hypothesis, NoInference, Wald
-from regselect.results.path import PathResults
 from regselect.results.prediction import NewRows
-from regselect.results.selection import ModelLike, Selection
+from regselect.results.selection import Findings, ModelLike, Selection
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, Table, frame_table
+from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
 from regselect.solvers.estimate import Estimate, unpenalized
-
-T = TypeVar("T")
-
-
-class _From(Generic[T]):
-    """An attribute of one of the results' parts. Where that has None, the results lack it."""
-
-    def __init__(self, part: str = "selection") -> None:
-        self.part, self.__doc__ = part, None
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, results: "Results | None", owner: type) -> T:
-        if results is None:
-            return self  # type: ignore[return-value]
-        part = getattr(results, self.part)
-        value = part.finding(self.name) if self.part == "selection" else getattr(part, self.name)
-        if value is None:
-            raise AttributeError(f"The results of {results.title} have no {self.name!r}.")
-        return value
 
 
 @dataclass(eq=False, repr=False)
-class Results(Saveable, Displayed):
+class Results(Findings, Saveable, Displayed):
     """A fitted model, however it was chosen. Its figures are labelled as statsmodels' are.
 
     An unpenalized fit has ``params`` for its own columns, with standard errors and tests.
     A shrunken fit has ``params`` for every column, and no standard errors. The findings of
-    the selector, such as ``history`` or ``cv_table``, are attributes too.
+    the selector, such as ``history`` or ``cv_table``, are attributes too: those that it
+    did not make are absent.
 
     Attributes
     ----------
@@ -65,6 +45,8 @@ class Results(Saveable, Displayed):
     selection : Selection
     nobs, llf, llnull, deviance, null_deviance, scale : float
     converged, shrunken : bool
+    k_params : float
+        The number of parameters that AIC counts. For a shrunken fit, the effective number.
     kkt_residual : float
         The violation of the optimality conditions, as a share of the null model's largest
         gradient.
@@ -83,19 +65,39 @@ class Results(Saveable, Displayed):
     #: Whether an unpenalized fit of this kind has standard errors.
     has_tests: ClassVar[bool] = True
 
-    nobs, llnull, null_deviance = (_From[float]("context") for _ in range(3))
-    llf, scale = (_From[float]("estimate") for _ in range(2))
-    converged, shrunken, separated = (_From[bool]("estimate") for _ in range(3))
-    family = _From[Family]("estimate")
-    history, models, by_size, ic_table, cv_table = (_From[pd.DataFrame]() for _ in range(5))
-    fold_scores, frequencies, failures = (_From[pd.DataFrame]() for _ in range(3))
-    alpha, alpha_min, alpha_1se, L1_wt, cv_score = (_From[float]() for _ in range(5))
-    threshold, false_bound = _From[float](), _From[float]()
-    criterion, method, scoring = (_From[str]() for _ in range(3))
-    exact, top_columns, path = _From[bool](), _From[list[Array]](), _From[PathResults]()
+    # Read from the estimate and the context
+    family: Family = field(init=False)
+    nobs: float = field(init=False)
+    llf: float = field(init=False)
+    llnull: float = field(init=False)
+    deviance: float = field(init=False)
+    null_deviance: float = field(init=False)
+    scale: float = field(init=False)
+    k_params: float = field(init=False)
+    kkt_residual: float = field(init=False)
+    converged: bool = field(init=False)
+    shrunken: bool = field(init=False)
+    separated: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        """A subclass fills in ``training`` here."""
+        fit, context = self.estimate, self.context
+        self.family, self.scale, self.k_params = fit.family, fit.scale, fit.df
+        self.nobs, self.llf, self.llnull = context.nobs, fit.llf, context.llnull
+        self.deviance, self.null_deviance = 2 * fit.loss, context.null_deviance
+        self.converged, self.kkt_residual = fit.converged, fit.residual
+        self.shrunken, self.separated = fit.shrunken, fit.separated
+        vars(self).update(self.selection.findings())
+
+    @property
+    def by_size(self) -> pd.DataFrame:
+        """The best model of each size. It is searched for when it is first read."""
+        if (table := self.selection.finding("by_size")) is None:
+            raise AttributeError(f"The results of {self.title} have no 'by_size'.")
+        return table
+
+    def __dir__(self) -> list[str]:
+        searched = self.selection.by_size is not None
+        return [name for name in super().__dir__() if searched or name != "by_size"]
 
     def __repr__(self) -> str:
         chosen = f"{len(self.selected)} of {self._candidates} columns"
@@ -113,6 +115,7 @@ class Results(Saveable, Displayed):
 
     @property
     def _candidates(self) -> int:
+        """The number of columns that the selector chose among."""
         return len(self.context.labels) - self.layout.first
 
     @cached_property
@@ -138,6 +141,7 @@ class Results(Saveable, Displayed):
 
     @cached_property
     def _vector(self) -> Array:
+        """The values of ``params``, flat."""
         coef = self.estimate.coef[:, -len(self.layout.outputs) :]
         extras = [self.family.extras[name] for name in self.layout.extras]
         return self.layout.to_user(np.append(coef, extras))
@@ -160,26 +164,13 @@ class Results(Saveable, Displayed):
     # Fit
 
     @property
-    def deviance(self) -> float:
-        return 2 * self.estimate.loss
-
-    @property
-    def kkt_residual(self) -> float:
-        return self.estimate.residual
-
-    @property
-    def k_params(self) -> float:
-        """The number of parameters that AIC counts. For a shrunken fit, the effective number."""
-        return self.estimate.df
-
-    @property
     def df_model(self) -> float:
         constants = self.estimate.spans_constant * len(self.family.free_outputs)
-        return self.estimate.df - constants - len(self.family.extras)
+        return self.k_params - constants - len(self.family.extras)
 
     @property
     def df_resid(self) -> float:
-        return self.nobs - self.estimate.df + len(self.family.extras)
+        return self.nobs - self.k_params + len(self.family.extras)
 
     def _criterion(self, name: str) -> float:
         return float(information_criterion(name, self.llf, self.k_params, self.context.sample_size))
@@ -223,10 +214,10 @@ class Results(Saveable, Displayed):
 
     @cached_property
     def _wald(self) -> Wald:
-        known, params = self._need_covariance(), pd.Series(self._vector, self.layout.index)
-        return Wald(
-            params, self.layout.square_to_user(known.matrix), known.df if known.use_t else None
-        )
+        known = self._need_covariance()
+        params = pd.Series(self._vector, self.layout.index)
+        df = known.df if known.use_t else None
+        return Wald(params, self.layout.square_to_user(known.matrix), df)
 
     @property
     def cov_type(self) -> str:
@@ -316,7 +307,9 @@ class Results(Saveable, Displayed):
     def _new_rows(self, exog: Data, offset: Data = None, exposure: Data = None) -> NewRows:
         if exog is None:
             self._need_data()
-        return NewRows.of(self.model, self._columns, self._candidates, exog, offset, exposure)
+        else:
+            exog = frames.as_rows(exog, self._candidates)
+        return NewRows.of(self.model, self._columns, exog, offset, exposure)
 
     def _linear(self, exog: Predictors) -> Array:
         """The linear predictor of the selected columns, by output and row, without the offset."""
@@ -344,9 +337,8 @@ class Results(Saveable, Displayed):
         """
         check_choice("which", which, ("mean", "linear", "prob", "class"))
         rows = self._new_rows(exog, offset, exposure)
-        return prediction.predict(
-            self.family, self._linear(rows.exog) + rows.offset, which, rows.index
-        )
+        eta = self._linear(rows.exog) + rows.offset
+        return prediction.predict(self.family, eta, which, rows.index)
 
     def get_prediction(
         self, exog: Data = None, *, offset: Data = None, exposure: Data = None
@@ -355,9 +347,8 @@ class Results(Saveable, Displayed):
         cov, rows = self._need_covariance().matrix, self._new_rows(exog, offset, exposure)
         eta = self._linear(rows.exog) + rows.offset
         columns = replace(self.model.dataset, exog=rows.exog).columns()
-        return prediction.with_errors(
-            self.family, eta, columns, cov, self._wald.df, self.scale, rows.index
-        )
+        means = prediction.delta_method(self.family, eta, columns, cov, self.scale)
+        return replace(means, df=self._wald.df, index=rows.index)
 
     # Output
 
@@ -365,50 +356,40 @@ class Results(Saveable, Displayed):
         """How the model was chosen, how it fits, and its coefficients, at the level ``alpha``."""
         chosen = f"{len(self.selected)} of {self._candidates}"
         left = summaries.model_facts(self.model, self.selection, chosen, self.nobs)
-        left |= {"Covariance Type": self.cov_type} if hasattr(self, "_wald") else {}
+        left |= {"Covariance Type": self.cov_type} if self.has_tests and self.covariance else {}
         left |= {} if self.converged else {"Converged": "NO"}
         right = self._fit_facts() | {"AIC": self.aic, "BIC": self.bic}
         right |= summaries.degrees_of_freedom(self.df_model, self.df_resid, self.shrunken)
-        notes = (
-            self._notes()
-            + self.selection.notes
-            + self.model.rows.notes()
-            + self.model.schema.notes()
-        )
-        return summaries.assemble(
-            self.title, left, right, self._tables(alpha), self.selection, notes
-        )
+        tables = [facts_table(self.title, left, right), *self._tables(alpha)]
+        tables += [frame_table(table, name) for name, table in self.selection.tables.items()]
+        return Summary(tables, self._notes())
 
     def _fit_facts(self) -> dict[str, object]:
         """The figures of the summary's right-hand column."""
-        facts = {
-            "Pseudo R-squ.": self.prsquared,
-            "Log-Likelihood": self.llf,
-            "LL-Null": self.llnull,
-        }
-        return {**facts, **self.family.facts(self.deviance, self.scale)}
+        likelihoods = {"Log-Likelihood": self.llf, "LL-Null": self.llnull}
+        own = self.family.facts(self.deviance, self.scale)
+        return {"Pseudo R-squ.": self.prsquared, **likelihoods, **own}
 
     def _tables(self, alpha: float) -> list[Table]:
+        table = self._coefficient_table(alpha)
         if self.shrunken:
-            return [frame_table(self._decorated(summaries.non_zero(self.params)))]
-        table = self._decorated(self._wald.table(alpha))
+            return [frame_table(table)]
         return summaries.by_class(table, self.model.schema.response)
 
-    def _decorated(self, coefficients: pd.DataFrame) -> pd.DataFrame:
-        return coefficients
+    def _coefficient_table(self, alpha: float) -> pd.DataFrame:
+        return summaries.non_zero(self.params) if self.shrunken else self._wald.table(alpha)
 
     def _notes(self) -> list[str]:
         said = self.family.notes(self.model.schema.response, self.shrunken)
         said += summaries.not_selected(self.context.terms, self.selected_terms)
         said += self._caveats() + summaries.troubles(self.estimate, self.layout)
-        return said + (self.covariance.notes if self.covariance else [])
+        said += self.covariance.notes if self.covariance else []
+        return said + self.selection.notes + self.model.rows.notes() + self.model.schema.notes()
 
     def _caveats(self) -> list[str]:
-        return (
-            [summaries.SHRUNKEN]
-            if self.shrunken
-            else [summaries.SELECTED] * bool(self.selection.title)
-        )
+        if self.shrunken:
+            return [summaries.SHRUNKEN]
+        return [summaries.SELECTED] if self.selection.title else []
 
     def plot(self, kind: str | None = None, ax: object = None) -> Figure:
         """Draw these results, and return the Figure.
@@ -420,12 +401,6 @@ class Results(Saveable, Displayed):
         ax : matplotlib Axes, optional
         """
         return plots.draw(self, kind or self.selection.picture, ax)
-
-    def __dir__(self) -> list[str]:
-        absent = {
-            item.name for item in fields(Selection) if getattr(self.selection, item.name) is None
-        }
-        return [name for name in super().__dir__() if name not in absent - {"model", "shrunken"}]
 
     def remove_data(self) -> None:
         """Forget the training rows. Summaries and predictions of new rows still work."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -34,6 +34,32 @@ class ModelLike(Protocol):
     def counterpart(self, family: Family, obs: Observations, /) -> Recipe: ...
     def facts(self) -> dict[str, str]: ...
     def without_rows(self) -> Self: ...
+
+
+@dataclass(eq=False, repr=False)
+class Findings:
+    """The attributes that `Results` takes from its `Selection`. Those not found stay unset."""
+
+    criterion: str = field(init=False)
+    method: str = field(init=False)
+    scoring: str = field(init=False)
+    history: pd.DataFrame = field(init=False)
+    models: pd.DataFrame = field(init=False)
+    ic_table: pd.DataFrame = field(init=False)
+    cv_table: pd.DataFrame = field(init=False)
+    fold_scores: pd.DataFrame = field(init=False)
+    frequencies: pd.DataFrame = field(init=False)
+    failures: pd.DataFrame = field(init=False)
+    alpha: float = field(init=False)
+    alpha_min: float = field(init=False)
+    alpha_1se: float = field(init=False)
+    L1_wt: float = field(init=False)
+    cv_score: float = field(init=False)
+    threshold: float = field(init=False)
+    false_bound: float = field(init=False)
+    exact: bool = field(init=False)
+    top_columns: list[Array] = field(init=False)
+    path: PathResults = field(init=False)
 
 
 @dataclass(eq=False, repr=False)
@@ -111,6 +137,11 @@ class Selection:
         if self.model is None:
             raise ValueError("This selection no longer holds its model. Read results.selected.")
         return [self.model.schema.names[j] for j in self.columns]
+
+    def findings(self) -> dict[str, object]:
+        """The findings that were made, by name, apart from ``by_size``, which may be put off."""
+        values = {item.name: getattr(self, item.name) for item in fields(Findings)}
+        return {name: value for name, value in values.items() if value is not None}
 
     def finding(self, name: str, seconds: float = np.inf) -> Any:
         """One of the findings. If it was put off, it is worked out now."""

@@ -6,7 +6,7 @@ from regselect._checks import listing
 from regselect._typing import Labelled
 from regselect.design.layout import Layout
 from regselect.results.selection import ModelLike, Selection
-from regselect.results.tables import Facts, Summary, Table, facts_table, frame_table
+from regselect.results.tables import Table, frame_table
 from regselect.solvers.estimate import Estimate
 
 SHRUNKEN = "The coefficients are shrunken, and so have no standard errors. Zeros are not shown."
@@ -16,21 +16,10 @@ SELECTED = (
 )
 
 
-def assemble(
-    title: str, left: Facts, right: Facts, own: list[Table], selection: Selection, notes: list[str]
-) -> Summary:
-    found = [frame_table(table, name) for name, table in selection.tables.items()]
-    return Summary([facts_table(title, left, right), *own, *found], notes)
-
-
 def model_facts(model: ModelLike, selection: Selection, chosen: str, nobs: float) -> dict[str, str]:
     sizes = {"Columns used": chosen, "No. Observations": f"{nobs:.10g}"}
-    return {
-        "Dep. Variable": model.schema.response[:28],
-        **model.facts(),
-        **selection.facts,
-        **sizes,
-    }
+    response = {"Dep. Variable": model.schema.response[:28]}
+    return response | model.facts() | selection.facts | sizes
 
 
 def degrees_of_freedom(model: float, residual: float, shrunken: bool) -> dict[str, str]:

@@ -15,6 +15,7 @@ class SurvivalResults(Results):
     family: Cox
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.training:
             # The estimate's own linear predictor may come from centred columns.
             rows = self._new_rows(None)
@@ -28,7 +29,8 @@ class SurvivalResults(Results):
     def _fit_facts(self) -> dict[str, object]:
         return {"No. Events": f"{self.context.sample_size:g}", **super()._fit_facts()}
 
-    def _decorated(self, coefficients: pd.DataFrame) -> pd.DataFrame:
+    def _coefficient_table(self, alpha: float) -> pd.DataFrame:
+        coefficients = super()._coefficient_table(alpha)
         with np.errstate(over="ignore"):
             coefficients.insert(1, "HR", np.exp(coefficients["coef"]))
             if not self.shrunken:
@@ -64,17 +66,12 @@ class SurvivalResults(Results):
             found, levels = pd.factorize(frames.tidy(labels))
             codes = frames.recode(found, levels.tolist(), list(self.family.strata), "strata")
         curves = self.training["baseline"]
-        times = (
-            np.unique(np.concatenate([c[0] for c in curves]))
-            if times is None
-            else np.atleast_1d(times)
-        )
+        if times is None:
+            times = np.unique(np.concatenate([at for at, _ in curves]))
+        times = np.atleast_1d(times)
         if pd.isna(times).any():
             raise ValueError("times has missing values.")
-        hazards = [
-            np.append(-np.inf, logs)[np.searchsorted(at, times, side="right")]
-            for at, logs in curves
-        ]
+        hazards = [np.r_[-np.inf, logs][at.searchsorted(times, "right")] for at, logs in curves]
         hazards.append(np.full(len(times), np.nan))  # for a missing stratum
         with np.errstate(over="ignore"):
             survival = np.exp(-np.exp(np.array(hazards)[codes] + eta[:, None]))

@@ -3,8 +3,7 @@
 import html
 import textwrap
 from collections.abc import Iterable, Mapping
-from itertools import zip_longest
-from typing import Any
+from itertools import cycle, islice, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,13 @@ WIDTH = 78
 MAX_ROWS = 100
 
 Facts = Mapping[str, object]
+Row = list[str]
 
-_LATEX = str.maketrans(
-    {
-        **{char: "\\" + char for char in "&%$#_{}"},
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
-    }
-)
+_SIDES = {"l": "left", "r": "right"}
+_LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}
+_LATEX_WORDS |= {"<": "less", ">": "greater", "|": "bar"}
+_LATEX = {ord(char): rf"\text{word}{{}}" for char, word in _LATEX_WORDS.items()}
+_LATEX |= {ord(char): "\\" + char for char in "&%$#_{}"} | {ord("["): "{[}", ord("]"): "{]}"}
 
 
 def escape_latex(text: str) -> str:
@@ -46,16 +44,14 @@ def number(value: object, digits: int = 4) -> str:
 class Table(SimpleTable):
     """A table of text, which each format escapes in its own way."""
 
-    def __init__(
-        self, rows: list[list[str]], header: list[str], aligns: str, title: str = ""
-    ) -> None:
+    def __init__(self, rows: list[Row], header: Row, aligns: str, title: str = "") -> None:
         self.rows, self.header, self.aligns = rows, header, aligns
         super().__init__(rows, header or None, title=title)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Table, (self.rows, self.header, self.aligns, self.title)
 
-    def as_text(self, **formats: Any) -> str:
+    def as_text(self, **formats: object) -> str:
         if formats:
             return str(super().as_text(**formats))
         rows = [self.header, *self.rows] if self.header else self.rows
@@ -64,39 +60,30 @@ class Table(SimpleTable):
         if spare < 0 and self.aligns[-1] == "l":
             widths[-1] = max(widths[-1] + spare, 20)
             rows = [wrapped for row in rows for wrapped in _wrap_last(row, widths[-1])]
-        roomy = [
-            j for j, align in enumerate(self.aligns) if align == "r" and self.aligns[-1] == "r"
-        ]
-        for k in range(max(spare, 0) if roomy else 0):
-            widths[roomy[k % len(roomy)]] += 1
-        pads = [str.ljust if align == "l" else str.rjust for align in self.aligns]
-        lines = [
-            "  ".join(pad(cell, size) for pad, cell, size in zip(pads, row, widths)).rstrip()
-            for row in rows
-        ]
+        if self.aligns[-1] == "r":  # The columns of numbers share the spare room.
+            for j in islice(cycle(j for j, a in enumerate(self.aligns) if a == "r"), max(spare, 0)):
+                widths[j] += 1
+        specs = [f"{'<' if a == 'l' else '>'}{size}" for a, size in zip(self.aligns, widths)]
+        lines = ["  ".join(map(format, row, specs)).rstrip() for row in rows]
         width = max(WIDTH, *map(len, lines))
         lines[1:1] = ["-" * width] if self.header else []
         title = [self.title.center(width).rstrip()] if self.title else []
         return "\n".join([*title, "=" * width, *lines, "=" * width])
 
-    def as_html(self, **formats: Any) -> str:
-        def line(row: list[str], tag: str) -> str:
-            sides = ("left" if align == "l" else "right" for align in self.aligns)
-            cells = (
-                f'<{tag} style="text-align:{s}">{html.escape(c)}</{tag}>'
-                for c, s in zip(row, sides)
-            )
+    def as_html(self, **formats: object) -> str:
+        def line(row: Row, tag: str) -> str:
+            cell = '<{0} style="text-align:{1}">{2}</{0}>'.format
+            cells = (cell(tag, _SIDES[a], html.escape(text)) for a, text in zip(self.aligns, row))
             return f"<tr>{''.join(cells)}</tr>"
 
         parts = ['<table class="simpletable tex2jax_ignore mathjax_ignore">']
         parts += [f"<caption>{html.escape(self.title)}</caption>"] if self.title else []
         parts += [f"<thead>{line(self.header, 'th')}</thead>"] if self.header else []
-        return "\n".join(
-            [*parts, "<tbody>", *(line(row, "td") for row in self.rows), "</tbody></table>"]
-        )
+        parts += ["<tbody>", *(line(row, "td") for row in self.rows), "</tbody></table>"]
+        return "\n".join(parts)
 
-    def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
-        def line(row: list[str]) -> str:
+    def as_latex_tabular(self, center: bool = True, **formats: object) -> str:
+        def line(row: Row) -> str:
             return "{}" + " & ".join(map(escape_latex, row)) + r" \\"
 
         parts = [rf"\textbf{{{escape_latex(self.title)}}}\par"] if self.title else []
@@ -106,29 +93,22 @@ class Table(SimpleTable):
         return "\n".join([r"\begin{center}", *parts, r"\end{center}"] if center else parts)
 
 
-def _wrap_last(row: list[str], width: int) -> list[list[str]]:
-    first, *rest = textwrap.wrap(
-        row[-1], width, break_long_words=False, break_on_hyphens=False
-    ) or [""]
+def _wrap_last(row: Row, width: int) -> list[Row]:
+    lines = textwrap.wrap(row[-1], width, break_long_words=False, break_on_hyphens=False)
+    first, *rest = lines or [""]
     return [[*row[:-1], first], *([""] * (len(row) - 1) + [line] for line in rest)]
 
 
 def facts_table(title: str, left: Facts, right: Facts) -> Table:
     """Two columns of labelled figures."""
-    sides = [
-        [[f"{key}:", number(value, 3)] for key, value in side.items()] for side in (left, right)
-    ]
+    sides = ([[f"{k}:", number(v, 3)] for k, v in side.items()] for side in (left, right))
     return Table([a + b for a, b in zip_longest(*sides, fillvalue=["", ""])], [], "lrlr", title)
 
 
 def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> Table:
     """A frame as a table. Numbers are set right, and text left."""
-    columns = [
-        [
-            ": ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-            for key in frame.index[:most]
-        ]
-    ]
+    keys = frame.index[:most]
+    columns = [[": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in keys]]
     for name, column in frame.items():
         values = column.to_numpy()[:most].tolist()
         is_p = str(name).startswith("P>")
@@ -137,12 +117,8 @@ def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> T
     if len(frame) > most:
         rows.append([f"({len(frame) - most} more)"] + [""] * frame.shape[1])
     aligns = "l" + "".join("r" if dtype.kind in "fiu" else "l" for dtype in frame.dtypes)
-    return Table(
-        rows or [["(none)"] + [""] * frame.shape[1]],
-        [str(frame.index.name or ""), *map(str, frame.columns)],
-        aligns,
-        title,
-    )
+    header = [str(frame.index.name or ""), *map(str, frame.columns)]
+    return Table(rows or [["(none)"] + [""] * frame.shape[1]], header, aligns, title)
 
 
 class Summary(summary.Summary):
