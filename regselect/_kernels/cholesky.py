@@ -1,13 +1,14 @@
-"""An upper Cholesky factor that gains and loses columns in quadratic time."""
+"""An upper Cholesky factor that gains and loses columns in quadratic time.
+
+The updates are those of Gill, Golub, Murray and Saunders (1974).
+"""
 
 import math
 
+from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import helper, inner
 from regselect._kernels.vectors import dot
 from regselect._typing import Array
-
-#: A pivot below this share of its diagonal entry is rounding error.
-PIVOT_FLOOR = 1e-13
 
 
 @inner
@@ -72,19 +73,19 @@ def append(factor: Array, products: Array, diagonal: float, solved: int) -> floa
     for i in range(size):
         factor[i, size] = products[i]
     pivot = diagonal - dot(products, products)
-    factor[size, size] = math.sqrt(max(pivot, PIVOT_FLOOR * diagonal, 1e-300))
+    factor[size, size] = math.sqrt(max(pivot, tol.PIVOT_FLOOR * diagonal, tol.TINY))
     return pivot / diagonal if diagonal > 0 else 0.0
 
 
 @helper
-def remove(factor: Array, members: Array, place: int) -> None:
+def remove(factor: Array, members: Array, index: int) -> None:
     """Delete one column and its entry in ``members``, and rotate the rest back to a triangle."""
     last = members.size - 1
     for i in range(last + 1):
-        row = factor[i, max(place, i - 1) : last + 1]
+        row = factor[i, max(index, i - 1) : last + 1]
         for j in range(row.size - 1):
             row[j] = row[j + 1]
-    for i in range(place, last):
+    for i in range(index, last):
         members[i] = members[i + 1]
         upper, lower = factor[i, i:last], factor[i + 1, i:last]
         radius = math.sqrt(upper[0] * upper[0] + lower[0] * lower[0])

@@ -1,19 +1,23 @@
 """The columns of a design, dense or sparse, behind the few operations that solvers need."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from regselect._kernels.compiler import helper, inner, method
-from regselect._kernels.losses import couple
-from regselect._kernels.vectors import add_scaled, clear, dot
+from regselect._kernels.losses import Derivatives, Loss, couple, evaluate
+from regselect._kernels.vectors import add_scaled, assign, clear, dot
 from regselect._typing import Array, Matrix
 
 #: Rows of a Hessian that are computed in one pass over the columns.
 BATCH = 8
 #: Products are taken four columns at a time, which shares the loads and hides their latency.
-Four = tuple[Any, Any, Any, Any]
+Indices = tuple[int, int, int, int]
+Four = tuple[float, float, float, float]
+Tile = tuple[Four, Four, Four, Four]
+#: Each coefficient's column, its output, and its value.
+Coefficients = tuple[Array, Array, Array]
 
 column_dot = method("dot")
 column_add = method("add")
@@ -45,13 +49,13 @@ class Dense(NamedTuple):
             total += weights[i] * column[i] * column[i]
         return total
 
-    def dot_four(self, columns: Four, outputs: Four, vectors: Array) -> Four:
+    def dot_four(self, columns: Indices, outputs: Indices, vectors: Array) -> Four:
         sums = (0.0, 0.0, 0.0, 0.0)
         for i in range(self.values.shape[1]):
             sums = _add_products(sums, _gather(self.values, columns, i), vectors, outputs, i)
         return sums
 
-    def dot_tile(self, columns: Four, outputs: Four, batch: Array) -> Four:
+    def dot_tile(self, columns: Indices, outputs: Indices, batch: Array) -> Tile:
         same = (outputs[0], outputs[0], outputs[0], outputs[0])
         if outputs != same:
             return _tile_by_rows(self, columns, outputs, batch)
@@ -67,13 +71,13 @@ class Dense(NamedTuple):
 
 
 @inner
-def _gather(matrix: Array, rows: Four, i: int) -> Four:
+def _gather(matrix: Array, rows: Indices, i: int) -> Four:
     a, b, c, d = rows
     return matrix[a, i], matrix[b, i], matrix[c, i], matrix[d, i]
 
 
 @inner
-def _add_products(sums: Four, entries: Four, vectors: Array, outputs: Four, i: int) -> Four:
+def _add_products(sums: Four, entries: Four, vectors: Array, outputs: Indices, i: int) -> Four:
     (s, t, u, v), (a, b, c, d), (p, q, r, z) = sums, entries, _gather(vectors, outputs, i)
     return s + a * p, t + b * q, u + c * r, v + d * z
 
@@ -105,7 +109,7 @@ class Sparse(NamedTuple):
             total += weights[self.rows[k]] * self.values[k] * self.values[k]
         return total
 
-    def dot_four(self, columns: Four, outputs: Four, vectors: Array) -> Four:
+    def dot_four(self, columns: Indices, outputs: Indices, vectors: Array) -> Four:
         return (
             column_dot(self, columns[0], vectors[outputs[0]]),
             column_dot(self, columns[1], vectors[outputs[1]]),
@@ -113,11 +117,14 @@ class Sparse(NamedTuple):
             column_dot(self, columns[3], vectors[outputs[3]]),
         )
 
-    def dot_tile(self, columns: Four, outputs: Four, batch: Array) -> Four:
+    def dot_tile(self, columns: Indices, outputs: Indices, batch: Array) -> Tile:
         return _tile_by_rows(self, columns, outputs, batch)
 
 
-def columns_of(values: Matrix) -> Dense | Sparse:
+Columns: TypeAlias = Dense | Sparse
+
+
+def columns_of(values: Matrix) -> Columns:
     """The columns that are the rows of a dense or sparse array."""
     if not sparse.issparse(values):
         return Dense(np.ascontiguousarray(values))
@@ -126,8 +133,8 @@ def columns_of(values: Matrix) -> Dense | Sparse:
 
 
 @helper
-def _tile_by_rows(matrix: Any, columns: Four, outputs: Four, batch: Array) -> Four:
-    """The products of four columns with each of the first four images of a batch."""
+def _tile_by_rows(matrix: Columns, columns: Indices, outputs: Indices, batch: Array) -> Tile:
+    """The products of four columns with each of the first four products of a batch."""
     return (
         column_dot_four(matrix, columns, outputs, batch[0]),
         column_dot_four(matrix, columns, outputs, batch[1]),
@@ -137,7 +144,7 @@ def _tile_by_rows(matrix: Any, columns: Four, outputs: Four, batch: Array) -> Fo
 
 
 @helper
-def _four(values: Array, first: int) -> Four:
+def _four(values: Array, first: int) -> Indices:
     """Four values from ``first`` on. Past the end, the last one repeats."""
     last = values.size - 1
     second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
@@ -145,7 +152,9 @@ def _four(values: Array, first: int) -> Four:
 
 
 @helper
-def fill_gradient(matrix: Any, columns: Array, outputs: Array, score: Array, out: Array) -> None:
+def fill_gradient(
+    matrix: Columns, columns: Array, outputs: Array, score: Array, out: Array
+) -> None:
     """Multiply each column by its own row of the score."""
     for first in range(0, columns.size, 4):
         products = column_dot_four(matrix, _four(columns, first), _four(outputs, first), score)
@@ -154,18 +163,30 @@ def fill_gradient(matrix: Any, columns: Array, outputs: Array, score: Array, out
 
 
 @helper
-def add_predictor(matrix: Any, columns: Array, outputs: Array, coef: Array, eta: Array) -> None:
+def add_predictor(matrix: Columns, coefs: Coefficients, eta: Array) -> None:
     """Add each coefficient, times its column, to its own row of the linear predictor."""
+    columns, outputs, coef = coefs
     for i in range(coef.size):
         if coef[i] != 0:
             column_add(matrix, columns[i], coef[i], eta[outputs[i]])
 
 
 @helper
+def loss_at(
+    matrix: Columns, loss: Loss, offset: Array, coefs: Coefficients, eta: Array, at: Derivatives
+) -> float:
+    """Fill in the linear predictor and the loss's derivatives there. Returns the loss."""
+    for k in range(eta.shape[0]):
+        assign(eta[k], offset)
+    add_predictor(matrix, coefs, eta)
+    return evaluate(loss, eta, at)
+
+
+@helper
 def fill_hessian(
-    matrix: Any,
-    loss: Any,
-    at: Any,
+    matrix: Columns,
+    loss: Loss,
+    at: Derivatives,
     columns: Array,
     outputs: Array,
     done: int,
@@ -177,12 +198,12 @@ def fill_hessian(
     for first in range(done, columns.size, BATCH):
         end = min(first + BATCH, columns.size)
         for i in range(first, end):
-            image = batch[i - first]
-            for output in range(image.shape[0]):
-                clear(image[output])
+            product = batch[i - first]
+            for output in range(product.shape[0]):
+                clear(product[output])
             weights = at.curvature[outputs[i]]
-            column_add_weighted(matrix, columns[i], 1.0, weights, image[outputs[i]])
-            couple(loss, at, image)
+            column_add_weighted(matrix, columns[i], 1.0, weights, product[outputs[i]])
+            couple(loss, at, product)
         for left in range(0, end, 4):
             some, rows = _four(columns, left), _four(outputs, left)
             for top in range(first, end, 4):

@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -9,16 +10,27 @@ import numba
 from numba.extending import overload, register_jitable
 
 from regselect._kernels.cache import cache_on_disk
-from regselect._kernels.linking import LinkOnly
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_THREADS: int = numba.config.NUMBA_NUM_THREADS
 
+_NUMBA = tuple(int(part) for part in re.findall(r"\d+", numba.__version__)[:3])
+#: Whether `linking`, `references` and the private options below were tested on this numba.
+TESTED_NUMBA = (0, 61, 2) <= _NUMBA < (0, 69)
+
 # Sums may be reordered, so that they vectorize. Infinities and NaN keep their meaning.
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER = {**_OPTIONS, "pipeline_class": LinkOnly, "no_rewrites": True}
-_NO_ALLOCATION = {**_HELPER, "_nrt": False}
+_OPTIONS: dict[str, object] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+if TESTED_NUMBA:
+    from regselect._kernels.linking import LinkOnly
+    from regselect._kernels.references import by_reference
+
+    _OPTIONS["no_cfunc_wrapper"] = True
+    _ALLOCATING = {**_OPTIONS, "pipeline_class": LinkOnly, "no_rewrites": True, "_nrt": True}
+    _HELPER = {**_ALLOCATING, "_nrt": False}
+else:
+    _ALLOCATING = _HELPER = _OPTIONS
+    by_reference = register_jitable(lambda record: record)
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
@@ -35,18 +47,18 @@ def kernel(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Compile a function that kernels call. It cannot allocate, and so counts no references."""
-    return cast(F, register_jitable(**_NO_ALLOCATION)(function))
+    """Compile a function that kernels call. It may not allocate: it counts no references."""
+    return cast(F, register_jitable(**_HELPER)(function))
 
 
 def inner(function: F) -> F:
     """A `helper` of inner loops. It is inlined, because passing a workspace costs more than it."""
-    return cast(F, register_jitable(**_NO_ALLOCATION, forceinline=True)(function))
+    return cast(F, register_jitable(**_HELPER, forceinline=True)(function))
 
 
 def allocating_helper(function: F) -> F:
     """Compile a function that kernels call, and that makes new arrays."""
-    return cast(F, register_jitable(**_HELPER, _nrt=True)(function))
+    return cast(F, register_jitable(**_ALLOCATING)(function))
 
 
 def method(name: str) -> Callable[..., Any]:
@@ -55,11 +67,11 @@ def method(name: str) -> Callable[..., Any]:
     The choice is made at compile time, so it costs nothing and the disk cache still works.
     """
 
-    def call(record: Any, *arguments: Any) -> Any:
+    def call(record: object, *arguments: object) -> object:
         return getattr(record, name)(*arguments)
 
-    @overload(call, jit_options=_NO_ALLOCATION, strict=False)
-    def choose(record: Any, *arguments: Any) -> Any:
+    @overload(call, jit_options=_HELPER, strict=False)
+    def choose(record: "numba.types.BaseNamedTuple", *arguments: object) -> object:
         return getattr(record.instance_class, name)
 
     return call

@@ -1,4 +1,4 @@
-"""Inverse links and variance functions of generalized linear models."""
+"""Links and variances of generalized linear models (Nelder and Wedderburn 1972)."""
 
 import math
 

@@ -1,15 +1,14 @@
 """Losses as functions of the linear predictor, which has a row for each output.
 
-A loss is a named tuple with two methods. ``evaluate`` returns half the deviance and fills
-in its derivatives. The Hessian is the diagonal ``curvature`` less a part that ties entries
-together, and ``couple`` subtracts that part: it turns ``curvature * v`` into ``Hessian @ v``.
+Deviances follow McCullagh and Nelder (1989); the partial likelihood, Cox (1972) and Efron (1977).
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import helper, kernel, method
 from regselect._kernels.links import BINOMIAL, half_deviance, inverse_link, variance
 from regselect._kernels.vectors import assign, clear
@@ -28,14 +27,30 @@ class Derivatives(NamedTuple):
     score: Array  # minus the gradient
     curvature: Array
     fitted: Array  # means, class probabilities or relative risks
-    sums: Array  # a Cox model's sums at each event time
+    sums: Array  # the loss's own, of its ``sums_shape`` if it has one
     scratch: Array
 
 
-def new_derivatives(loss: Any) -> Derivatives:
-    times = loss.steps.size if isinstance(loss, CoxLoss) else 0
+class Loss(Protocol):
+    """A named tuple whose methods are compiled. Its Hessian is a diagonal less a coupling."""
+
+    @property
+    def y(self) -> Array: ...
+
+    @property
+    def weights(self) -> Array: ...
+
+    def evaluate(self, eta: Array, at: Derivatives) -> float:
+        """Return half the deviance, and fill in its derivatives."""
+
+    def couple(self, at: Derivatives, product: Array) -> None:
+        """Subtract the coupling, which turns ``curvature * v`` into ``Hessian @ v``."""
+
+
+def new_derivatives(loss: Loss) -> Derivatives:
     score, curvature, fitted = np.zeros((3, *loss.y.shape))
-    return Derivatives(score, curvature, fitted, np.zeros((6, times)), np.empty(score.shape[1]))
+    sums = np.zeros(getattr(loss, "sums_shape", (0, 0)))
+    return Derivatives(score, curvature, fitted, sums, np.empty(score.shape[1]))
 
 
 @helper
@@ -64,7 +79,7 @@ class SquaredLoss(NamedTuple):
             assign(at.fitted[k], eta[k])
         return total / 2
 
-    def couple(self, at: Derivatives, image: Array) -> None:
+    def couple(self, at: Derivatives, product: Array) -> None:
         pass
 
 
@@ -97,7 +112,7 @@ class GlmLoss(NamedTuple):
             total += weight * half_deviance(self.kind, self.dispersion, y, mean, rest)
         return total
 
-    def couple(self, at: Derivatives, image: Array) -> None:
+    def couple(self, at: Derivatives, product: Array) -> None:
         pass
 
 
@@ -124,15 +139,15 @@ class MultinomialLoss(NamedTuple):
                 at.curvature[k, i] = self.weights[i] * at.fitted[k, i]
         return total
 
-    def couple(self, at: Derivatives, image: Array) -> None:
+    def couple(self, at: Derivatives, product: Array) -> None:
         total = at.scratch
         clear(total)
-        for k in range(image.shape[0]):
+        for k in range(product.shape[0]):
             for i in range(total.size):
-                total[i] += image[k, i]
-        for k in range(image.shape[0]):
+                total[i] += product[k, i]
+        for k in range(product.shape[0]):
             for i in range(total.size):
-                image[k, i] -= at.fitted[k, i] * total[i]
+                product[k, i] -= at.fitted[k, i] * total[i]
 
 
 # The rows of ``Derivatives.sums`` for a Cox model.
@@ -155,6 +170,10 @@ class CoxLoss(NamedTuple):
     steps: Array
     events: Array  # the weight of the events in each slot
 
+    @property
+    def sums_shape(self) -> tuple[int, int]:
+        return SQUARE_TIED_TWICE + 1, self.steps.size
+
     def evaluate(self, eta: Array, at: Derivatives) -> float:
         risk, sums, top, total = at.fitted[0], at.sums, -math.inf, 0.0
         for i in range(risk.size):
@@ -168,7 +187,7 @@ class CoxLoss(NamedTuple):
             for step in range(self.steps[t]):
                 gone, weight = step / self.steps[t], self.events[t] / self.steps[t]
                 at_risk = sums[AT_RISK, t] - gone * sums[FAILING, t]
-                if not at_risk > 1e-150:
+                if not at_risk > tol.ROOT_TINY:
                     return math.inf
                 total += weight * math.log(at_risk)
                 jump = weight / at_risk
@@ -185,10 +204,10 @@ class CoxLoss(NamedTuple):
             at.score[0, i] = self.weights[i] * self.y[0, i] - at.curvature[0, i]
         return total
 
-    def couple(self, at: Derivatives, image: Array) -> None:
+    def couple(self, at: Derivatives, product: Array) -> None:
         risk, sums, moved = at.fitted[0], at.sums, at.scratch
         for i in range(risk.size):
-            moved[i] = risk[i] * image[0, i] / max(at.curvature[0, i], 1e-300)
+            moved[i] = risk[i] * product[0, i] / max(at.curvature[0, i], tol.TINY)
         _sum_over_risk_sets(self, moved, sums)
         for t in range(self.steps.size):
             at_risk, failing, mixed = sums[AT_RISK, t], sums[FAILING, t], sums[SQUARE_TIED, t]
@@ -196,7 +215,7 @@ class CoxLoss(NamedTuple):
             sums[FAILING, t] = mixed * at_risk - sums[SQUARE_TIED_TWICE, t] * failing
         _accumulate(self, sums[AT_RISK])
         for i in range(risk.size):
-            image[0, i] -= risk[i] * _sum_over_times(self, sums, i)
+            product[0, i] -= risk[i] * _sum_over_times(self, sums, i)
 
 
 @helper
@@ -232,12 +251,12 @@ def _sum_over_times(loss: CoxLoss, sums: Array, i: int) -> float:
 
 
 @kernel
-def evaluate_loss(loss: Any, eta: Array, at: Derivatives) -> float:
+def evaluate_loss(loss: Loss, eta: Array, at: Derivatives) -> float:
     return evaluate(loss, eta, at)
 
 
 @kernel
-def evaluate_each(loss: Any, etas: Array, at: Derivatives, out: Array) -> None:
+def evaluate_each(loss: Loss, etas: Array, at: Derivatives, out: Array) -> None:
     """The loss at each of several linear predictors."""
     for i in range(out.size):
         out[i] = evaluate(loss, etas[i], at)

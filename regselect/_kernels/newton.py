@@ -1,42 +1,37 @@
-"""Unpenalized fits of small models: maximum likelihood, Firth's estimates, and refits."""
+"""Unpenalized fits of small models: maximum likelihood, Firth's estimates, and refits.
+
+See Firth (1993), and Nocedal and Wright (2006) for Newton's method and L-BFGS.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from regselect._kernels import cholesky
-from regselect._kernels.columns import BATCH, Dense, add_predictor, fill_gradient, fill_hessian
+from regselect._kernels import tolerances as tol
+from regselect._kernels.columns import (
+    BATCH,
+    Coefficients,
+    Columns,
+    Dense,
+    add_predictor,
+    fill_gradient,
+    fill_hessian,
+    loss_at,
+)
 from regselect._kernels.compiler import allocating_helper, helper, kernel
 from regselect._kernels.links import inverse_link, variance
-from regselect._kernels.losses import Derivatives, GlmLoss, evaluate
+from regselect._kernels.losses import Derivatives, GlmLoss, Loss
 from regselect._kernels.vectors import add_scaled, assign, clear, dot
 from regselect._typing import Array
 
 CONVERGED, RUNAWAY, FAILED = range(3)
 
 
-@helper
-def _loss_at(
-    matrix: Dense,
-    loss: Any,
-    offset: Array,
-    columns: Array,
-    outputs: Array,
-    coef: Array,
-    eta: Array,
-    at: Derivatives,
-) -> float:
-    for k in range(eta.shape[0]):
-        assign(eta[k], offset)
-    add_predictor(matrix, columns, outputs, coef, eta)
-    return evaluate(loss, eta, at)
-
-
 @kernel
 def maximize_likelihood(
     matrix: Dense,
-    loss: Any,
+    loss: Loss,
     offset: Array,
     columns: Array,
     outputs: Array,
@@ -48,7 +43,7 @@ def maximize_likelihood(
     at: Derivatives,
     hessian: Array,
 ) -> tuple[float, int]:
-    """Newton's method from ``coef``, with step halving. Returns the least loss and a status.
+    """Newton's method from ``coef``, with a line search. Returns the least loss and a status.
 
     ``ridge`` is the matrix of a quadratic penalty, or empty. ``limits`` holds the change in
     the linear predictor that counts as converged, the gain in loss that counts as none, and
@@ -64,13 +59,13 @@ def maximize_likelihood(
     batch = np.zeros((BATCH, eta.shape[0], eta.shape[1]))
     best, gain, last_gain, length, weakest = math.inf, math.inf, math.inf, 1.0, 1.0
     for iteration in range(3000):
-        value = _loss_at(matrix, loss, offset, columns, outputs, coef, eta, at)
+        value = loss_at(matrix, loss, offset, (columns, outputs, coef), eta, at)
         for i in range(ridge.shape[0]):
             value += coef[i] * dot(ridge[i], coef) / 2
-        if not value <= best + 1e-13 * abs(best) + no_gain / 100 or value == math.inf:
+        if not value <= best + tol.LOSS_ROUNDING * abs(best) + no_gain / 100 or value == math.inf:
             length /= 2
-            if iteration == 0 or length < 1e-14 or stop[0]:
-                return best, RUNAWAY if weakest < cholesky.PIVOT_FLOOR else FAILED
+            if iteration == 0 or length < tol.SHORTEST_STEP or stop[0]:
+                return best, RUNAWAY if weakest < tol.PIVOT_FLOOR else FAILED
             assign(coef, old)
             add_scaled(coef, length, step)
             continue
@@ -78,20 +73,15 @@ def maximize_likelihood(
             return 0.0, RUNAWAY
         fill_hessian(matrix, loss, at, columns, outputs, 0, batch, hessian)
         fill_gradient(matrix, columns, outputs, at.score, gradient)
-        for i in range(ridge.shape[0]):
-            gradient[i] -= dot(ridge[i], coef)
-            add_scaled(hessian[i], 1.0, ridge[i])
-        weakest = cholesky.factorize(hessian, factor, step)
-        assign(step, gradient)
-        cholesky.solve(factor, step)
+        weakest = _inner_solve(ridge, coef, gradient, hessian, factor, step)
         best, last_gain, gain, length = value, gain, dot(step, gradient) / 2, 1.0
         assign(old, coef)
         add_scaled(coef, 1.0, step)
-        reach = _longest_move(matrix, columns, outputs, step, before)
+        reach = _longest_move(matrix, (columns, outputs, step), before)
         if reach <= short_step:
-            return value - gain, CONVERGED if weakest > cholesky.PIVOT_FLOOR else RUNAWAY
+            return value - gain, CONVERGED if weakest > tol.PIVOT_FLOOR else RUNAWAY
         if gain <= no_gain and gain > last_gain / 10:
-            if reach > 1e-2:
+            if reach > tol.RUNAWAY_STEP:
                 assign(coef, old)
                 return value - gain, RUNAWAY
             if gain >= last_gain:  # Rounding is all that is left.
@@ -102,10 +92,24 @@ def maximize_likelihood(
 
 
 @helper
-def _longest_move(matrix: Dense, columns: Array, outputs: Array, step: Array, eta: Array) -> float:
+def _inner_solve(
+    ridge: Array, coef: Array, gradient: Array, hessian: Array, factor: Array, step: Array
+) -> float:
+    """Add the ridge to the derivatives and solve for Newton's step. Returns the weakest pivot."""
+    for i in range(ridge.shape[0]):
+        gradient[i] -= dot(ridge[i], coef)
+        add_scaled(hessian[i], 1.0, ridge[i])
+    weakest = cholesky.factorize(hessian, factor, step)
+    assign(step, gradient)
+    cholesky.solve(factor, step)
+    return weakest
+
+
+@helper
+def _longest_move(matrix: Dense, step: Coefficients, eta: Array) -> float:
     for k in range(eta.shape[0]):
         clear(eta[k])
-    add_predictor(matrix, columns, outputs, step, eta)
+    add_predictor(matrix, step, eta)
     longest = 0.0
     for k in range(eta.shape[0]):
         for i in range(eta.shape[1]):
@@ -156,15 +160,15 @@ def firth(
     moves, changes = np.zeros((memory, size)), np.zeros((memory, size))
     best, gain, length, taken = math.inf, math.inf, 1.0, 0
     for _ in range(10_000):
-        value = _loss_at(matrix, loss, offset, columns, outputs, coef, eta, at)
+        value = loss_at(matrix, loss, offset, (columns, outputs, coef), eta, at)
         value -= _jeffreys(matrix, loss, eta, at, factor, gradient)
         if stop[0]:
             break
-        if not value <= best + 1e-13 * abs(best):
+        if not value <= best + tol.LOSS_ROUNDING * abs(best):
             length /= 2
-            if length < 1e-10:  # On nearly collinear columns, rounding hides the last gains.
+            if length < tol.FIRTH_SHORTEST_STEP:
                 assign(coef, old)
-                return gain < 1e-8
+                return gain < tol.FIRTH_STALLED_DECREMENT
         else:
             if taken:
                 slot = (taken - 1) % memory
@@ -174,14 +178,14 @@ def firth(
             assign(step, gradient)
             _quasi_newton(factor, moves, changes, taken, step)
             gain = dot(step, gradient)
-            if gain < 1e-18:
+            if gain < tol.FIRTH_DECREMENT:
                 return True
             assign(old, coef)
             assign(changes[taken % memory], gradient)
             best, length, taken = value, 1.0, taken + 1
         assign(coef, old)
         add_scaled(coef, length, step)
-    return gain < 1e-8
+    return gain < tol.FIRTH_STALLED_DECREMENT
 
 
 @allocating_helper
@@ -213,32 +217,32 @@ def solve_supports(
     factor, packed = np.empty((width, width)), np.empty(width)
     members, inside, size = np.empty(width, np.int64), np.zeros(width, np.bool_), 0
     for k in range(supports.shape[0]):
-        for place in range(size - 1, -1, -1):
-            if not supports[k, members[place]] or (k > 0 and weakest[k - 1] < 1e-9):
-                inside[members[place]] = False
-                cholesky.remove(factor, members[:size], place)
+        for index in range(size - 1, -1, -1):
+            if not supports[k, members[index]] or (k > 0 and weakest[k - 1] < tol.WEAK_PIVOT):
+                inside[members[index]] = False
+                cholesky.remove(factor, members[:size], index)
                 size -= 1
         for j in range(width):
             if supports[k, j] and not inside[j]:
-                for place in range(size):
-                    packed[place] = gram[j, members[place]]
+                for index in range(size):
+                    packed[index] = gram[j, members[index]]
                 cholesky.append(factor, packed[:size], gram[j, j], 0)
                 members[size], inside[j], size = j, True, size + 1
         weakest[k] = 1.0
-        for place in range(size):
-            diagonal = max(gram[members[place], members[place]], 1e-280)
-            weakest[k] = min(weakest[k], factor[place, place] ** 2 / diagonal)
+        for index in range(size):
+            diagonal = max(gram[members[index], members[index]], tol.LEAST_DIAGONAL)
+            weakest[k] = min(weakest[k], factor[index, index] ** 2 / diagonal)
         for output in range(targets.shape[0]):
-            for place in range(size):
-                packed[place] = targets[output, members[place]]
+            for index in range(size):
+                packed[index] = targets[output, members[index]]
             cholesky.solve(factor, packed[:size])
-            for place in range(size):
-                coefs[k, output, members[place]] = packed[place]
+            for index in range(size):
+                coefs[k, output, members[index]] = packed[index]
 
 
 @kernel
 def loss_hessian(
-    matrix: Any, loss: Any, at: Derivatives, columns: Array, outputs: Array, hessian: Array
+    matrix: Columns, loss: Loss, at: Derivatives, columns: Array, outputs: Array, hessian: Array
 ) -> None:
     """Fill in the Hessian of a loss with respect to some coefficients."""
     batch = np.zeros((BATCH, at.score.shape[0], at.score.shape[1]))

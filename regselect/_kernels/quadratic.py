@@ -1,63 +1,63 @@
 """The quadratic model of the loss on the working set, and the optimality conditions.
 
 While the working set is small the Hessian is stored. Past that, and for sparse columns, it
-is applied through the columns. ``push`` and ``pull`` hide the difference from the solver.
+is applied through the columns. ``add_product`` and ``get_product`` hide the difference.
 """
 
 import math
-from typing import Any
 
-from regselect._kernels.columns import column_add_weighted, column_dot
+from regselect._kernels import tolerances as tol
+from regselect._kernels.columns import Columns, column_add_weighted, column_dot
 from regselect._kernels.compiler import helper, inner
-from regselect._kernels.losses import couple
+from regselect._kernels.losses import Loss, couple
 from regselect._kernels.thresholds import LASSO, enters, penalty_at, threshold
 from regselect._kernels.vectors import add_scaled, dot
 from regselect._kernels.workspace import Groups, Workspace
 from regselect._typing import Array
 
-# The images: minus the model's gradient, the image of a step, and one for passing use.
-SLOPE, STEP, SPARE = range(3)
+# The products: minus the model's gradient, the Hessian times a step, and one for passing use.
+GRADIENT, STEP, SPARE = range(3)
 
 
 @helper
-def mix(w: Workspace, target: int, keep: float, scale: float, source: int) -> None:
-    """Set one image to ``keep`` times itself plus ``scale`` times another."""
-    for k in range(1 if w.state.explicit else w.eta.shape[0]):
-        if w.state.explicit:
-            into, other = w.place_images[target, : w.state.places], w.place_images[source]
+def combine(w: Workspace, target: int, keep: float, scale: float, source: int) -> None:
+    """Set one product to ``keep`` times itself plus ``scale`` times another."""
+    for k in range(1 if w.state.stored else w.eta.shape[0]):
+        if w.state.stored:
+            into, other = w.products[target, : w.state.n_coefs], w.products[source]
         else:
-            into, other = w.row_images[target, k], w.row_images[source, k]
+            into, other = w.row_products[target, k], w.row_products[source, k]
         for i in range(into.size):
             into[i] = (keep * into[i] if keep else 0.0) + (scale * other[i] if scale else 0.0)
 
 
 @inner
-def push(matrix: Any, w: Workspace, image: int, place: int, move: float) -> None:
-    """Add the image of a move in one place. ``finish`` completes a series of these."""
-    if w.state.explicit:
-        add_scaled(w.place_images[image, : w.state.places], move, w.hessian[place])
+def add_product(matrix: Columns, w: Workspace, product: int, index: int, move: float) -> None:
+    """Add the Hessian times a move of one coefficient. ``end_product`` completes a series."""
+    if w.state.stored:
+        add_scaled(w.products[product, : w.state.n_coefs], move, w.hessian[index])
     else:
-        output = w.output[place]
-        target = w.row_images[image, output]
-        column_add_weighted(matrix, w.column[place], move, w.frozen.curvature[output], target)
+        output = w.output[index]
+        target = w.row_products[product, output]
+        column_add_weighted(matrix, w.column[index], move, w.frozen.curvature[output], target)
 
 
 @helper
-def finish(loss: Any, w: Workspace, image: int) -> None:
-    if not w.state.explicit:
-        couple(loss, w.frozen, w.row_images[image])
+def end_product(loss: Loss, w: Workspace, product: int) -> None:
+    if not w.state.stored:
+        couple(loss, w.frozen, w.row_products[product])
 
 
 @inner
-def pull(matrix: Any, w: Workspace, image: int, place: int) -> float:
-    """Read an image at one place."""
-    if w.state.explicit:
-        return w.place_images[image, place]
-    return column_dot(matrix, w.column[place], w.row_images[image, w.output[place]])
+def get_product(matrix: Columns, w: Workspace, product: int, index: int) -> float:
+    """Read one entry of a Hessian-vector product."""
+    if w.state.stored:
+        return w.products[product, index]
+    return column_dot(matrix, w.column[index], w.row_products[product, w.output[index]])
 
 
 @inner
-def levels(groups: Groups, w: Workspace, block: int) -> tuple[float, float]:
+def strengths(groups: Groups, w: Workspace, block: int) -> tuple[float, float]:
     """The strengths of a block's sparse penalty and of its ridge."""
     return w.state.alpha * groups.l1[w.group[block]], w.state.alpha * groups.l2[w.group[block]]
 
@@ -75,30 +75,30 @@ def penalty_change(groups: Groups, w: Workspace, old: Array, new: Array) -> floa
     for block in range(w.state.blocks):
         before, after = block_size(w, block, old), block_size(w, block, new)
         if before != after:
-            l1, l2 = levels(groups, w, block)
+            l1, l2 = strengths(groups, w, block)
             was, now = l2 * before * before / 2, l2 * after * after / 2
             was += penalty_at(groups.kind, groups.gamma, l1, before)[0] if before else 0.0
             now += penalty_at(groups.kind, groups.gamma, l1, after)[0] if after else 0.0
-            change += now - was * (1 + 1e-15)
+            change += now - was * (1 + tol.PENALTY_ROUNDING)
     return change
 
 
 @inner
-def feasible(groups: Groups, coordinate: int, coef: float, slope: float) -> float:
-    """A slope, or zero if it presses a coefficient against its bound."""
+def feasible(groups: Groups, coordinate: int, coef: float, gradient: float) -> float:
+    """A gradient, or zero if it presses a coefficient against its bound."""
     highest = 0.0 if coef >= groups.upper[coordinate] else math.inf
     lowest = 0.0 if coef <= groups.lower[coordinate] else -math.inf
-    return min(max(slope, lowest), highest)
+    return min(max(gradient, lowest), highest)
 
 
 @inner
-def propose(groups: Groups, w: Workspace, block: int, slope: Array, out: Array) -> float:
-    """Minimize over one block, given its slopes. Returns the block's new size."""
+def block_update(groups: Groups, w: Workspace, block: int, gradient: Array, out: Array) -> float:
+    """Minimize over one block, given its gradient. Returns the block's new size."""
     first, end = w.start[block], w.start[block + 1]
-    l1, l2 = levels(groups, w, block)
-    curvature = w.curvature[block] * w.state.caution
+    l1, l2 = strengths(groups, w, block)
+    curvature = w.curvature[block] * w.state.damping
     for i in range(first, end):
-        out[i] = curvature * w.coef[i] + slope[i]
+        out[i] = curvature * w.coef[i] + gradient[i]
     strength = block_size(w, block, out)
     coordinate = w.coordinate[first]
     cap = groups.upper[coordinate] if out[first] > 0 else -groups.lower[coordinate]
@@ -109,27 +109,28 @@ def propose(groups: Groups, w: Workspace, block: int, slope: Array, out: Array) 
 
 
 @inner
-def violation(groups: Groups, w: Workspace, block: int, slope: Array, scratch: Array) -> float:
+def violation(groups: Groups, w: Workspace, block: int, gradient: Array, scratch: Array) -> float:
     """How far a block is from optimal, in units of the gradient of a standardized column.
 
-    That is the distance of the slope from the subdifferential. Under a concave penalty a
+    That is the distance of the gradient from the subdifferential. Under a concave penalty a
     block must also be a fixed point: its exact update may not jump to or from zero.
     """
-    l1, l2 = levels(groups, w, block)
+    l1, l2 = strengths(groups, w, block)
     size, norm = block_size(w, block, w.coef), groups.norm[w.group[block]]
     shrink = l2 + penalty_at(groups.kind, groups.gamma, l1, size)[1] / size if size else 0.0
     squares = 0.0
     for i in range(w.start[block], w.start[block + 1]):
-        squares += feasible(groups, w.coordinate[i], w.coef[i], slope[i] - shrink * w.coef[i]) ** 2
+        squares += (
+            feasible(groups, w.coordinate[i], w.coef[i], gradient[i] - shrink * w.coef[i]) ** 2
+        )
     distance = math.sqrt(squares)
     if groups.kind == LASSO or l1 == 0:
         return (distance if size else max(distance - l1, 0.0)) / norm
-    curvature = w.curvature[block] * w.state.caution + l2
+    curvature = w.curvature[block] * w.state.damping + l2
     if size == 0:
-        # The margin keeps a tie between zero and a jump from cycling.
-        if not enters(groups.kind, groups.gamma, l1, distance * (1 - 1e-9), curvature):
+        if not enters(groups.kind, groups.gamma, l1, distance * (1 - tol.TIE_MARGIN), curvature):
             return 0.0
-        return curvature * propose(groups, w, block, slope, scratch) / norm
-    if propose(groups, w, block, slope, scratch) == 0:
+        return curvature * block_update(groups, w, block, gradient, scratch) / norm
+    if block_update(groups, w, block, gradient, scratch) == 0:
         distance = max(distance, curvature * size)
     return distance / norm

@@ -1,4 +1,4 @@
-"""Counting concordant pairs in n log n time."""
+"""Counting concordant pairs (Harrell et al. 1982) in n log n time, by Fenwick's (1994) tree."""
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from regselect._typing import Array
 @helper
 def _add(tree: Array, rank: int, weight: float) -> None:
     """Add to a Fenwick tree of weights by rank."""
-    place = rank + 1
-    while place < tree.size:
-        tree[place] += weight
-        place += place & -place
+    index = rank + 1
+    while index < tree.size:
+        tree[index] += weight
+        index += index & -index
 
 
 @helper

@@ -7,7 +7,7 @@ D is a diagonal matrix with G - D positive semidefinite. For any vector e,
 
 where c holds the products with the response. Each column then has a *gain* of its own, and no
 subset of q columns can beat the q largest gains. Least squares is one good choice of e. A better
-one solves the perspective relaxation of subset selection, by coordinate descent.
+one solves the perspective relaxation of subset selection (Dong, Chen and Linderoth 2015).
 
 In every matrix here the response comes first, so column j is at index j + 1.
 """
@@ -16,6 +16,7 @@ import math
 
 import numpy as np
 
+from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import allocating_helper, helper
 from regselect._kernels.vectors import add_scaled, assign, dot
 from regselect._typing import Array
@@ -77,27 +78,25 @@ def invert(matrix: Array, least_pivot: float) -> int:
 def fit_diagonal(gram: Array, inverse: Array, diagonal: Array) -> None:
     """Find a large D. Power iteration suggests its scale, and elimination proves it."""
     count = diagonal.size
-    scales, vector, image = np.empty(count), np.empty(count), np.empty(count)
+    scales, vector, product = np.empty(count), np.empty(count), np.empty(count)
     for j in range(count):
-        image[j] = 1 / inverse[j + 1, j + 1]
+        product[j] = 1 / inverse[j + 1, j + 1]
     for j in range(count):
         # A column that is tied to many others has to give up more.
         ties = 0.0
         for k in range(count):
-            ties += inverse[j + 1, k + 1] ** 2 * image[k]
-        scales[j], vector[j] = (
-            math.sqrt(image[j] / ties),
-            math.sin(1.0 + j * j) * math.sqrt(image[j]),
-        )
+            ties += inverse[j + 1, k + 1] ** 2 * product[k]
+        scales[j] = math.sqrt(product[j] / ties)
+        vector[j] = math.sin(1.0 + j * j) * math.sqrt(product[j])
     largest = 1.0
     for _ in range(10):
         norm = 0.0
         for j in range(count):
-            image[j] = scales[j] * dot(vector, inverse[j + 1, 1:])
-            norm += image[j] ** 2 / scales[j]
+            product[j] = scales[j] * dot(vector, inverse[j + 1, 1:])
+            norm += product[j] ** 2 / scales[j]
         largest = math.sqrt(norm)
         for j in range(count):
-            vector[j] = image[j] / largest
+            vector[j] = product[j] / largest
     for _ in range(200):
         largest *= 1.06
         trial = leading_copy(gram, count + 1)
@@ -110,7 +109,7 @@ def fit_diagonal(gram: Array, inverse: Array, diagonal: Array) -> None:
         if k == 0:
             return
     for j in range(count):
-        diagonal[j] = 1e-16
+        diagonal[j] = tol.NEGLIGIBLE_DIAGONAL
 
 
 @helper
@@ -124,10 +123,10 @@ def relax(gram: Array, diagonal: Array, price: float, e: Array, gains: Array) ->
     for _ in range(SWEEPS):
         for j in range(count):
             own = gram[j + 1, j + 1]
-            pull = residual[j] + own * e[j]
+            partial = residual[j] + own * e[j]
             level = math.sqrt(price * diagonal[j])
-            size = min(max(abs(pull) - level, 0.0) / (own - diagonal[j]), abs(pull) / own)
-            move = math.copysign(size, pull) - e[j]
+            size = min(max(abs(partial) - level, 0.0) / (own - diagonal[j]), abs(partial) / own)
+            move = math.copysign(size, partial) - e[j]
             if move != 0:
                 e[j] += move
                 add_scaled(residual, -move, gram[j + 1, 1:])
@@ -144,10 +143,10 @@ def sort_down(values: Array, out: Array) -> None:
     for j in range(values.size):
         out[j] = -1.0
     for j in range(values.size):
-        place = 0
+        index = 0
         for k in range(values.size):
-            place += values[k] > values[j]
-        out[place] = values[j]
+            index += values[k] > values[j]
+        out[index] = values[j]
     for j in range(1, values.size):
         out[j] = out[j] if out[j] >= 0 else out[j - 1]
 

@@ -1,4 +1,8 @@
-"""Penalties on the size ``t >= 0`` of one coefficient, or of one block of them."""
+"""Penalties on the size ``t >= 0`` of one coefficient, or of one block of them.
+
+The lasso is from Tibshirani (1996), SCAD from Fan and Li (2001), MCP from Zhang (2010), and
+half thresholding from Xu, Chang, Xu and Zhang (2012).
+"""
 
 import math
 
@@ -26,14 +30,14 @@ def penalty_at(kind: int, gamma: float, level: float, t: float) -> tuple[float, 
 
 @helper
 def threshold(
-    kind: int, gamma: float, level: float, pull: float, curvature: float, cap: float
+    kind: int, gamma: float, level: float, z: float, curvature: float, cap: float
 ) -> float:
-    """The global minimizer of ``curvature * t**2 / 2 - pull * t + penalty(t)`` on [0, cap].
+    """The global minimizer of ``curvature * t**2 / 2 - z * t + penalty(t)`` on [0, cap].
 
     A concave penalty can have several local minima. Each smooth piece offers its own.
     """
-    free = pull / curvature
-    soft = max(pull - level, 0.0) / curvature
+    free = z / curvature
+    soft = max(z - level, 0.0) / curvature
     if kind == LASSO or level == 0:
         return min(soft, cap)
     curved = 0.0
@@ -43,25 +47,25 @@ def threshold(
         if cosine <= 1:
             curved = 2 * free / 3 * (1 + math.cos(2 * (math.pi - math.acos(cosine)) / 3))
     elif kind == MCP and curvature * gamma > 1:
-        curved = (pull - level) / (curvature - 1 / gamma)
+        curved = (z - level) / (curvature - 1 / gamma)
     elif kind == SCAD and curvature * (gamma - 1) > 1:
-        curved = (pull - gamma * level / (gamma - 1)) / (curvature - 1 / (gamma - 1))
+        curved = (z - gamma * level / (gamma - 1)) / (curvature - 1 / (gamma - 1))
     best, lowest = 0.0, 0.0
     for candidate in (curved, soft, free):
         t = min(candidate, cap)
         if t > 0:
-            value = t * (curvature * t / 2 - pull) + penalty_at(kind, gamma, level, t)[0]
+            value = t * (curvature * t / 2 - z) + penalty_at(kind, gamma, level, t)[0]
             if value < lowest:
                 best, lowest = t, value
     return best
 
 
 @helper
-def enters(kind: int, gamma: float, level: float, pull: float, curvature: float) -> bool:
+def enters(kind: int, gamma: float, level: float, z: float, curvature: float) -> bool:
     """Whether ``threshold`` moves a coefficient off zero. This test is cheap enough to scan."""
     if kind == LASSO:
-        return pull > level
+        return z > level
     if kind == HALF:
-        return pull * pull * pull > 3.375 * level * level * curvature
+        return z * z * z > 3.375 * level * level * curvature
     plateau = gamma if kind == MCP else gamma + 1
-    return pull > level or pull * pull > plateau * level * level * curvature
+    return z > level or z * z > plateau * level * level * curvature

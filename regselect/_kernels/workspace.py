@@ -2,7 +2,8 @@
 
 A *coordinate* is one coefficient: a column and the output that it feeds. A *group* is a run
 of coordinates that the penalty treats as one. The solver works on the *working set*, the
-groups that have been near entering; there a group is a *block*, and a coordinate has a *place*.
+groups that have been near entering; there a group is a *block*. The *active set* is the
+part of it that is off zero and off its bounds.
 Positions are unsigned, which spares numba a test for a negative index at each use.
 """
 
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regselect._kernels.columns import BATCH
-from regselect._kernels.losses import Derivatives, new_derivatives
+from regselect._kernels.losses import Derivatives, Loss, new_derivatives
 from regselect._typing import Array
 
 
@@ -34,17 +35,17 @@ class Groups(NamedTuple):
 _STATE = np.dtype(
     [
         ("alpha", "f8"),
-        ("caution", "f8"),  # inflates curvatures after a jump that did not pay
+        ("damping", "f8"),  # inflates curvatures after a jump that did not pay
         ("loss", "f8"),
-        ("steepest", "f8"),  # the largest ratio of curvature to weight in any row
-        ("places", "i8"),
+        ("max_curvature", "f8"),  # the largest ratio of curvature to weight in any row
+        ("n_coefs", "i8"),
         ("blocks", "i8"),
         ("modelled", "i8"),  # the blocks that the quadratic model covers
-        ("factored", "i8"),  # the places in the Cholesky factor
+        ("factored", "i8"),  # the columns of the Cholesky factor
         ("wasted", "i8"),  # iterations spent because that factor is out of date
-        ("wary", "?"),  # whether the last step had to be cut to almost nothing
-        ("bare", "?"),  # whether the factor is that of the Hessian alone
-        ("explicit", "?"),  # whether the Hessian is stored
+        ("stalled", "?"),  # whether the last step had to be cut to almost nothing
+        ("unshifted", "?"),  # whether the factor is that of the Hessian alone
+        ("stored", "?"),  # whether the Hessian is stored
         ("quadratic", "?"),  # whether the Hessian is the same everywhere
     ],
     align=True,
@@ -54,35 +55,35 @@ _STATE = np.dtype(
 class Workspace(NamedTuple):
     """Every array of the solver, allocated once."""
 
-    state: Any
+    state: Any  # one record of _STATE, which has no static type
     stop: Array
     # By group.
     inside: Array
-    suspect: Array  # whether its bound is high enough for it to enter
+    candidate: Array  # whether its bound is high enough for it to enter
     bound: Array  # no less than the norm of the gradient
-    pull: Array  # that norm, over the directions that the bounds allow, when last computed
-    height: Array  # the curvature, when last computed
+    gradient_norm: Array  # that norm, over the directions that the bounds allow, when last computed
+    group_curvature: Array  # the curvature, when last computed
     # By block.
     group: Array
     start: Array
     curvature: Array
-    # By place.
+    # By coefficient of the working set.
     coordinate: Array
     column: Array
     output: Array
     block: Array
     coef: Array
-    anchor: Array  # the coefficients at which the quadratic model was built
+    old_coef: Array  # the coefficients at which the quadratic model was built
     gradient: Array  # minus the gradient there
-    moving: Array
-    support: Array
+    active: Array  # whether it is in the active set
+    support: Array  # the columns of the factor
     vectors: Array
-    # The quadratic model. An image is the Hessian times a move: by place if the Hessian is
+    # The quadratic model. Hessian-vector products are by coefficient if the Hessian is
     # stored, and otherwise by observation.
     hessian: Array
     factor: Array
-    place_images: Array
-    row_images: Array
+    products: Array
+    row_products: Array
     # By output and observation.
     eta: Array
     checked: Array  # the score at the last check of all groups
@@ -91,22 +92,22 @@ class Workspace(NamedTuple):
     frozen: Derivatives
 
 
-def new_workspace(loss: Any, groups: Groups, capacity: int, quadratic: bool) -> Workspace:
-    """Make room to solve a problem, with a stored Hessian for up to ``capacity`` places."""
-    n_groups, n_places = groups.l1.size, groups.column.size
+def new_workspace(loss: Loss, groups: Groups, capacity: int, quadratic: bool) -> Workspace:
+    """Make room to solve a problem, with a stored Hessian for up to ``capacity`` coefficients."""
+    n_groups, n_coefs = groups.l1.size, groups.column.size
     outputs, rows = loss.y.shape
     state = np.zeros(1, _STATE)[0]
     state["quadratic"] = quadratic
-    coordinate, column, output, block, support = np.empty((5, n_places), np.uint32)
-    coef, anchor, gradient = np.empty((3, n_places))
+    coordinate, column, output, block, support = np.empty((5, n_coefs), np.uint32)
+    coef, old_coef, gradient = np.empty((3, n_coefs))
     return Workspace(
         state=state,
         stop=np.zeros(1, np.bool_),
         inside=np.zeros(n_groups, np.bool_),
-        suspect=np.empty(n_groups, np.bool_),
+        candidate=np.empty(n_groups, np.bool_),
         bound=np.full(n_groups, np.inf),
-        pull=np.zeros(n_groups),
-        height=groups.norm**2,
+        gradient_norm=np.zeros(n_groups),
+        group_curvature=groups.norm**2,
         group=np.empty(n_groups + 1, np.uint32),
         start=np.zeros(n_groups + 1, np.uint32),
         curvature=np.empty(n_groups),
@@ -115,15 +116,15 @@ def new_workspace(loss: Any, groups: Groups, capacity: int, quadratic: bool) -> 
         output=output,
         block=block,
         coef=coef,
-        anchor=anchor,
+        old_coef=old_coef,
         gradient=gradient,
-        moving=np.zeros(n_places, np.bool_),
+        active=np.zeros(n_coefs, np.bool_),
         support=support,
-        vectors=np.empty((10, n_places)),
+        vectors=np.empty((10, n_coefs)),
         hessian=np.empty((capacity, capacity)),
         factor=np.empty((capacity, capacity)),
-        place_images=np.empty((3, capacity)),
-        row_images=np.empty((3, outputs, rows)),
+        products=np.empty((3, capacity)),
+        row_products=np.empty((3, outputs, rows)),
         eta=np.empty((outputs, rows)),
         checked=np.zeros((outputs, rows)),
         batch=np.zeros((BATCH, outputs, rows)),

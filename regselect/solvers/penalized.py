@@ -127,7 +127,9 @@ class PenalizedSolver:
         tolerance = np.array([1e-3 * FINAL_TOLERANCE * self.gradient_scale])
         self.workspace.bound[:] = np.inf
         self.null = self._run(self.family, np.array([_HUGE_ALPHA]), tolerance, self.null)[0][0]
-        alpha = first_entry(self.groups, self.workspace.pull, self.workspace.height)
+        alpha = first_entry(
+            self.groups, self.workspace.gradient_norm, self.workspace.group_curvature
+        )
         return max(alpha * (1 + 1e-8), 1e-6 * self.largest_gradient)
 
     def grid(self, depth: float | None = None) -> Array:
@@ -181,7 +183,7 @@ class PenalizedSolver:
         coefs, residuals, families = follow(
             route, tolerances, self.null if start is None else start
         )
-        touched = self.workspace.column[: self.workspace.state["places"]]
+        touched = self.workspace.column[: self.workspace.state["n_coefs"]]
         if self.family.nuisances:
             touched = np.flatnonzero(coefs.any(axis=(0, 2)))
         always = [

@@ -1,0 +1,38 @@
+"""The kernels on a numba that they were not tested on."""
+
+import os
+import subprocess
+import sys
+
+_UNTESTED_NUMBA = """
+import sys
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+numba.__version__ = "0.999.0"
+
+from regselect._kernels.columns import Dense, column_dot
+from regselect._kernels.compiler import by_reference, inner
+
+
+class Record(NamedTuple):
+    matrix: Dense
+    vector: np.ndarray
+
+
+@inner
+def second_product(record):
+    return column_dot(record.matrix, 1, record.vector)
+
+
+run = numba.njit(lambda record: second_product(by_reference(record)))
+assert run(Record(Dense(np.array([[1.0, 2.0], [3.0, 4.0]])), np.array([5.0, 6.0]))) == 39
+assert not {"regselect._kernels.linking", "regselect._kernels.references"} & set(sys.modules)
+"""
+
+
+def test_an_untested_numba_compiles_without_the_private_extensions(tmp_path):
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", _UNTESTED_NUMBA], check=True, env=environment)
