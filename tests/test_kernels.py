@@ -20,15 +20,17 @@ from regselect._kernels.compiler import by_reference, inner
 class Record(NamedTuple):
     matrix: Dense
     vector: np.ndarray
+    state: np.void
 
 
 @inner
-def second_product(record):
-    return column_dot(record.matrix, 1, record.vector)
+def product(record):
+    return column_dot(record.matrix, record.state.column, record.vector)
 
 
-run = numba.njit(lambda record: second_product(by_reference(record)))
-assert run(Record(Dense(np.array([[1.0, 2.0], [3.0, 4.0]])), np.array([5.0, 6.0]))) == 39
+run = numba.njit(lambda record: product(by_reference(record)))
+matrix, state = Dense(np.array([[1.0, 2.0], [3.0, 4.0]])), np.ones(1, [("column", "i8")])[0]
+assert run(Record(matrix, np.array([5.0, 6.0]), state)) == 39
 assert not {"regselect._kernels.linking", "regselect._kernels.references"} & set(sys.modules)
 """
 

@@ -30,7 +30,8 @@ if TESTED_NUMBA:
     _HELPER = {**_ALLOCATING, "_nrt": False}
 else:
     _ALLOCATING = _HELPER = _OPTIONS
-    by_reference = register_jitable(lambda record: record)
+    # Inlined, because numba cannot return a tuple that holds a structured scalar.
+    by_reference = numba.njit(inline="always")(lambda record: record)
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
