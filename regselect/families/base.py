@@ -2,14 +2,20 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from regselect._kernels.columns import columns_of
-from regselect._kernels.losses import Derivatives, evaluate_each, evaluate_loss, new_derivatives
+from regselect._kernels.losses import (
+    Derivatives,
+    Loss,
+    evaluate_each,
+    evaluate_loss,
+    new_derivatives,
+)
 from regselect._kernels.newton import loss_hessian
 from regselect._typing import Array, Matrix, dense
 from regselect.design.layout import Layout
@@ -18,7 +24,6 @@ from regselect.design.sample import Sample
 from regselect.design.schema import Schema
 from regselect.families.observations import Holdout, Observations
 
-Loss = Any
 #: The column and the output of each of some coefficients.
 Coordinates = tuple[Array, Array]
 
