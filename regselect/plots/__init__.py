@@ -1,16 +1,22 @@
 """Pictures of results. They need matplotlib, the ``plot`` extra."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from regselect._checks import check_choice
 from regselect.plots import canvas, estimates, penalized, searches, validation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 __all__ = ["KINDS", "draw"]
 
 
 class _Picture(NamedTuple):
-    paint: Callable[[Any, Any], None]
+    paint: Callable[[Any, Axes], None]
     needs: tuple[str, ...]  # any one of these attributes
     source: str
 
@@ -37,7 +43,7 @@ _PICTURES = {
 KINDS = tuple(_PICTURES)
 
 
-def draw(results: Any, kind: str, ax: Any = None) -> Any:
+def draw(results: object, kind: str, ax: Axes | None = None) -> Figure:
     """Draw one picture of some results. Their ``plot`` method calls this.
 
     Parameters

@@ -1,13 +1,20 @@
 """What the pictures share: their axes, and the drawing of users' names."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regselect._typing import Array
 from regselect.criteria import TITLES
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 #: Options under which matplotlib draws "$" and "_" as they are.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -18,7 +25,7 @@ _MARKERS = "osD^vP<X>"
 
 
 @contextmanager
-def axes(ax: Any) -> Iterator[Any]:
+def axes(ax: Axes | None) -> Iterator[Axes]:
     """The given Axes, or those of a new figure, which is closed if the drawing fails."""
     try:
         from matplotlib import pyplot
@@ -39,7 +46,7 @@ def axes(ax: Any) -> Iterator[Any]:
         raise
 
 
-def short(name: Any, most: int = 36) -> str:
+def short(name: object, most: int = 36) -> str:
     """A name, without its middle if it is long: the end is what tells levels apart."""
     text = str(name)
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
@@ -49,13 +56,13 @@ def criterion_title(name: str) -> str:
     return TITLES.get(name, "Criterion")
 
 
-def finite(values: Any) -> Array:
+def finite(values: ArrayLike) -> Array:
     """Floats, with a gap for each infinity."""
     values = np.asarray(values, dtype=float)
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def style(k: int) -> dict[str, str]:
+def style(k: int) -> dict[str, Any]:
     """The colour and the marker of the k-th series."""
     return {"color": f"C{k}", "marker": _MARKERS[k % len(_MARKERS)]}
 
@@ -65,7 +72,12 @@ def dodge(k: int, count: int) -> float:
     return (k - (count - 1) / 2) * min(0.6 / count, 0.2)
 
 
-def label(ax: Any, title: str, x: str = "", y: str = "") -> None:
+def dots(ax: Axes, values: Array, k: int, count: int) -> Line2D:
+    """The k-th of several series, with a dot in each row."""
+    return ax.plot(values, np.arange(len(values)) + dodge(k, count), ls="", ms=5, **style(k))[0]
+
+
+def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
     ax.set_title(title, **PLAIN)
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
@@ -76,23 +88,24 @@ def cut_title(title: str, shown: int, total: int) -> str:
     return title if shown == total else f"{title} (top {shown} of {total:,})"
 
 
-def name_rows(ax: Any, names: Iterable[Any], empty: str = "No column was selected") -> None:
+def name_rows(ax: Axes, names: Iterable[object]) -> None:
     """Name the rows 0, 1, ... from the top down."""
     texts = [short(name) for name in names]
-    size = {"fontsize": "small"} if len(texts) > 15 else {}
+    size: dict[str, Any] = {"fontsize": "small"} if len(texts) > 15 else {}
     ax.set_yticks(range(len(texts)), texts, **PLAIN, **size)
     ax.set_ylim(max(len(texts), 1) - 0.5, -0.5)
     if not texts:
-        say(ax, empty)
+        say_empty(ax)
 
 
-def say(ax: Any, text: str) -> None:
+def say_empty(ax: Axes) -> None:
     """Explain an empty picture."""
+    text = "No column was selected"
     box = {"facecolor": ax.get_facecolor(), "edgecolor": "none"}
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", bbox=box)
 
 
-def legend(ax: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **options: Any) -> None:
     """A legend of artists and their names."""
     handles = [handle for handle, _ in entries]
     # The names go in afterwards, because matplotlib hides those that start with "_".
@@ -101,11 +114,11 @@ def legend(ax: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:
         text.set(text=short(name, 60), **PLAIN)
 
 
-def side_legend(ax: Any, entries: Sequence[tuple[Any, Any]]) -> None:
+def side_legend(ax: Axes, entries: Sequence[tuple[Any, object]]) -> None:
     """A legend beside the axes, for pictures that have no free corner."""
     legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def mark(ax: Any, x: float, y: float) -> Any:
+def mark(ax: Axes, x: float, y: float) -> Line2D:
     """Ring the chosen point."""
     return ax.plot(x, y, "o", ms=11, mfc="none", mec=ACCENT, mew=2, zorder=5)[0]

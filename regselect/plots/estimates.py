@@ -1,6 +1,8 @@
 """Pictures of one fitted model."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,12 @@ from regselect._typing import Array
 from regselect.plots import canvas
 from regselect.plots.canvas import GUIDE, MOST_NAMES
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.patches import StepPatch
 
-def coefficients(results: Any, ax: Any) -> None:
+
+def coefficients(results: Any, ax: Axes) -> None:
     """The selected columns' coefficients, with intervals if they have standard errors."""
     params = pd.DataFrame(results.params)
     values, bounds = params.to_numpy(), _bounds(results, params)
@@ -24,10 +30,8 @@ def coefficients(results: Any, ax: Any) -> None:
     entries = []
     for k, outcome in enumerate(params.columns):
         heights = np.arange(len(rows)) + canvas.dodge(k, params.shape[1])
-        look = canvas.style(k)
-        ax.hlines(heights, *canvas.finite(bounds[:, rows, k]), color=look["color"])
-        (dots,) = ax.plot(values[rows, k], heights, ls="", ms=5, **look)
-        entries.append((dots, outcome))
+        ax.hlines(heights, *canvas.finite(bounds[:, rows, k]), color=f"C{k}")
+        entries.append((canvas.dots(ax, values[rows, k], k, params.shape[1]), outcome))
     if np.isinf(bounds[:, rows]).any():
         _open_intervals(ax, bounds[:, rows])
     if len(entries) > 1:
@@ -47,7 +51,7 @@ def _bounds(results: Any, params: pd.DataFrame) -> Array:
     return limits.T.reshape(2, *params.shape[::-1]).transpose(0, 2, 1)
 
 
-def _open_intervals(ax: Any, bounds: Array) -> None:
+def _open_intervals(ax: Axes, bounds: Array) -> None:
     """Run the intervals that lack an end to the edge of the picture, as dotted lines."""
     ends = bounds[np.isfinite(bounds)]
     ax.update_datalim(np.column_stack([ends, np.zeros(len(ends))]))
@@ -66,27 +70,27 @@ def _strongest(values: Array, bounds: Array) -> Array:
     return np.sort(order[:MOST_NAMES])
 
 
-def scores(results: Any, ax: Any) -> None:
+def scores(results: Any, ax: Axes) -> None:
     """The training rows on the first two discriminants, or a histogram if there is one."""
     table, codes = pd.DataFrame(results.scores()), results.model.endog
     classes, values = results.family.classes, table.to_numpy()
     groups = [values[codes == k] for k in range(len(classes))]
     names = [str(name) for name in table.columns[:2][values[:, :2].any(axis=0)]]
     if not names:
-        canvas.say(ax, "No column was selected")
+        canvas.say_empty(ax)
     elif len(names) == 1:
         canvas.legend(ax, list(zip(_histograms(ax, [g[:, 0] for g in groups]), classes)))
         names.append("Rows")
     else:
         dots = [
-            ax.scatter(*group.T[:2], s=18, alpha=0.75, lw=0, **canvas.style(k))
+            ax.scatter(group[:, 0], group[:, 1], s=18, alpha=0.75, lw=0, **canvas.style(k))
             for k, group in enumerate(groups)
         ]
         canvas.side_legend(ax, list(zip(dots, classes)))
     canvas.label(ax, "Discriminant scores", *names)
 
 
-def _histograms(ax: Any, groups: list[Array]) -> list[Any]:
+def _histograms(ax: Axes, groups: list[Array]) -> list[StepPatch]:
     edges = np.histogram_bin_edges(np.concatenate(groups), bins=40)
     return [
         ax.stairs(np.histogram(group, edges)[0], edges, fill=True, alpha=0.6, color=f"C{k}")

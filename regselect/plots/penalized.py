@@ -1,21 +1,44 @@
 """Pictures whose horizontal axis is alpha."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression
 
 from regselect._typing import Array
 from regselect.plots import canvas
 from regselect.plots.canvas import ACCENT, FAINT, GUIDE, MAIN, PLAIN
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
 MOST_LABELS, MOST_LINES, MOST_FOLDS = 10, 300, 100
+
+
+class Tuning(Protocol):
+    """What the pictures read. `draw` checks that the results have the table in question."""
+
+    alpha: float
+    L1_wt: float
+    cv_table: pd.DataFrame
+    cv_score: float
+    fold_scores: Array
+    scoring: str
+    alpha_min: float
+    alpha_1se: float
+    ic_table: pd.DataFrame
+    criterion: str
 
 
 class _AlphaAxis:
     """A log axis on which alpha falls, and so the model grows, to the right."""
 
-    def __init__(self, ax: Any, alphas: Any) -> None:
+    def __init__(self, ax: Axes, alphas: ArrayLike) -> None:
         self.ax, self.alphas = ax, np.asarray(alphas, dtype=float)
         positive = self.alphas[self.alphas > 0]
         # A log axis has no zero, so the unpenalized fit stands just beyond the last alpha.
@@ -25,13 +48,13 @@ class _AlphaAxis:
         ax.set_xscale("log")
         ax.set_xlim(self.x.max() * 1.1, self.x.min() / 1.1)
 
-    def place(self, alpha: Any) -> Array:
+    def place(self, alpha: float | Array) -> Array:
         return np.where(np.asarray(alpha) > 0, alpha, self.zero)
 
-    def rule(self, alpha: float, color: str = ACCENT, dashes: str = "--") -> Any:
+    def rule(self, alpha: float, color: str = ACCENT, dashes: str = "--") -> Line2D:
         return self.ax.axvline(float(self.place(alpha)), color=color, ls=dashes, lw=1.2)
 
-    def count_columns(self, sizes: Any) -> None:
+    def count_columns(self, sizes: ArrayLike) -> None:
         """Write the model's size along the top, unless it never changes."""
         if np.ptp(np.asarray(sizes)) == 0:
             return
@@ -44,7 +67,7 @@ class _AlphaAxis:
         top.set_xlabel("Columns selected", fontsize="small")
 
 
-def path(results: Any, ax: Any) -> None:
+def path(results: Any, ax: Axes) -> None:
     """The coefficients against alpha. The largest, at the chosen alpha if any, are named."""
     fits, chosen = getattr(results, "path", results), getattr(results, "alpha", None)
     axis = _AlphaAxis(ax, fits.alphas)
@@ -66,7 +89,7 @@ def path(results: Any, ax: Any) -> None:
     if drawn:
         _name_ends(ax, drawn)
     else:
-        canvas.say(ax, "No column was selected")
+        canvas.say_empty(ax)
     title = canvas.cut_title(f"{fits.title} path", len(named) + len(rest), len(order))
     units = "Coefficient" if (fits.scale == 1).all() else "Standardized coefficient"
     canvas.label(ax, title, axis.title, units)
@@ -79,23 +102,19 @@ def _line_name(fits: Any, line: int) -> str:
     return str(name) if fits.slopes.shape[2] == 1 else f"{name} ({fits.classes[output]})"
 
 
-def _name_ends(ax: Any, lines: list[Any]) -> None:
+def _name_ends(ax: Axes, lines: list[Any]) -> None:
     """Write each line's label in the right margin, clear of the others."""
     lines = sorted(lines, key=lambda line: line.get_ydata()[-1])
     low, high = ax.get_ylim()
     ends = np.array([line.get_ydata()[-1] for line in lines])
     for line, height in zip(lines, _spread((ends - low) / (high - low), gap=0.055)):
+        leader = {"arrowstyle": "-", "color": line.get_color(), "lw": 0.5, "relpos": (0, 0.5)}
         ax.annotate(
             canvas.short(line.get_label(), 28),
             line.get_xydata()[-1],
             (1.04, height),
             textcoords="axes fraction",
-            arrowprops={
-                "arrowstyle": "-",
-                "color": line.get_color(),
-                "lw": 0.5,
-                "relpos": (0, 0.5),
-            },
+            arrowprops=leader,
             color=line.get_color(),
             fontsize="small",
             va="center",
@@ -105,22 +124,20 @@ def _name_ends(ax: Any, lines: list[Any]) -> None:
 
 def _spread(heights: Array, gap: float) -> Array:
     """The nearest heights within 0 and 1 that keep their order and are a gap apart."""
-    from scipy.optimize import isotonic_regression
-
     steps = gap * np.arange(len(heights))
     return np.clip(isotonic_regression(heights - steps).x, 0, 1 - steps[-1]) + steps
 
 
-def _chosen_rows(results: Any, table: pd.DataFrame) -> Array:
+def _chosen_rows(results: Tuning, table: pd.DataFrame) -> Array:
     """Which rows of a table have the chosen ``L1_wt``."""
     return table["L1_wt"].to_numpy() == results.L1_wt
 
 
-def _tuning_title(title: str, results: Any, table: pd.DataFrame) -> str:
+def _tuning_title(title: str, results: Tuning, table: pd.DataFrame) -> str:
     return title if table["L1_wt"].nunique() == 1 else f"{title} at L1_wt = {results.L1_wt:g}"
 
 
-def cv(results: Any, ax: Any) -> None:
+def cv(results: Tuning, ax: Axes) -> None:
     """Each fold's score, the mean with its standard error, and the two rules' choices."""
     rows = _chosen_rows(results, results.cv_table)
     table, folds = results.cv_table[rows], canvas.finite(results.fold_scores)[rows]
@@ -136,13 +153,13 @@ def cv(results: Any, ax: Any) -> None:
         (axis.rule(results.alpha_min), f"min: {results.alpha_min:.3g}"),
         (axis.rule(results.alpha_1se, GUIDE, ":"), f"1se: {results.alpha_1se:.3g}"),
     ]
-    canvas.legend(ax, entries, loc="best")
+    canvas.legend(ax, entries)
     title = _tuning_title("Cross-validation", results, results.cv_table)
     canvas.label(ax, title, axis.title, f"Held-out {results.scoring}")
     axis.count_columns(table["size"])
 
 
-def _focus(ax: Any, mean: Array, se: Array, folds: Array, chosen: float) -> None:
+def _focus(ax: Axes, mean: Array, se: Array, folds: Array, chosen: float) -> None:
     """Leave out stray folds, and scores that explode near saturation: they flatten the rest."""
     first = mean[~np.isnan(mean)][0]
     shown = mean <= 2 * max(abs(first), abs(chosen))
@@ -153,19 +170,19 @@ def _focus(ax: Any, mean: Array, se: Array, folds: Array, chosen: float) -> None
         ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
 
 
-def ic(results: Any, ax: Any) -> None:
+def ic(results: Tuning, ax: Axes) -> None:
     """The criterion at each alpha that was considered."""
     table = results.ic_table[_chosen_rows(results, results.ic_table)]
     table = table[np.isfinite(table[results.criterion])]
     axis, title = _AlphaAxis(ax, table["alpha"]), canvas.criterion_title(results.criterion)
     ax.plot(axis.x, table[results.criterion].to_numpy(), ".-", color=MAIN, lw=2, ms=4)
-    canvas.legend(ax, [(axis.rule(results.alpha), f"chosen: {results.alpha:.3g}")], loc="best")
+    canvas.legend(ax, [(axis.rule(results.alpha), f"chosen: {results.alpha:.3g}")])
     heading = _tuning_title(f"{title} along the path", results, results.ic_table)
     canvas.label(ax, heading, axis.title, title)
     axis.count_columns(table["size"])
 
 
-def surface(results: Any, ax: Any) -> None:
+def surface(results: Tuning, ax: Axes) -> None:
     """A strip of colour for each ``L1_wt``, because each has its own grid of alphas."""
     if hasattr(results, "cv_table"):
         table, column, title = results.cv_table, "score", f"Held-out {results.scoring}"
@@ -181,7 +198,7 @@ def surface(results: Any, ax: Any) -> None:
         edges, strip = _edges(axis.x[strips == k]), values[None, strips == k]
         mesh = ax.pcolormesh(edges, [k - 0.5, k + 0.5], strip, **colours)
     ring = canvas.mark(ax, float(axis.place(results.alpha)), strips[chosen][0])
-    canvas.legend(ax, [(ring, "chosen")], loc="best")
+    canvas.legend(ax, [(ring, "chosen")])
     ax.set_yticks(range(len(ratios)), [f"{ratio:.3g}" for ratio in ratios])
     ax.figure.colorbar(mesh, ax=ax, extend="both").set_label(title, **PLAIN)
     canvas.label(ax, "Tuning surface", axis.title, "L1_wt")

@@ -1,17 +1,34 @@
 """Pictures of searches among subsets."""
 
+from __future__ import annotations
+
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+import pandas as pd
 
+from regselect._typing import Array
 from regselect.plots import canvas
 from regselect.plots.canvas import ACCENT, FAINT, GUIDE, MAIN, MOST_NAMES
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_MODELS = 20
 
 
-def sizes(results: Any, ax: Any) -> None:
+class Search(Protocol):
+    """What the pictures read. `draw` checks that the results have the table in question."""
+
+    criterion: str
+    by_size: pd.DataFrame
+    models: pd.DataFrame
+    history: pd.DataFrame
+    term_weights: pd.Series
+
+
+def sizes(results: Search, ax: Axes) -> None:
     """The criterion of the best model of each size, and of the runners-up."""
     name, table, top = results.criterion, results.by_size, results.models
     kind = "best" if table["exact"].all() else "best found"
@@ -24,7 +41,7 @@ def sizes(results: Any, ax: Any) -> None:
     canvas.label(ax, f"{title} by model size", "Size", title)
 
 
-def subsets(results: Any, ax: Any) -> None:
+def subsets(results: Search, ax: Axes) -> None:
     """A column for each of the best models, which is filled at the terms that it has."""
     models = results.models.head(MOST_MODELS)
     counts = Counter(term for terms in models["terms"] for term in terms)
@@ -41,14 +58,14 @@ def subsets(results: Any, ax: Any) -> None:
     canvas.label(ax, title, f"{canvas.criterion_title(results.criterion)}, from the best model on")
 
 
-def _distinct(values: Any) -> list[str]:
+def _distinct(values: Array) -> list[str]:
     """Numbers with enough decimals to show how they differ."""
     spread = np.ptp(values) or abs(values[0]) or 1.0
     decimals = int(np.clip(np.ceil(1.5 - np.log10(spread)), 0, 8))
     return [f"{value:.{decimals}f}" for value in values]
 
 
-def steps(results: Any, ax: Any) -> None:
+def steps(results: Search, ax: Axes) -> None:
     """The criterion after each step. A search by p-values shows AIC."""
     history = results.history
     name = "aic" if results.criterion == "pvalue" else results.criterion
@@ -66,7 +83,7 @@ def steps(results: Any, ax: Any) -> None:
     canvas.label(ax, "Stepwise search", canvas.criterion_title(name), "Step")
 
 
-def weights(results: Any, ax: Any) -> None:
+def weights(results: Search, ax: Axes) -> None:
     """The summed weight of the models that have each term."""
     shares = results.term_weights.sort_values(ascending=False, kind="stable")
     shown = shares.head(MOST_NAMES)

@@ -1,6 +1,8 @@
 """Pictures of what procedures did on resampled data."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -9,22 +11,32 @@ from regselect._typing import Array
 from regselect.plots import canvas
 from regselect.plots.canvas import ACCENT, FAINT, GUIDE, MAIN, MOST_NAMES
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def frequencies(results: Any, ax: Any) -> None:
+
+class Validation(Protocol):
+    """What the pictures read of a cross-validation."""
+
+    table: pd.DataFrame
+    scores: pd.DataFrame
+    predictions: pd.DataFrame
+    scoring: str
+
+
+def frequencies(results: Any, ax: Axes) -> None:
     """How often each procedure selected the most stable columns."""
     table = pd.DataFrame(results.frequencies)
     table = table[table.max(axis=1) > 0]
     shown = table.iloc[np.argsort(-table.mean(axis=1).to_numpy(), kind="stable")[:MOST_NAMES]]
-    entries = []
-    for k, (name, shares) in enumerate(shown.items()):
-        heights = np.arange(len(shown)) + canvas.dodge(k, shown.shape[1])
-        entries.append(
-            (ax.plot(shares.to_numpy(), heights, ls="", ms=5, **canvas.style(k))[0], name)
-        )
+    entries = [
+        (canvas.dots(ax, shares.to_numpy(), k, shown.shape[1]), name)
+        for k, (name, shares) in enumerate(shown.items())
+    ]
     if (threshold := getattr(results, "threshold", None)) is not None:
         entries.append((ax.axvline(threshold, color=ACCENT, ls="--", lw=1.2), "threshold"))
     if len(entries) > 1:
-        canvas.legend(ax, entries, loc="best")
+        canvas.legend(ax, entries)
     canvas.name_rows(ax, shown.index)
     ax.set_xlim(-0.02, 1.02)
     ax.grid(axis="y", alpha=0.3)
@@ -32,7 +44,7 @@ def frequencies(results: Any, ax: Any) -> None:
     canvas.label(ax, title, "Share of the splits")
 
 
-def comparison(results: Any, ax: Any) -> None:
+def comparison(results: Validation, ax: Axes) -> None:
     """Each procedure's score on every split, and the mean with its standard error."""
     table = results.table
     splits, rows = canvas.finite(results.scores[table.index]), np.arange(len(table))
@@ -49,7 +61,7 @@ def comparison(results: Any, ax: Any) -> None:
     canvas.label(ax, "Out-of-sample comparison", f"Held-out {results.scoring}")
 
 
-def roc(results: Any, ax: Any) -> None:
+def roc(results: Validation, ax: Axes) -> None:
     """Each procedure's ROC curve, from its held-out predictions pooled over the splits."""
     predictions = results.predictions.dropna(subset=["observed", "predicted"])
     if not _are_probabilities(predictions):
