@@ -1,9 +1,11 @@
 """Saved results come back whole, in another process and in later releases."""
 
+import copy
 import io
 import json
 import os
 import pickle
+import re
 import runpy
 import subprocess
 import sys
@@ -11,20 +13,25 @@ import uuid
 import zipfile
 from datetime import date, time
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil import tz
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
 
 import regselect as rs
+from regselect.archive.format2 import RECORDS
 
 SAVED = Path(__file__).with_name("saved")
 MAKER = runpy.run_path(str(SAVED / "make.py"))
 FRAME = MAKER["make_frame"]()
+LINE = pd.DataFrame({"x": [1, 2, 3, 4], "y": [3, 5, 6, 9]})
 
 DESCRIBE = """
 import json, pathlib, pickle, pandas, regselect
@@ -62,15 +69,6 @@ def test_a_new_process_gives_the_same_summaries_and_predictions(fits, tmp_path):
     for name, (summary, predictions) in expected.items():
         assert found[name][0] == summary
         assert_allclose(found[name][1], predictions, rtol=1e-12)
-
-
-def test_a_selectors_tables_come_back(fits):
-    for name, table in [("OLS", "models"), ("OLS", "by_size"), ("Poisson", "history")]:
-        restored = getattr(pickle.loads(pickle.dumps(fits[name])), table)
-        pd.testing.assert_frame_equal(restored, getattr(fits[name], table))
-    restored = pickle.loads(pickle.dumps(fits["Logit"]))
-    pd.testing.assert_frame_equal(restored.cv_table, fits["Logit"].cv_table)
-    pd.testing.assert_frame_equal(restored.path.params, fits["Logit"].path.params)
 
 
 def halve(values):
@@ -249,14 +247,81 @@ def test_a_newer_file_asks_for_an_upgrade(path):
         rs.load(path)
 
 
-@pytest.mark.parametrize("file", sorted(SAVED.glob("v*/*.zip")), ids=lambda file: file.stem)
-def test_the_files_of_every_release_still_open(file):
-    expected = json.loads(file.with_name("expected.json").read_text())
-    results = rs.load(file)
-    predictions = results.predict(pd.DataFrame(expected["new"]), which="mean")
-    assert_allclose(predictions, expected["predictions"][file.stem], rtol=1e-10)
-    assert_allclose(results.predict(which="mean")[: len(predictions)], predictions, rtol=1e-10)
-    assert file.stem.partition("_")[0] in str(results.summary())
+def table_and_notes(summary):
+    table, *notes = re.split(r"\n\[\d+\] ", summary)
+    return table, sorted(notes)
+
+
+def assert_same_figures(results, expected):
+    found = MAKER["figures"](results)
+    for name, numbers in expected["numbers"].items():
+        assert_allclose(found["numbers"][name], numbers, rtol=1e-9, atol=1e-12, err_msg=name)
+        assert found["text"][name] == expected["text"][name]
+    assert table_and_notes(found["summary"]) == table_and_notes(expected["summary"])
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted([*SAVED.glob("v*/*.zip"), *SAVED.glob("v*/*.pkl")]),
+    ids=lambda file: f"{file.parent.name}-{file.name}",
+)
+def test_the_files_of_every_release_open_whole(file):
+    expected = json.loads((SAVED / f"{file.parent.name}_figures.json").read_text())[file.name]
+    results = pickle.loads(file.read_bytes()) if file.suffix == ".pkl" else rs.load(file)
+    assert_same_figures(results, expected)
+    assert_same_figures(pickle.loads(pickle.dumps(results)), expected)  # in today's format
+
+
+def test_an_old_search_can_still_be_averaged():
+    model = rs.OLS.from_formula("y ~ a + b + g", FRAME)
+    old = rs.average(rs.load(SAVED / "v1_more" / "bare_search.zip"), model=model)
+    assert_allclose(old.params, rs.average(rs.Bruteforce(top=3).fit(model)).params)
+
+
+def test_paths_and_assessments_come_back(path):
+    for results in MAKER["make_assessments"](FRAME).values():
+        expected = MAKER["figures"](results)
+        assert_same_figures(pickle.loads(pickle.dumps(results)), expected)
+        results.save(path)
+        assert_same_figures(rs.load(path), expected)
+        results.save(path, remove_data=True)
+        assert str(MAKER["figures"](rs.load(path))["summary"]) == expected["summary"]
+        assert leaked(path, np.concatenate([FRAME.y, FRAME.a])) == 0
+        assert_same_figures(results, expected)
+
+
+def test_the_names_in_the_format_are_fixed():
+    names = {
+        name: [entry.split("=")[0] for entry in entries.split()]
+        for (name, _), entries in RECORDS.items()
+    }
+    assert names == json.loads((SAVED / "v2_records.json").read_text())
+
+
+@pytest.mark.parametrize("zone", ["dateutil/Europe/London", tz.tzutc(), tz.tzoffset("IST", 19800)])
+def test_dateutil_time_zones_come_back(zone, path):
+    frame = LINE.set_axis(pd.date_range("2020-06-01", periods=4, tz=zone))
+    rs.OLS.from_formula("y ~ x", frame).fit().save(path)
+    assert_allclose(rs.load(path).params, [1, 1.9])
+    pd.testing.assert_index_equal(rs.load(path).fittedvalues.index, frame.index)
+
+
+@pytest.mark.parametrize(
+    ("square", "duplicate"),
+    [
+        (lambda v: v**2, copy.copy),
+        (lambda v: v**2, copy.deepcopy),
+        (lambda v: v**2, lambda fit: pickle.loads(cloudpickle.dumps(fit))),
+        (partial(pow, exp=2), lambda fit: pickle.loads(pickle.dumps(fit))),
+    ],
+)
+def test_what_python_can_copy_is_copied(square, duplicate):
+    fit = rs.OLS.from_formula("y ~ sq(x)", LINE, eval_env={"sq": square}).fit()
+    fit.author = "Ada"
+    other = duplicate(fit)
+    assert other.author == "Ada"
+    assert_allclose(other.params, [2.93023, 0.375969], rtol=1e-5)
+    assert_allclose(other.predict(LINE), fit.fittedvalues)
 
 
 def test_every_model_class_has_a_saved_file():

@@ -4,10 +4,10 @@ The names here are the format. A class can change freely, so long as its line he
 A new entry needs a default in its class. Any other change to the names is a new format.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields
-from operator import attrgetter
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from regselect.assessment.averaging import AveragedResults
 from regselect.assessment.double import DoubleSelectionResults
@@ -29,90 +29,88 @@ from regselect.results.context import Context
 from regselect.results.covariance import Covariance
 from regselect.results.path import PathResults
 from regselect.results.results import Results
-from regselect.results.selection import Selection
+from regselect.results.selection import BUDGET, Selection
 from regselect.results.storage import READERS, WRITERS
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.problem import Dataset
 
-T = TypeVar("T")
+#: Each record's name, class and entries. An entry is ``key=attribute``, or one word for both.
+RECORDS: dict[tuple[str, type], str] = {
+    # What the formula learnt
+    ("schema", Schema): """columns=names terms=term_names term_of intercept encoder response
+        response_code offsets argument_columns=arguments left_out absorbs_intercept""",
+    ("intercept", Intercept): "name position value",
+    ("array coding", ArrayEncoder): "inputs labelled constant needs_ones",
+    ("formula coding", FormulaEncoder): "expressions levels terms",
+    ("term", Term): "name factors parts columns",
+    ("code", Expression): "code label variables is_column names learned integers texts only_rows",
+    ("layout", Layout): "columns intercept outputs extras",
+    # The data
+    ("rows", Rows): "index=given positions labelled incomplete gaps weightless variables",
+    ("matrix", Predictors): "values",
+    ("sampling", Sampling): "frequency groups",
+    ("observations", Observations): "response=y sampling precision offset others=extra",
+    ("data", Dataset): "family predictors=exog observations=obs intercept",
+    # Fits
+    ("estimate", Estimate): """family coefficients=coef linear_predictor=eta loss llf scale df
+        converged kkt_residual=residual shrunken aliased runaway separated spans_constant""",
+    ("covariance", Covariance): "kind matrix df use_t options notes",
+    ("candidates", Context): """columns=labels terms nobs sample_size llnull null_deviance
+        response_digest rows_given rows_digest has_data""",
+    ("selection", Selection): """columns title facts tables notes picture criterion history models
+        top_columns exact by_size method alpha L1_wt path ic_table cv_table fold_scores scoring
+        cv_score alpha_min alpha_1se frequencies threshold false_bound failures""",
+    ("kernel", Kernel): "name gamma degree centre inverse_scale",
+    ("results", Results): "model estimate covariance candidates=context selection training",
+    ("path", PathResults): "title alphas L1_wt kkt_residual layout columns slopes intercepts scale",
+    # Assessments
+    ("average", AveragedResults): "fits criterion",
+    ("double selection", DoubleSelectionResults): "results names controls_for",
+    ("splitting", SplitResults): "title layout tests failures notes",
+    ("validation", ValidationResults): """table scores frequencies predictions comparisons failures
+        permutation_scores scoring notes""",
+}
+#: What builds an object, where its class does not.
+_BUILDERS: dict[type, Callable[..., Any]] = {
+    Predictors: Predictors.of,
+    Selection: partial(Selection, None),
+    Results: lambda model, **parts: model.results_class(model, **parts),
+}
 
 
-def record(name: str, kind: type, entries: str, build: Callable[..., Any] | None = None) -> None:
-    """Define a record. An entry is ``key=attribute``, or one word where the two are the same."""
+def _define(name: str, kind: type, entries: str) -> None:
     attributes = {entry.split("=")[0]: entry.split("=")[-1] for entry in entries.split()}
-    WRITERS[kind] = name, lambda value: {k: attrgetter(a)(value) for k, a in attributes.items()}
-    READERS[name] = lambda **saved: (build or kind)(**{attributes[k]: saved[k] for k in saved})
+    build = _BUILDERS.get(kind, kind)
+    get: Any = partial(Selection.finding, seconds=BUDGET) if kind is Selection else getattr
+    WRITERS[kind] = name, lambda value: {key: get(value, attributes[key]) for key in attributes}
+    READERS[name] = lambda **saved: build(**{attributes[key]: saved[key] for key in saved})
 
 
-def _descendants(kind: type[T]) -> Iterator[type[T]]:
-    for child in kind.__subclasses__():
-        yield child
-        yield from _descendants(child)
+def _lineage(kind: Any) -> list[Any]:
+    return [kind, *(heir for child in kind.__subclasses__() for heir in _lineage(child))]
 
 
-def build_family(key: str, **parameters: Any) -> Family:
-    return next(kind for kind in _descendants(Family) if vars(kind).get("key") == key)(**parameters)
+def _describe_family(family: Family) -> dict[str, object]:
+    return {"key": family.key} | {item.name: getattr(family, item.name) for item in fields(family)}
+
+
+def build_family(key: str, **parameters: object) -> Family:
+    return next(kind for kind in _lineage(Family) if vars(kind).get("key") == key)(**parameters)
+
+
+def _describe_model(model: Model) -> dict[str, object]:
+    kinds = [kind.__name__ for kind in type(model).__mro__ if issubclass(kind, Model)]
+    return {"kinds": kinds, "schema": model.schema, "dataset": model.dataset, "rows": model.rows}
 
 
 def build_model(kinds: list[str], schema: Schema, dataset: Dataset, rows: Rows) -> Model:
     """A model of the first kind that is defined here: a user's subclass may not be."""
-    known = list(_descendants(Model))
-    kind = next(kind for name in kinds for kind in known if kind.__name__ == name)
+    kind = next(kind for name in kinds for kind in _lineage(Model) if kind.__name__ == name)
     return kind.assemble(schema, dataset, rows)
 
 
-def _settled(selection: Selection) -> dict[str, object]:
-    selection.settle()
-    return _describe_selection(selection)
-
-
+for (_name, _kind), _entries in RECORDS.items():
+    _define(_name, _kind, _entries)
+WRITERS[Family], READERS["family"] = ("family", _describe_family), build_family
+WRITERS[Model], READERS["model"] = ("model", _describe_model), build_model
 READERS["format 2"] = lambda content: content
-
-# What the formula learnt
-record("schema", Schema, """columns=names terms=term_names term_of intercept encoder response
-    response_code offsets argument_columns=arguments left_out absorbs_intercept""")  # fmt: skip
-record("intercept", Intercept, "name position value")
-record("array coding", ArrayEncoder, "inputs labelled constant needs_ones")
-record("formula coding", FormulaEncoder, "expressions levels terms")
-record("term", Term, "name factors parts columns")
-record("code", Expression, "code label variables is_column names learned integers texts only_rows")
-record("layout", Layout, "columns intercept outputs extras")
-
-# The data. A model's class and a family's key and fields are named in their own files.
-record("rows", Rows, "index=given positions labelled incomplete gaps weightless variables")
-record("matrix", Predictors, "values", Predictors.of)
-record("sampling", Sampling, "frequency groups")
-record("observations", Observations, "response=y sampling precision offset others=extra")
-record("data", Dataset, "family predictors=exog observations=obs intercept")
-READERS["family"], READERS["model"] = build_family, build_model
-WRITERS[Family] = "family", lambda f: {"key": f.key} | {p.name: vars(f)[p.name] for p in fields(f)}
-WRITERS[Model] = "model", lambda model: {
-    "kinds": [kind.__name__ for kind in type(model).__mro__ if issubclass(kind, Model)],
-    "schema": model.schema, "dataset": model.dataset, "rows": model.rows,
-}  # fmt: skip
-
-# Fits
-record("estimate", Estimate, """family coefficients=coef linear_predictor=eta loss llf scale df
-    converged kkt_residual=residual shrunken aliased runaway separated
-    spans_constant""")  # fmt: skip
-record("covariance", Covariance, "kind matrix df use_t options notes")
-record("candidates", Context, """columns=labels terms nobs sample_size llnull null_deviance
-    response_digest rows_given rows_digest has_data""")  # fmt: skip
-record("selection", Selection, """columns title facts tables notes picture criterion history models
-    top_columns exact by_size method alpha L1_wt path ic_table cv_table fold_scores scoring cv_score
-    alpha_min alpha_1se frequencies threshold false_bound failures""",
-    lambda **saved: Selection(None, **saved))  # fmt: skip
-_describe_selection, WRITERS[Selection] = WRITERS[Selection][1], ("selection", _settled)
-record("kernel", Kernel, "name gamma degree centre inverse_scale")
-record("results", Results, "model estimate covariance candidates=context selection training",
-    lambda model, **saved: model.results_class(model, **saved))  # fmt: skip
-record(
-    "path", PathResults, "title alphas L1_wt kkt_residual layout columns slopes intercepts scale"
-)
-
-# Assessments
-record("average", AveragedResults, "fits criterion")
-record("double selection", DoubleSelectionResults, "results names controls_for")
-record("splitting", SplitResults, "title layout tests failures notes")
-record("validation", ValidationResults, """table scores frequencies predictions comparisons failures
-    permutation_scores scoring notes""")  # fmt: skip

@@ -34,16 +34,11 @@ def refit(model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covarian
         obs = replace(obs.take(Part(rows)), sampling=Sampling(np.ones(len(rows))))
     recipe, layout = model.counterpart(estimate.family, obs), estimate.family.layout(model.schema)
     aliased = layout.names_of(estimate.aliased)
-    exog = _labelled(model.schema, model.dataset.exog.values, aliased).iloc[rows]
-    exog = exog.set_axis(model.rows.index[rows])
-    theirs = _by_formula(model, recipe, exog, rows)
-    if theirs is None:
-        kind = (
-            pd.DataFrame
-            if recipe.endog.ndim > 1
-            else partial(pd.Series, name=model.schema.response)
-        )
-        theirs = recipe.kind(kind(recipe.endog, exog.index), exog, **recipe.arguments)
+    exog = _labelled(model.schema, model.dataset.exog.values, aliased)
+    exog = exog.set_axis(model.rows.index).iloc[rows]
+    endog = pd.DataFrame(recipe.endog, exog.index).squeeze(axis=1)
+    endog.name = model.schema.response
+    theirs = _by_formula(model, recipe, exog, rows) or recipe.kind(endog, exog, **recipe.arguments)
     known = ~wald.params.index.get_level_values(-1).isin(aliased)
     known &= np.arange(len(known)) < len(known) - list(estimate.family.extras.values()).count(0)
     fitted = _fit(theirs, wald.params.to_numpy()[known], wald.errors[known])
@@ -73,21 +68,16 @@ def _by_formula(model: ModelLike, recipe: Recipe, exog: pd.DataFrame, rows: Arra
         warnings.filterwarnings("ignore", "EvalEnvironment is deprecated")  # 0.14 takes no other.
         frame[name] = recipe.endog
         theirs = recipe.kind.from_formula(f"{name} ~ {right}", frame, missing="raise", **options)
-        if theirs.exog_names[: exog.shape[1]] == list(exog) and theirs.exog.shape == exog.shape:
-            return (
-                theirs
-                if np.allclose(theirs.exog, exog, 1e-10, 1e-12 * exog.std().to_numpy())
-                else None
-            )
+        alike = theirs.exog_names[: exog.shape[1]] == list(exog) and theirs.exog.shape == exog.shape
+        if alike and np.allclose(theirs.exog, exog, 1e-10, 1e-12 * exog.std().to_numpy()):
+            return theirs
     return None
 
 
 def _fit(theirs: Any, params: Array, errors: Array) -> Any:
     if hasattr(theirs, "wexog"):  # Least squares. Its default, pinv, fails on badly scaled columns.
-        theirs.df_model, theirs.df_resid = (
-            len(params) - theirs.k_constant,
-            theirs.nobs - len(params),
-        )
+        theirs.df_model = len(params) - theirs.k_constant
+        theirs.df_resid = theirs.nobs - len(params)
         fitted = theirs.fit(method="qr")
     else:
         fitted = theirs.fit(start_params=params, disp=0)

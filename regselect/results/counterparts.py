@@ -35,9 +35,8 @@ def _unweighted(name: str, family: Family, obs: Observations) -> Recipe:
 
 
 def generalized(family: Family, obs: Observations) -> Recipe:
-    family = (
-        family if isinstance(family, Exponential) else Exponential(kind="Gaussian", link="Power")
-    )
+    if not isinstance(family, Exponential):
+        family = Exponential(kind="Gaussian", link="Power")
     endog, trials = obs.y[0], obs.extra.get("trials", np.ones(1))
     if "trials" in obs.extra:
         endog = np.column_stack([endog, 1 - endog]) * trials[:, None]
@@ -58,9 +57,8 @@ def least_squares(family: Family, obs: Observations) -> Recipe:
 def discrete(family: Family, obs: Observations) -> Recipe:
     """``Logit`` or ``Poisson`` where they serve, and otherwise ``GLM``."""
     recipe = generalized(family, obs)
-    if recipe.arguments.keys() - {"family", "offset"} or (
-        family.classes and family.labels(obs) is None
-    ):
+    weighted = recipe.arguments.keys() - {"family", "offset"}
+    if weighted or (family.classes and family.labels(obs) is None):
         return recipe
     return _unweighted("Logit" if family.classes else "Poisson", family, obs)
 

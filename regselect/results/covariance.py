@@ -25,8 +25,8 @@ KINDS = {
     **dict.fromkeys(["nonrobust", "HC0", "HC1", "HC2", "HC3"], ()),
     "cluster": ("groups", "use_correction", "df_correction"),
     "HAC": _LAGGED,
-    "hac-panel": (*_LAGGED, "groups", "time"),
-    "hac-groupsum": (*_LAGGED, "time"),
+    "hac-panel": (*_LAGGED, "groups", "time", "df_correction"),
+    "hac-groupsum": (*_LAGGED, "time", "df_correction"),
 }
 
 
@@ -63,14 +63,16 @@ def covariance(
     assert estimate.root is not None
     root, unknown = np.nan_to_num(estimate.root), np.isnan(estimate.root).any(axis=1)
     df, notes = dataset.obs.nobs - estimate.df + len(estimate.family.extras), []
-    if kind == "nonrobust":
+    if kind == "nonrobust" or not root.size:
         matrix = estimate.scale * (root @ root.T)
     elif estimate.separated:
         raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
     else:
         influence = Influence(dataset, estimate.family, estimate.eta, root)
         meat = _MEATS[kind](influence, estimate.df, options)
-        matrix, df = root @ meat.matrix @ root.T, meat.df or df
+        matrix = root @ meat.matrix @ root.T
+        if meat.df and options.get("df_correction", True):
+            df = meat.df
         if (exact := influence.rests_on(meat.unknown)).any():
             unknown |= exact
             notes.append("A coefficient that rests on rows which are fitted exactly has no error.")
@@ -104,32 +106,32 @@ def _clusters(influence: Influence, parameters: float, options: dict[str, Any]) 
     scores = influence.scores(options["groups"])
     if len(scores) < 2:
         raise ValueError("groups needs at least two different labels.")
-    factor = influence.family.cluster_factor(len(scores), influence.dataset.obs.nobs, parameters)
-    matrix = (factor if options.get("use_correction", True) else 1.0) * (scores.T @ scores)
-    return _Meat(matrix, len(scores) - 1 if options.get("df_correction", True) else None)
+    correction = options.get("use_correction", True) and "cluster"
+    factor = _correction(correction, influence, len(scores), parameters)
+    return _Meat(factor * (scores.T @ scores), len(scores) - 1)
 
 
 def _series(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
     """Newey and West's meat: over all rows in their order, or within each panel."""
-    obs, panel = influence.dataset.obs, options.keys() & {"groups", "time"}
-    starts = np.zeros(len(obs.frequency), dtype=bool)
-    if panel:
-        starts[1:] = (
-            np.diff(options["groups"]) != 0 if "groups" in panel else np.diff(options["time"]) < 0
-        )
+    obs = influence.dataset.obs
+    starts = np.zeros(len(obs.frequency), dtype=bool)  # of each panel after the first
+    if "groups" in options:
+        starts[1:] = np.diff(options["groups"]) != 0
+    elif "time" in options:
+        starts[1:] = np.diff(options["time"]) < 0
     matrix = _lagged_products(influence.scores(), obs.frequency, starts, options)
-    df, correction = starts.sum() or None, options.get("use_correction", panel and "hac")
-    return _Meat(matrix * _correction(correction, influence, starts.sum() + 1, parameters), df)
+    correction = options.get("use_correction", "groups" in options or "time" in options)
+    factor = _correction(correction, influence, starts.sum() + 1, parameters)
+    return _Meat(factor * matrix, int(starts.sum()))
 
 
 def _periods(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
     """Driscoll and Kraay's meat: Newey and West's, on the sums of each period."""
     scores = influence.scores(options["time"])
     matrix = _lagged_products(scores, np.ones(len(scores)), np.zeros(len(scores)), options)
-    factor = _correction(
-        options.get("use_correction", "cluster"), influence, len(scores), parameters
-    )
-    return _Meat(matrix * factor, len(scores) - 1)
+    correction = options.get("use_correction", "cluster")
+    factor = _correction(correction, influence, len(scores), parameters)
+    return _Meat(factor * matrix, len(scores) - 1)
 
 
 def _correction(name: object, influence: Influence, groups: int, parameters: float) -> float:
@@ -161,11 +163,9 @@ def _lagged_products(
     for lag in range(len(scores)):
         early, late = slice(len(scores) - lag), slice(lag, None)
         apart, first, second = ends[late] - ends[early], lengths[early], lengths[late]
-        if not (near := apart - second < most).any():
+        if not (near := (gap := apart - second) < most).any():
             break
-        pairs = (
-            ramp(apart + first) - ramp(apart) - ramp(apart - second + first) + ramp(apart - second)
-        )
+        pairs = ramp(apart + first) - ramp(apart) - ramp(gap + first) + ramp(gap)
         products = scores[early].T @ (scores[late] * (pairs * near)[:, None])
         matrix += products + products.T if lag else products
     return matrix

@@ -57,10 +57,10 @@ class _Writer:
 
 
 def _read(value: Any, archive: zipfile.ZipFile, beside: Sequence[object]) -> Any:
+    if isinstance(value, list):
+        return [_read(item, archive, beside) for item in value]
     if not isinstance(value, dict):
-        return (
-            [_read(item, archive, beside) for item in value] if isinstance(value, list) else value
-        )
+        return value
     ((kind, parts),) = value.items()
     if kind == "array":
         return np.load(io.BytesIO(archive.read(f"{parts}.npy")), allow_pickle=False)

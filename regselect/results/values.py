@@ -32,14 +32,14 @@ def _values(column: pd.Index | pd.Series) -> object:
 
 def _zone(text: str | None) -> dt.tzinfo | None:
     """The time zone that prints as this text, if it can be rebuilt."""
-    if offset := re.fullmatch(r"tzoffset\((?:None|'(.*)'), (-?\d+)\)", text or ""):
+    if text in (fixed := {None: None, "tzutc()": tz.tzutc(), "tzlocal()": tz.tzlocal()}):
+        return fixed[text]
+    if offset := re.fullmatch(r"tzoffset\((?:None|'(.*)'), (-?\d+)\)", str(text)):
         return tz.tzoffset(offset[1], int(offset[2]))
-    if named := re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", text or ""):
+    if named := re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", str(text)):
         return tz.gettz(named[1])
     with suppress(LookupError, ValueError, OSError):
-        return {"tzutc()": tz.tzutc(), "tzlocal()": tz.tzlocal()}.get(text or "") or pd.Timestamp(
-            0, tz=text
-        ).tz
+        return pd.Timestamp(0, tz=text).tz
     return None
 
 

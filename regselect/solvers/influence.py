@@ -23,12 +23,9 @@ class Influence:
 
     def scores(self, units: Array | None = None) -> Array:
         """The score of each row, or of each unit of rows."""
-        dataset = self.dataset
-        units = np.arange(dataset.exog.rows) if units is None else units
-        return (
-            self.family.scores(dataset.obs, self.eta, dataset.exog, dataset.intercept, units)
-            @ self.root
-        )
+        data = self.dataset
+        units = np.arange(data.exog.rows) if units is None else units
+        return self.family.scores(data.obs, self.eta, data.exog, data.intercept, units) @ self.root
 
     def rows(self) -> Array:
         """For each row a matrix R, such that the eigenvalues of R'R are its leverages."""

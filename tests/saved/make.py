@@ -1,10 +1,13 @@
-"""Write a saved result of each model class, and what it predicts.
+"""Write a saved result of each kind in the current format, and the figures that each gives.
 
-Run this once for each new format version. The files of older versions are never rewritten:
-they are the proof that a release opens what earlier releases saved.
+The files of a format that has been released are never rewritten: they are the proof that a
+release opens what earlier releases saved.
 """
 
 import json
+import pickle
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -53,17 +56,59 @@ def make_results(frame):
     }
 
 
-def main():
-    folder, frame = Path(__file__).with_name(f"v{FORMAT_VERSION}"), make_frame()
-    fits, new = make_results(frame), frame[["a", "b", "g", "hours"]].head(4)
+def make_assessments(frame):
+    model = rs.OLS.from_formula("y ~ a + b + g", frame)
+    return {
+        "path": rs.LassoCV(alphas=[1, 0.1], cv=3).fit(model).path,
+        "average": rs.average(rs.Bruteforce(top=3).fit(model)),
+        "cross_validate": rs.cross_validate(model, ["full", rs.Stepwise()], cv=3),
+        "split_inference": rs.split_inference(model, rs.Stepwise(), n_splits=4),
+        "double_selection": rs.double_selection(model, "a"),
+    }
+
+
+FIGURES = """params bse pvalues aic df_resid fittedvalues history models by_size ic_table cv_table
+    fold_scores frequencies alpha alphas table scores marks"""
+
+
+def figures(results):
+    """The numbers and the text that results give, as JSON holds them."""
+    found = {}
+    for name in FIGURES.split():
+        with suppress(AttributeError, ValueError):  # Not of this kind, or gone with the rows.
+            found[name] = getattr(results, name)
+    if hasattr(results, "path"):
+        found["path"] = results.path.params
+    if hasattr(results, "predict") and not isinstance(results, rs.PathResults):
+        with suppress(ValueError):  # A model of arrays takes no frame.
+            found["predictions"] = results.predict(make_frame().head(4))
+    numbers, text = {}, {}
+    for name, value in found.items():
+        table = pd.DataFrame(value if np.ndim(value) else [value]).head(8)
+        numbers[name] = table.select_dtypes("number").to_numpy(float).tolist()
+        text[name] = table.select_dtypes(exclude="number").map(str).to_numpy().tolist()
+    summary = str(results.summary()) if hasattr(results, "summary") else repr(results)
+    return {"numbers": numbers, "text": text, "summary": summary}
+
+
+def write_figures(found, path):
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in found.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def write(folder, fits):
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    predictions = {}
     for name, results in fits.items():
-        results.save(folder / f"{name}.zip")
-        predictions[name] = results.predict(new, which="mean").to_numpy().tolist()
-    expected = {"new": new.to_dict("list"), "predictions": predictions}
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+        if name.endswith(".pkl"):
+            (folder / name).write_bytes(pickle.dumps(results))
+        else:
+            results.save(folder / name)
+    found = {name: figures(results) for name, results in fits.items()}
+    write_figures(found, folder.with_name(f"{folder.name}_figures.json"))
 
 
 if __name__ == "__main__":
-    main()
+    frame = make_frame()
+    fits = {f"{k}.zip": v for k, v in (make_results(frame) | make_assessments(frame)).items()}
+    write(Path(__file__).with_name(f"v{FORMAT_VERSION}"), fits | {"OLS.pkl": fits["OLS.zip"]})
