@@ -13,6 +13,7 @@ Matrix: TypeAlias = Any
 Data: TypeAlias = Any
 Labelled: TypeAlias = pd.Series | pd.DataFrame
 #: matplotlib's, which is optional.
+Axes: TypeAlias = Any
 Figure: TypeAlias = Any
 
 

@@ -262,13 +262,16 @@ def test_default_stability_finds_the_signal():
 
 
 @pytest.mark.parametrize("bootstrap", [False, True])
-def test_resamples_are_stratified_and_hold_no_row_twice(bootstrap):
+def test_resamples_are_stratified_and_hold_no_observation_twice(bootstrap):
     seen, y = [], (np.arange(80) < 20).astype(int)
     model = rs.Logit(y, linear(p=2)[1], freq_weights=np.full(80, 2))
     rs.StabilitySelection(spy(seen.append), n_splits=5, bootstrap=bootstrap).fit(model)
     assert len(seen) == 5
     for part in seen:
-        assert len(np.unique(part.exog, axis=0)) == len(part.exog) < 80
+        # Copies of an observation share a row, and so a fold. Each row of the table has two.
+        rows = np.unique(part.exog, axis=0, return_inverse=True)[1]
+        assert np.bincount(rows, part.dataset.obs.sampling.counts).max() == 2
+        assert rows.max() + 1 < 80
         assert part.nobs == (160 if bootstrap else 80)
         assert part.endog @ part.dataset.obs.frequency == part.nobs / 4
 

@@ -170,6 +170,8 @@ def test_a_refit_is_the_fit_of_the_smaller_model(name):
 def test_robust_errors_equal_statsmodels(name, cov_type, cov_kwds):
     options = {"cov_type": cov_type} | ({"cov_kwds": cov_kwds} if cov_kwds else {})
     fit, reference = ours(name).fit(**options), theirs(name, **options)
+    if cov_type == "cluster":  # Our tests use t, on one less than the clusters.
+        reference._results.use_t = True
     assert_same(fit, reference, "bse pvalues conf_int" + " fvalue f_pvalue" * (name == "OLS"))
     assert cov_type in str(fit.summary())
 

@@ -29,7 +29,7 @@ from regselect.results.context import Context
 from regselect.results.covariance import Covariance
 from regselect.results.path import PathResults
 from regselect.results.results import Results
-from regselect.results.selection import BUDGET, Selection
+from regselect.results.selection import Selection
 from regselect.results.storage import READERS, WRITERS
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.problem import Dataset
@@ -48,12 +48,13 @@ RECORDS: dict[tuple[str, type], str] = {
     # The data
     ("rows", Rows): "index=given positions labelled incomplete gaps weightless variables",
     ("matrix", Predictors): "values",
-    ("sampling", Sampling): "frequency groups",
+    ("sampling", Sampling): "counts groups weights unweighted",
     ("observations", Observations): "response=y sampling precision offset others=extra",
     ("data", Dataset): "family predictors=exog observations=obs intercept",
     # Fits
     ("estimate", Estimate): """family coefficients=coef linear_predictor=eta loss llf scale df
-        converged kkt_residual=residual shrunken aliased runaway separated spans_constant""",
+        converged kkt_residual=residual shrunken aliased runaway separated spans_constant
+        effective""",
     ("covariance", Covariance): "kind matrix df use_t options notes",
     ("candidates", Context): """columns=labels terms nobs sample_size llnull null_deviance
         response_digest rows_given rows_digest has_data""",
@@ -81,8 +82,7 @@ _BUILDERS: dict[type, Callable[..., Any]] = {
 def _define(name: str, kind: type, entries: str) -> None:
     attributes = {entry.split("=")[0]: entry.split("=")[-1] for entry in entries.split()}
     build = _BUILDERS.get(kind, kind)
-    get: Any = partial(Selection.finding, seconds=BUDGET) if kind is Selection else getattr
-    WRITERS[kind] = name, lambda value: {key: get(value, attributes[key]) for key in attributes}
+    WRITERS[kind] = name, lambda value: {key: getattr(value, attributes[key]) for key in attributes}
     READERS[name] = lambda **saved: build(**{attributes[key]: saved[key] for key in saved})
 
 

@@ -10,7 +10,7 @@ from regselect import plots
 from regselect._cached import cached_property
 from regselect._checks import check_choice
 from regselect._threads import with_serial_blas
-from regselect._typing import Array, Data, Figure, Labelled
+from regselect._typing import Array, Axes, Data, Figure, Labelled
 from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
 from regselect.results.inference import Wald, flattened
@@ -128,7 +128,7 @@ class AveragedResults(Saveable, Displayed):
             )
         return Summary(tables, notes)
 
-    def plot(self, kind: str = "weights", ax: object = None) -> Figure:
+    def plot(self, kind: str = "weights", ax: Axes = None) -> Figure:
         """Draw the terms' ``"weights"`` or the ``"coefficients"``, and return the Figure."""
         return plots.draw(self, kind, ax)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from regselect import plots
 from regselect._checks import as_tuple, listing
 from regselect._threads import with_serial_blas
-from regselect._typing import Array, Data, Figure, dense
+from regselect._typing import Array, Axes, Data, Figure, dense
 from regselect.assessment import procedures
 from regselect.assessment.plug_in import PlugInLasso
 from regselect.models.base import Model
@@ -79,7 +79,7 @@ class DoubleSelectionResults(Saveable, Displayed):
         tables = [facts_table(self.title, left, right), frame_table(frame, most=len(frame))]
         return Summary(tables, notes + fit.model.rows.notes() + fit.model.schema.notes())
 
-    def plot(self, kind: str = "coefficients", ax: object = None) -> Figure:
+    def plot(self, kind: str = "coefficients", ax: Axes = None) -> Figure:
         """Draw the effects with their intervals, and return the Figure."""
         return plots.draw(self, kind, ax)
 

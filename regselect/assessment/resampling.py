@@ -12,7 +12,7 @@ from regselect._executor import distribute
 from regselect._threads import in_worker, with_serial_blas
 from regselect._typing import Array
 from regselect.assessment.procedures import Procedure, slim, with_row_labels
-from regselect.design.sampling import Part, Split
+from regselect.design.sampling import Shuffle, Split
 from regselect.models.base import Model
 
 T = TypeVar("T")
@@ -28,13 +28,16 @@ class ResampleWarning(UserWarning):
 
 class Resample(NamedTuple):
     split: Split
-    #: The order into which the responses are shuffled first.
-    shuffle: Array | None = None
+    #: How the responses are shuffled first.
+    shuffle: Shuffle | None = None
 
 
-def shuffled(model: Model, order: Array | None) -> Model:
+def shuffled(model: Model, shuffle: Shuffle | None) -> Model:
     """The model with its responses in another order. Weights and offsets move with them."""
-    return model if order is None else model.with_data(obs=model.dataset.obs.take(Part(order)))
+    if shuffle is None:
+        return model
+    obs = model.dataset.obs.take(shuffle.responses)
+    return (model if shuffle.rows is None else model.take(shuffle.rows)).with_data(obs=obs)
 
 
 @dataclass(eq=False)
@@ -46,9 +49,9 @@ class _Job(Generic[T]):
     procedures: list[Procedure]
 
     def __call__(self, call: tuple[int, Resample]) -> T | str:
-        procedure, (split, order) = call
+        procedure, (split, shuffle) = call
         try:
-            return self.task(shuffled(self.model, order), self.procedures[procedure], split)
+            return self.task(shuffled(self.model, shuffle), self.procedures[procedure], split)
         except FIT_ERRORS as error:
             return f"{type(error).__name__}: {error}"
 

@@ -9,7 +9,7 @@ from scipy import stats
 from regselect import plots
 from regselect._cached import cached_property
 from regselect._checks import check_between, check_count
-from regselect._typing import Array, Data, Figure, Labelled
+from regselect._typing import Array, Axes, Data, Figure, Labelled
 from regselect.assessment import procedures, resampling
 from regselect.assessment.procedures import Procedure
 from regselect.assessment.resampling import Resample
@@ -134,7 +134,7 @@ class SplitResults(Saveable, Displayed):
         most = max(20, int((frame["P>|t|"] <= alpha).sum()))
         return Summary([frame_table(frame, self.title, most)], [note, *self.notes])
 
-    def plot(self, kind: str = "coefficients", ax: object = None) -> Figure:
+    def plot(self, kind: str = "coefficients", ax: Axes = None) -> Figure:
         """Draw the estimates with their intervals, and return the Figure."""
         return plots.draw(self, kind, ax)
 

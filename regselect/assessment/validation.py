@@ -13,17 +13,17 @@ from scipy import stats
 
 from regselect import plots
 from regselect._checks import check_count
-from regselect._typing import Array, Data, Figure
+from regselect._typing import Array, Axes, Data, Figure
 from regselect.assessment import procedures, resampling
 from regselect.assessment.procedures import Procedure, name_index
 from regselect.assessment.resampling import Resample
-from regselect.design.sampling import Part, Split
+from regselect.design.sampling import Part, Sampling, Split
 from regselect.families.observations import Holdout
 from regselect.models.base import Model
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.selection.base import check_model
-from regselect.selection.folds import Folds, check_size, make_splits, read_cv, splits_per_round
+from regselect.selection.folds import Folds, Tally, check_size, folds_for, make_splits, read_cv
 from regselect.selection.scoring import Score, Scoring, means
 
 
@@ -79,7 +79,7 @@ class ValidationResults(Saveable, Displayed):
         chosen = self.frequencies.loc[often.index[often > 0]]
         return Summary([*tables, frame_table(chosen, "Selection frequencies", 15)], self.notes)
 
-    def plot(self, kind: str = "comparison", ax: object = None) -> Figure:
+    def plot(self, kind: str = "comparison", ax: Axes = None) -> Figure:
         """Draw the scores (``"comparison"``) or the ``"roc"`` curves, and return the Figure."""
         return plots.draw(self, kind, ax)
 
@@ -115,7 +115,7 @@ def cross_validate(
         As in `PenalizedCV`. By default the deviance, or a discriminant's error rate.
     permutations : int
         How many times to redo everything with the response shuffled, for a p-value against
-        no relation. This takes the rows to be exchangeable, which grouped rows are not.
+        no relation. Groups are swapped whole, and so need equal sizes.
     seed : int
         For the permutations, and for the folds where ``cv`` is a number.
     n_jobs : int, optional
@@ -137,21 +137,22 @@ def cross_validate(
     check_count("permutations", permutations)
     check_count("seed", seed)
     named = procedures.read_procedures(["full"] if selectors is None else selectors)
-    score = Score.of(model.family.assessment_score if scoring is None else scoring, model.family)
-    cv = Folds(int(cv), seed=seed) if isinstance(cv, Integral) else read_cv(cv)
-    splits, rows = make_splits(cv, model), model.dataset.exog.rows
-    check_size(permutations * len(splits), rows)
-    per_round = splits_per_round(splits, rows)
+    score = Score.of(model.family.assessment_score if scoring is None else scoring, model.dataset)
+    cv = folds_for(int(cv), model, seed) if isinstance(cv, Integral) else read_cv(cv)
+    model = cv.grouped(model) if isinstance(cv, Folds) else model
+    splits, sampling = make_splits(cv, model), model.dataset.obs.sampling
+    check_size(permutations * len(splits), model.dataset.exog.rows)
+    tally = Tally.of(splits, sampling)
+    null, failed, said = _permute(score, model, named, cv, permutations, seed, n_jobs)
     task, names = partial(_validate, score), name_index(named, "procedure")
     outcomes = resampling.run(task, model, named, map(Resample, splits), n_jobs, "Validation")
     fits, failures, notes = outcomes.successes, outcomes.failures, outcomes.notes("are left out")
     scores = _by_split(fits, "score", len(splits), names)
-    table = pd.DataFrame({"score": scores.mean(), "se": scores.std() / np.sqrt(per_round)})
+    values = scores.to_numpy()
+    table = pd.DataFrame({"score": tally.mean(values), "se": tally.standard_error(values)}, names)
     for figure in ("size", "time"):
         table[figure] = _by_split(fits, figure, len(splits), names).mean()
-    null = pd.DataFrame(columns=names, dtype=float)
     if permutations:
-        null, failed, said = _permute(score, model, named, cv, permutations, seed, n_jobs)
         failures = pd.concat([failures.assign(permutation=0), failed], ignore_index=True)
         table["pvalue"] = _permutation_pvalues(score.sign * table["score"], score.sign * null)
         notes += said
@@ -162,7 +163,7 @@ def cross_validate(
         scores=scores,
         frequencies=_frequencies(model, fits, names),
         predictions=_predictions(model, fits, names, splits),
-        comparisons=_comparisons(scores, splits),
+        comparisons=_comparisons(scores, splits, sampling),
         failures=failures,
         permutation_scores=null,
         scoring=score.title,
@@ -229,9 +230,11 @@ def _predictions(model: Model, fits: _Fits, names: pd.Index, splits: list[Split]
     return pd.DataFrame(keys | model.family.prediction_table(held_out, predicted))
 
 
-def _comparisons(scores: pd.DataFrame, splits: list[Split]) -> pd.DataFrame:
+def _comparisons(scores: pd.DataFrame, splits: list[Split], sampling: Sampling) -> pd.DataFrame:
     """Nadeau and Bengio's corrected t test of each pair, on the splits where both worked."""
-    overlap = sum(len(s.test.rows) for s in splits) / sum(len(s.train.rows) for s in splits)
+    overlap = np.divide(
+        *np.sum([[sampling.size(test), sampling.size(train)] for train, test in splits], 0)
+    )
     pairs, values = list(combinations(range(scores.shape[1]), 2)), scores.to_numpy()
     first, second = np.array(pairs, dtype=int).reshape(-1, 2).T
     with np.errstate(all="ignore"):
@@ -255,12 +258,14 @@ def _permute(
     n_jobs: int | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The mean scores under shuffled responses, the failures, and the notes on them."""
+    if not permutations:
+        return pd.DataFrame(columns=name_index(named, "procedure"), dtype=float), pd.DataFrame(), []
     # A stream apart from that of folds with the same seed.
     generator, resamples, places = np.random.default_rng([seed, 1]), [], []
     for permutation in range(1, permutations + 1):
-        order = model.dataset.obs.sampling.permutation(generator)
-        for k, split in enumerate(make_splits(cv, resampling.shuffled(model, order))):
-            resamples.append(Resample(split, order))
+        shuffle = model.dataset.obs.sampling.permutation(generator)
+        for k, split in enumerate(make_splits(cv, resampling.shuffled(model, shuffle))):
+            resamples.append(Resample(split, shuffle))
             places.append((permutation, k))
     task = partial(_score_only, score)
     outcomes = resampling.run(task, model, named, resamples, n_jobs, "Permutations")

@@ -99,6 +99,7 @@ class _Builder:
         unnamed = (name for name in dotted if name not in named)
         self.left_out += [name for name in unnamed if frames.numbers_rows(self.frame, name)]
         self.dotted = {quote(name): name for name in dotted if name not in self.left_out}
+        self.unnamed = set(dotted) - named
         meanings = {".": list(self.dotted), **{k: [e.code] for k, e in written.items()}}
         parsed = parser.Parser(tokens, meanings).parse()
         self.sort_factors(list(written.values()))
@@ -269,6 +270,7 @@ class _Builder:
             offsets=self.offsets,
             arguments=self.sources,
             left_out=self.left_out,
+            dotted=self.unnamed,
         )
         return schema, self.matrix(term_names, coded, names)
 

@@ -28,6 +28,20 @@ def read_positions(chosen: Data, count: int, kind: str) -> Array:
     return chosen % count if chosen.size and chosen.min() < 0 else chosen
 
 
+def each_way(groups: Data) -> list[Data]:
+    """One grouping, or two: from a list of two, or from a table with two columns."""
+    if isinstance(groups, list | tuple) and 0 < len(groups) <= 3:
+        named = all(isinstance(way, str) or np.ndim(way) for way in groups)
+        ways = list(groups) if named else [groups]
+    elif isinstance(groups, pd.DataFrame):
+        ways = [column for _, column in groups.items()]
+    else:
+        ways = list(np.asarray(groups).T) if np.ndim(groups) == 2 else [groups]
+    if len(ways) > 2:
+        raise ValueError(f"groups can cluster the rows in one way or two, and not {len(ways)}.")
+    return ways
+
+
 @dataclass
 class Rows:
     """The rows in use, as positions in the user's data."""
@@ -38,6 +52,8 @@ class Rows:
     incomplete: int = 0
     gaps: tuple[tuple[str, int], ...] = ()  # the missing values of each column, most first
     weightless: int = 0
+    #: The rows, or the groups, that were lost to a sampling weight of zero.
+    unweighted: int = 0
     #: On the rows in use, the columns of the data that code or factors were built from.
     variables: dict[str, pd.Series] = field(default_factory=dict)
     #: The user's frame, in which options may name columns. It is never saved.
@@ -134,12 +150,21 @@ class Rows:
     def weighted(self, columns: Mapping[str, pd.Series]) -> "Rows":
         """Drop the rows of zero weight, as repeating a row no times would."""
         keep = np.ones(len(self.positions), dtype=bool)
-        for name in ("freq_weights", "var_weights"):
+        for name in ("freq_weights", "var_weights", "prob_weights"):
             if name in columns:
                 keep &= columns[name].to_numpy()[self.positions] != 0
         if not keep.any():
             raise ValueError("No rows are left: the data is empty, or every weight is zero.")
-        return replace(self.take(keep), weightless=self.weightless + int((~keep).sum()))
+        rows = replace(self.take(keep), weightless=self.weightless + int((~keep).sum()))
+        if "prob_weights" in columns and not keep.all():
+            units = (
+                columns["groups"].to_numpy()[self.positions]
+                if "groups" in columns
+                else self.positions
+            )
+            zero = columns["prob_weights"].to_numpy()[self.positions] == 0
+            rows.unweighted = len(set(units[zero]) - set(units[keep]))
+        return rows
 
     def notes(self) -> list[str]:
         """What a summary says about the rows that were dropped."""

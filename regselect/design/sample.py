@@ -9,12 +9,15 @@ import pandas as pd
 
 from regselect._typing import Array, Data
 from regselect.design import frames
-from regselect.design.rows import Rows
+from regselect.design.rows import Rows, each_way
+from regselect.design.sampling import Sampling
 from regselect.design.schema import log_exposure
 
 Columns = Mapping[str, pd.Series]
 
-_NUMERIC = ("freq_weights", "var_weights", "offset", "exposure", "entry")
+#: The names under which the one or two ways of grouping are kept.
+WAYS = ("groups", "second groups")
+_NUMERIC = ("freq_weights", "var_weights", "prob_weights", "offset", "exposure", "entry")
 
 
 @dataclass
@@ -46,6 +49,19 @@ class Sample:
             return np.full(len(self.offset), default)
         return self.arguments[name].to_numpy(dtype=float, copy=True)
 
+    def sampling(self) -> Sampling:
+        counts = self.numbers("freq_weights", 1)
+        if (total := counts.sum()) < max(len(counts) / 4, 2) and (counts % 1).any():
+            raise ValueError(
+                f"freq_weights must be counts, but those of the {len(counts)} rows sum to "
+                f"{total:g}. Pass sampling weights as prob_weights, and precisions as var_weights."
+            )
+        ways = [frames.factorize(self.arguments[way])[0] for way in WAYS if way in self.arguments]
+        if any(not way.any() for way in ways):
+            raise ValueError("groups needs at least two different labels.")
+        weights = self.numbers("prob_weights", 1) if "prob_weights" in self.arguments else None
+        return Sampling(counts, tuple(ways), weights, self.rows.unweighted).normalized()
+
     def refuse_exposure(self) -> None:
         if "exposure" in self.arguments:
             raise ValueError("exposure needs a log link. Pass an offset instead.")
@@ -70,7 +86,8 @@ def read_arguments(
 ) -> tuple[dict[str, pd.Series], dict[str, str | None]]:
     """Tidy columns for the per-row arguments, and the column of ``frame`` that each one is."""
     columns, sources = {}, {}
-    for name, value in given.items():
+    ways = dict(zip(WAYS, each_way(given.get("groups"))))
+    for name, value in {**given, **ways}.items():
         if value is None:
             continue
         if isinstance(value, str):

@@ -1,14 +1,21 @@
 """How a model's rows were sampled, and so how to draw from them again."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy import stats
 
 from regselect._cached import cached_property
 from regselect._typing import Array
+
+#: numpy draws without replacement from fewer observations than this. With more, it hardly matters.
+MOST_HYPERGEOMETRIC = 10**9
+#: A table's bootstrap draws up to so many observations one by one, and none more often than this.
+MOST_DRAWS, MOST_COPIES = 10**6, 20
 
 
 class Part(NamedTuple):
@@ -17,6 +24,8 @@ class Part(NamedTuple):
     rows: Array
     #: How often each was drawn. Its copies stay one row, which no later fold can split.
     copies: Array | None = None
+    #: How many of each row's observations are in the part, if not all.
+    counts: Array | None = None
 
     @classmethod
     def of(cls, positions: Array) -> "Part":
@@ -25,12 +34,8 @@ class Part(NamedTuple):
         return cls(positions) if len(rows) == len(positions) else cls(rows, copies)
 
     @classmethod
-    def joined(cls, parts: Iterable["Part"]) -> "Part":
-        return cls.of(np.concatenate([part.positions for part in parts]))
-
-    @property
-    def positions(self) -> Array:
-        return self.rows if self.copies is None else np.repeat(self.rows, self.copies)
+    def counting(cls, counts: Array) -> "Part":
+        return cls(np.flatnonzero(counts), None, counts[counts > 0])
 
 
 class Split(NamedTuple):
@@ -42,62 +47,248 @@ class Split(NamedTuple):
         return cls(Part(np.flatnonzero(~held_out)), Part(np.flatnonzero(held_out)))
 
 
-def is_partition(parts: list[Part] | Split, rows: int) -> bool:
-    """Whether each row is in just one of the parts, once."""
-    if sum(len(part.rows) for part in parts) != rows or any(p.copies is not None for p in parts):
-        return False
-    return bool(np.bincount(np.concatenate([part.rows for part in parts]), None, rows).all())
+class Shuffle(NamedTuple):
+    """Responses dealt to other rows. A table's rows are split up by it, and come with counts."""
+
+    responses: Part
+    rows: Array | None = None
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """The weight of each row, and the *units* that a resample moves whole: rows, or groups."""
+    """What each row stands for, and which rows are related.
 
-    frequency: Array
-    groups: Array | None = None
+    A resample moves *units*: whole groups if there are any, and otherwise single observations,
+    of which a row of a frequency table has several.
+    """
+
+    counts: Array
+    #: Each row's cluster, in one way or two.
+    groups: tuple[Array, ...] = ()
+    #: Sampling weights, which average one.
+    weights: Array | None = None
+    #: The rows, or the clusters, that were left out for a sampling weight of zero.
+    unweighted: int = 0
+    copies: Array | None = None
+    #: Groups that resamples move in the place of the clusters. They do not change any fit.
+    blocks: Array | None = None
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the likelihood of independent rows would misjudge the information."""
+        return bool(self.groups) or self.weights is not None
+
+    @cached_property
+    def repeats(self) -> Array:
+        """The observations that each row stands for."""
+        return self.counts if self.copies is None else self.counts * self.copies
+
+    @cached_property
+    def frequency(self) -> Array:
+        """Each row's weight in the log-likelihood."""
+        return self.repeats if self.weights is None else self.repeats * self.weights
 
     def take(self, part: Part) -> "Sampling":
-        frequency = self.frequency[part.rows] * (1 if part.copies is None else part.copies)
-        return Sampling(frequency, None if self.groups is None else self.groups[part.rows])
+        rows = part.rows
+        weights, copies, blocks = (
+            v if v is None else v[rows] for v in (self.weights, self.copies, self.blocks)
+        )
+        if part.copies is not None:
+            copies = part.copies if copies is None else part.copies * copies
+        counts = self.counts[rows] if part.counts is None else part.counts.astype(float)
+        return Sampling(counts, tuple(way[rows] for way in self.groups), weights, 0, copies, blocks)
+
+    def normalized(self) -> "Sampling":
+        if self.weights is None or not self.weights.size:
+            return self
+        return replace(self, weights=self.weights * (self.repeats.sum() / self.frequency.sum()))
+
+    def joined(self, parts: Split) -> Part:
+        taken = [self.take(part._replace(copies=None)).counts for part in parts]
+        copies = [np.ones(len(p.rows), int) if p.copies is None else p.copies for p in parts]
+        return Part(*map(np.concatenate, ([part.rows for part in parts], copies, taken)))
+
+    def size(self, part: Part) -> float:
+        """The observations in a part."""
+        counts = self.counts[part.rows] if part.counts is None else part.counts
+        return float(counts.sum() if part.copies is None else counts @ part.copies)
+
+    def is_partition(self, parts: list[Part] | Split) -> bool:
+        """Whether each observation is in just one of the parts, once."""
+        if any(part.copies is not None for part in parts):
+            return False
+        rows = np.concatenate([part.rows for part in parts])
+        counts = np.concatenate(
+            [self.counts[p.rows] if p.counts is None else p.counts for p in parts]
+        )
+        return np.array_equal(np.bincount(rows, counts, len(self.counts)), self.counts)
+
+    # Independent clusters, for covariances and criteria
+
+    @cached_property
+    def clusters(self) -> list[Array]:
+        """For each way of grouping, each row's cluster, numbered from zero."""
+        return [renumbered(way) for way in self.groups]
+
+    def cluster_repeats(self, clusters: Array | None) -> Array:
+        """How many independent clusters each one stands for. Without any, each row is one."""
+        if clusters is None:
+            return self.repeats
+        least = np.full(clusters.max() + 1, 1.0 if self.copies is None else np.inf)
+        if self.copies is not None:
+            np.minimum.at(least, clusters, self.copies)
+        return least
+
+    @cached_property
+    def independent(self) -> float:
+        """The number of clusters, in the way that has fewer, or else of observations."""
+        counts = [self.cluster_repeats(way).sum() for way in self.clusters]
+        return float(min(counts, default=self.repeats.sum()))
+
+    # Resampling
+
+    @property
+    def is_grouped(self) -> bool:
+        return bool(self.groups) or self.blocks is not None
+
+    @cached_property
+    def is_table(self) -> bool:
+        """Whether some rows hold several observations, which a resample can part."""
+        return not self.is_grouped and self.counts.max() > 1 and not (self.counts % 1).any()
 
     @cached_property
     def units(self) -> Array:
-        """Each row's unit, numbered from zero."""
-        if self.groups is None:
-            return np.arange(len(self.frequency))
-        return np.unique(self.groups, return_inverse=True)[1]
+        """Each row's group or, without any, its own position."""
+        if self.blocks is not None:
+            return renumbered(self.blocks)
+        return self.clusters[0] if self.groups else np.arange(len(self.counts))
 
-    @property
+    @cached_property
     def count(self) -> int:
-        return int(self.units.max()) + 1
+        """The number of units."""
+        return int(self.counts.sum() if self.is_table else self.units.max() + 1)
 
     def unit_means(self, values: Array) -> Array:
         return np.bincount(self.units, values) / np.bincount(self.units)
 
-    def _deal(self, labels: Array, strata: Array | None, generator: Generator) -> Array:
-        """Give the units some labels in turn: shuffled, and then in order of stratum."""
-        order = generator.permutation(self.count)
-        order = order if strata is None else order[np.argsort(strata[order], kind="stable")]
-        return labels[np.argsort(order)][self.units]
-
     def folds(self, k: int, strata: Array | None, generator: Generator) -> list[Split]:
-        labels = self._deal(np.arange(self.count) % k, strata, generator)
+        """The units are shuffled, put in order of stratum, and dealt out in turn."""
+        if self.is_table:
+            dealt = self._deal_table(
+                lambda end: (end + k - 1 - np.arange(k)) // k, strata, generator
+            )
+            return [self._holding_out(counts) for counts in dealt]
+        labels = self._turns(strata, generator) % k
         return [Split.testing(labels == fold) for fold in range(k)]
 
     def holdout(self, share: float, strata: Array | None, generator: Generator) -> Split:
-        turns, count = self._deal(np.arange(self.count), strata, generator), self.count
-        wanted = np.clip(round(share * count), 1, count - 1)
-        steps = (np.arange(count + 1) * wanted + generator.integers(count)) // count
-        return Split.testing(np.diff(steps)[turns] > 0)
+        turns, count = None if self.is_table else self._turns(strata, generator), self.count
+        wanted, start = min(max(round(share * count), 1), count - 1), int(generator.integers(count))
+
+        def held(end: Any) -> Any:  # of the first so many units
+            return (end * wanted + start) // count
+
+        if turns is not None:
+            return Split.testing(held(turns + 1) > held(turns))
+        dealt = self._deal_table(
+            lambda end: np.array([held(end), end - held(end)]), strata, generator
+        )
+        return self._holding_out(dealt[0])
+
+    def leave_one_out(self) -> list[Split]:
+        """A table gets one split for each row, whose test has a copy for each observation."""
+        labels = range(self.units.max() + 1)
+        if not self.is_table:
+            return [Split.testing(self.units == unit) for unit in labels]
+        splits = (self._holding_out((self.units == row).astype(int)) for row in labels)
+        return [
+            Split(train, test._replace(copies=self.counts[test.rows])) for train, test in splits
+        ]
 
     def bootstrap(self, strata: Array | None, generator: Generator) -> Split:
         """Units drawn with replacement within their strata. Those not drawn are the test."""
-        strata = np.zeros(self.count) if strata is None else strata
-        members = (np.flatnonzero(strata == stratum) for stratum in np.unique(strata))
-        drawn = np.concatenate([generator.choice(own, len(own)) for own in members])
-        copies = np.bincount(drawn, minlength=self.count)[self.units]
+        if self.is_table:
+            drawn = self._bootstrap_table(strata, generator)
+            rows, copies = np.nonzero(drawn[:, 1:])
+            return Split(
+                Part(rows, copies + 1, drawn[rows, copies + 1]), Part.counting(drawn[:, 0])
+            )
+        chosen = np.concatenate([generator.choice(own, len(own)) for own in self._members(strata)])
+        copies = np.bincount(chosen, minlength=self.count)[self.units]
         train, test = Split.testing(copies == 0)
         return Split(Part(train.rows, copies[train.rows]), test)
 
-    def permutation(self, generator: Generator) -> Array:
-        return generator.permutation(len(self.frequency))
+    def permutation(self, generator: Generator) -> Shuffle:
+        """The responses of the units, in a random order."""
+        if self.is_table:
+            return self._permuted_table(generator)
+        if np.ptp(sizes := np.bincount(self.units)):
+            raise ValueError(
+                f"A permutation swaps whole groups, so they need equal sizes. These have from "
+                f"{sizes.min()} to {sizes.max()} rows."
+            )
+        members = np.argsort(self.units, kind="stable").reshape(self.count, -1)
+        order = np.empty(members.size, dtype=int)
+        order[members] = members[generator.permutation(self.count)]
+        return Shuffle(Part(order))
+
+    def _members(self, strata: Array | None) -> list[Array]:
+        if strata is None:
+            return [np.arange(self.units.max() + 1)]
+        order = np.argsort(strata, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
+
+    def _turns(self, strata: Array | None, generator: Generator) -> Array:
+        """For each row, when its unit is dealt."""
+        order = generator.permutation(self.count)
+        order = order if strata is None else order[np.argsort(strata[order], kind="stable")]
+        turns = np.empty_like(order)
+        turns[order] = np.arange(self.count)
+        return turns[self.units]
+
+    def _deal_table(
+        self, dealt: Callable[[int], Array], strata: Array | None, generator: Generator
+    ) -> Array:
+        """Counts by part and row. ``dealt`` says how many of the first so many each part gets."""
+        left, members = self.counts.astype(np.int64), self._members(strata)
+        parts = np.zeros((len(dealt(0)), len(left)), dtype=np.int64)
+        ends = np.cumsum([0, *(left[rows].sum() for rows in members)]).tolist()
+        for rows, (start, end) in zip(members, pairwise(ends)):
+            for part, size in zip(parts, dealt(end) - dealt(start)):
+                if (total := left[rows].sum()) < MOST_HYPERGEOMETRIC:
+                    part[rows] = generator.multivariate_hypergeometric(left[rows], min(size, total))
+                else:
+                    part[rows] = generator.binomial(left[rows], min(size / total, 1))
+                left[rows] -= part[rows]
+        parts[-1] += left
+        return parts
+
+    def _bootstrap_table(self, strata: Array | None, generator: Generator) -> Array:
+        """By row, how many of its observations are drawn no times, once, twice, and so on."""
+        counts, drawn = self.counts.astype(int), np.zeros((len(self.counts), MOST_COPIES + 1), int)
+        if self.count > MOST_DRAWS:  # In so large a sample, the copies are Poisson.
+            return generator.multinomial(counts, stats.poisson.pmf(range(MOST_COPIES + 1), 1))
+        for members in self._members(strata):
+            rows = np.repeat(members, counts[members])
+            copies = np.bincount(generator.integers(len(rows), size=len(rows)), None, len(rows))
+            np.add.at(drawn, (rows, np.minimum(copies, MOST_COPIES)), 1)
+        return drawn
+
+    def _holding_out(self, counts: Array) -> Split:
+        return Split(Part.counting(self.counts - counts), Part.counting(counts))
+
+    def _permuted_table(self, generator: Generator) -> Shuffle:
+        counts, size = self.counts.astype(int), len(self.counts)
+        if self.count > size**2:
+            pairs = self._deal_table(lambda end: counts * (end > 0), None, generator).ravel()
+            cells, tally = np.flatnonzero(pairs), pairs[pairs > 0]
+        else:  # There are fewer observations than pairs of rows.
+            rows = np.repeat(self.units, counts)
+            cells, tally = np.unique(rows * size + generator.permutation(rows), return_counts=True)
+        return Shuffle(Part(cells % size, None, tally), cells // size)
+
+
+def renumbered(codes: Array) -> Array:
+    """Codes with those that do not occur closed up."""
+    present = np.bincount(codes) > 0
+    return codes if present.all() else (np.cumsum(present) - 1)[codes]

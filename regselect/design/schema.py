@@ -1,6 +1,6 @@
 """What a formula or a matrix taught a model: its terms, and how to build them from new rows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -35,6 +35,8 @@ class Schema:
     left_out: list[str] = field(default_factory=list)
     #: Whether the terms were coded for an intercept that the likelihood has no use for.
     absorbs_intercept: bool = False
+    #: The columns of the data that came in through ``.`` alone. It is not saved.
+    dotted: Collection[str] = ()
 
     def select(self, columns: Array) -> "Schema":
         """The schema of some columns, given in increasing order."""

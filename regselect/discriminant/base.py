@@ -24,7 +24,7 @@ from regselect.solvers.problem import standardized
 class DiscriminantModel(Model):
     """Least squares on coded classes, followed by LDA on the fitted scores."""
 
-    arguments: ClassVar[tuple[str, ...]] = ("freq_weights",)
+    arguments: ClassVar[tuple[str, ...]] = ("freq_weights", "prob_weights", "groups")
     results_class = DiscriminantResults
 
     def _family(self, priors: Data = None) -> Family:

@@ -82,7 +82,7 @@ class DiscriminantResults(Results):
     @property
     def df_resid(self) -> float:
         """The residual degrees of freedom of each coded score."""
-        return self.nobs - self.k_params / self.family.outputs
+        return self.nobs - self.estimate.df / self.family.outputs
 
     @property
     def wilks_lambda(self) -> float:

@@ -43,6 +43,8 @@ class Family:
     quadratic: ClassVar[bool] = False
     #: Whether a penalty always takes a column out of all outputs at once.
     joint_outputs: ClassVar[bool] = False
+    #: Whether groups and sampling weights reach the errors and the criteria, or resamples alone.
+    design_based: ClassVar[bool] = True
     #: Only likelihoods of the same kind can be compared.
     likelihood: ClassVar[str] = "conditional"
     #: The default scores, for tuning and for the assessment of a whole procedure.
@@ -215,9 +217,15 @@ class Family:
         """For each row a matrix R, such that R'R is its part in the coefficients' information."""
         return (np.sqrt(self.working_weights(obs, eta))[:, None] * exog)[:, None]
 
-    def cluster_factor(self, clusters: float, nobs: float, parameters: float) -> float:
-        """The small-sample factor of a clustered covariance."""
-        return clusters / (clusters - 1) * (nobs - 1) / max(nobs - parameters, 1)
+    def default_cov_type(self, obs: Observations) -> str:
+        """The kind of covariance of independent rows."""
+        return "nonrobust"
+
+    def cluster_factor(self, obs: Observations, clusters: float, parameters: float) -> float:
+        """The small-sample factor of a clustered covariance: statsmodels', or else svyglm's."""
+        if obs.sampling.weights is not None:
+            return 1 + 1 / (clusters + obs.sampling.unweighted - 1)
+        return clusters / (clusters - 1) * (obs.nobs - 1) / max(obs.nobs - parameters, 1)
 
     # Rows, seen and held out
 

@@ -13,7 +13,6 @@ from regselect._typing import Array, dense
 from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
-from regselect.design.sampling import Part
 from regselect.families.base import Coupled, Family, summing
 from regselect.families.observations import Holdout, Observations
 
@@ -88,7 +87,7 @@ class Cox(Coupled):
 
     def held_out_loss(self, holdout: Holdout[Family]) -> Array:
         """A small fold has poor risk sets, so take what it adds to the training rows' loss."""
-        whole = self.losses(*holdout.at(Part.joined(holdout.split)))
+        whole = self.losses(*holdout.at(holdout.whole.sampling.joined(holdout.split)))
         training = self.losses(*holdout.at(holdout.split.train))
         return 2 * (whole - training) / holdout.test[0].nobs
 
@@ -119,7 +118,7 @@ class Cox(Coupled):
         roots = np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))
         return (expected / roots[:, None])[:, None]
 
-    def cluster_factor(self, clusters: float, nobs: float, parameters: float) -> float:
+    def cluster_factor(self, obs: Observations, clusters: float, parameters: float) -> float:
         return 1.0
 
     def _score_parts(self, obs: Observations, eta: Array, exog: Array) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ class Discriminant(Gaussian):
     up to a constant that is the same for all subsets.
     """
 
+    design_based: ClassVar[bool] = False
     joint_outputs: ClassVar[bool] = True
     key: ClassVar[str] = "discriminant"
     likelihood: ClassVar[str] = "joint"
@@ -45,7 +46,7 @@ class Discriminant(Gaussian):
 
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         codes, classes = read_classes(sample)
-        shares = np.bincount(codes, sample.numbers("freq_weights", 1))
+        shares = np.bincount(codes, sample.sampling().frequency)
         roots = np.sqrt(shares / shares.sum())
         scores = linalg.null_space(roots[None]) / roots[:, None]
         scores *= np.where(scores[-1] < 0, -1, 1)

@@ -28,7 +28,7 @@ class Observations:
     def of(cls, y: Array, sample: Sample, **extra: Array) -> "Observations":
         precision = sample.numbers("var_weights", 1) * extra.get("trials", 1)
         y = np.array(np.atleast_2d(y), dtype=float, order="C")
-        return cls(y, Sampling(sample.numbers("freq_weights", 1)), precision, sample.offset, extra)
+        return cls(y, sample.sampling(), precision, sample.offset, extra)
 
     @property
     def frequency(self) -> Array:

@@ -50,10 +50,21 @@ class Model(LikelihoodModel):
         Incomplete rows are dropped once, for all candidates.
     freq_weights, var_weights, offset, exposure : array_like, optional
         A value for each row. ``exposure`` needs a log link.
+    groups : array_like, optional
+        Each row's cluster, or a list of two such for two-way clusters. Resamples then move
+        whole groups, and errors and criteria allow for them.
+    prob_weights : array_like, optional
+        Sampling weights. Errors and criteria allow for them, and their scale does not matter.
     """
 
     #: The per-row arguments that the model takes.
-    arguments: ClassVar[tuple[str, ...]] = ("freq_weights", "var_weights", "offset")
+    arguments: ClassVar[tuple[str, ...]] = (
+        "freq_weights",
+        "var_weights",
+        "prob_weights",
+        "groups",
+        "offset",
+    )
     results_class: ClassVar[type[Results]] = Results
     uses_t: ClassVar[bool] = False
     #: Whether the class's name leaves the likelihood open, so that a summary has to name it.
@@ -263,8 +274,9 @@ class Model(LikelihoodModel):
         Parameters
         ----------
         cov_type : str, optional
-            ``"nonrobust"`` (the default), ``"HC0"`` to ``"HC3"``, ``"cluster"``, ``"HAC"``,
-            ``"hac-panel"`` or ``"hac-groupsum"``.
+            ``"nonrobust"``, ``"HC0"`` to ``"HC3"``, ``"cluster"``, ``"HAC"``, ``"hac-panel"``
+            or ``"hac-groupsum"``. The default is ``"cluster"`` with ``groups`` or
+            ``prob_weights``, and otherwise ``"nonrobust"``.
         cov_kwds : dict, optional
             As in statsmodels, such as ``{"groups": labels}``.
 
@@ -361,7 +373,7 @@ class Model(LikelihoodModel):
         else:
             fitted = self.with_columns(selection.columns, dense=True)
             estimate = unpenalized(fitted.dataset)
-            errors = covariance(fitted.dataset, estimate, "nonrobust", {}, self.uses_t)
+            errors = covariance(fitted.dataset, estimate, None, {}, self.uses_t)
         if not estimate.converged:
             residual = estimate.residual
             selection.warn(f"The fit did not converge: its optimality residual is {residual:.1e}.")

@@ -109,7 +109,7 @@ class MNLogit(Model):
     every class, so that no class is favoured.
     """
 
-    arguments = ("freq_weights", "var_weights")
+    arguments = ("freq_weights", "var_weights", "prob_weights", "groups")
     counterpart = staticmethod(counterparts.multinomial)
 
     def _family(self) -> Family:

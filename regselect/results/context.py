@@ -4,8 +4,9 @@ import hashlib
 from dataclasses import dataclass
 
 from regselect._typing import Array
+from regselect.criteria import information_criterion
 from regselect.results.selection import ModelLike
-from regselect.solvers.estimate import null_loglike
+from regselect.solvers.estimate import Estimate, null_loglike
 
 
 @dataclass
@@ -22,6 +23,9 @@ class Context:
     rows_given: int
     rows_digest: str
     has_data: bool = True
+
+    def criterion(self, name: str, estimate: Estimate, parameters: float) -> float:
+        return float(information_criterion(name, estimate.llf, parameters, self.sample_size))
 
     @classmethod
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":

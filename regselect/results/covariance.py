@@ -5,16 +5,19 @@ factor W, with ``W W' = H⁻¹``, turns the scores into coordinates where H is t
 nothing is inverted here, and the result is as accurate as the fit.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from statsmodels.stats.sandwich_covariance import kernel_dict
 
 from regselect._checks import check_choice, check_count, listing
+from regselect._threads import in_worker
 from regselect._typing import Array
-from regselect.design.rows import Rows
+from regselect.design.rows import Rows, each_way
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.influence import Influence
 from regselect.solvers.problem import Dataset
@@ -28,6 +31,8 @@ KINDS = {
     "hac-panel": (*_LAGGED, "groups", "time", "df_correction"),
     "hac-groupsum": (*_LAGGED, "time", "df_correction"),
 }
+#: With fewer clusters than this, a clustered covariance is rough.
+FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,9 @@ class Covariance:
     notes: list[str] = field(default_factory=list)
 
 
-def read_options(kind: str, options: dict[str, Any], rows: Rows) -> tuple[str, dict[str, Any]]:
+def read_options(
+    kind: str, options: dict[str, Any], dataset: Dataset, rows: Rows
+) -> tuple[str, dict[str, Any]]:
     """statsmodels' ``cov_type`` and ``cov_kwds``, with a code for each row in place of labels."""
     kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
     check_choice("cov_type", kind, KINDS)
@@ -50,35 +57,52 @@ def read_options(kind: str, options: dict[str, Any], rows: Rows) -> tuple[str, d
     if unknown := [name for name in options if name not in known]:
         raise ValueError(f"cov_type={kind!r} takes {listing(known)}, and not {unknown[0]!r}.")
     needed = [*KINDS[kind][:1], *["time"] * (kind.startswith("hac") and "groups" not in options)]
-    if absent := [name for name in needed if name not in options]:
+    known_by_model = kind == "cluster" and dataset.obs.sampling.is_complex
+    if not known_by_model and (absent := [name for name in needed if name not in options]):
         raise ValueError(f"cov_type={kind!r} needs cov_kwds={{{absent[0]!r}: ...}}.")
-    codes = {name: rows.codes(options[name], name) for name in options.keys() & {"groups", "time"}}
+    codes = {
+        name: np.column_stack([rows.codes(way, name) for way in each_way(options[name])])
+        for name in options.keys() & {"groups", "time"}
+    }
     return kind, options | codes
 
 
 def covariance(
-    dataset: Dataset, estimate: Estimate, kind: str, options: dict[str, Any], uses_t: bool
+    dataset: Dataset, estimate: Estimate, kind: str | None, options: dict[str, Any], uses_t: bool
 ) -> Covariance:
-    """The covariance of an unpenalized estimate. The options come from `read_options`."""
+    """The covariance of an unpenalized estimate, by default the one that its sampling calls for."""
     assert estimate.root is not None
+    if estimate.separated and kind not in (None, "nonrobust"):
+        raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
+    kind = kind or (
+        "cluster" if dataset.design_based else dataset.family.default_cov_type(dataset.obs)
+    )
     root, unknown = np.nan_to_num(estimate.root), np.isnan(estimate.root).any(axis=1)
     df, notes = dataset.obs.nobs - estimate.df + len(estimate.family.extras), []
     if kind == "nonrobust" or not root.size:
         matrix = estimate.scale * (root @ root.T)
     elif estimate.separated:
-        raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
+        matrix, notes = np.full((len(root),) * 2, np.nan), ["A separated fit has no robust errors."]
     else:
         influence = Influence(dataset, estimate.family, estimate.eta, root)
         meat = _MEATS[kind](influence, estimate.df, options)
-        matrix = root @ meat.matrix @ root.T
+        matrix, notes = _sandwich(root, meat), meat.notes
         if meat.df and options.get("df_correction", True):
             df = meat.df
         if (exact := influence.rests_on(meat.unknown)).any():
             unknown |= exact
             notes.append("A coefficient that rests on rows which are fitted exactly has no error.")
     matrix[unknown] = matrix[:, unknown] = np.nan
-    use_t = options.get("use_t", uses_t and kind == "nonrobust")
+    use_t = options.get("use_t", kind == "cluster" or (uses_t and kind == "nonrobust"))
     return Covariance(kind, matrix * options.get("scaling_factor", 1), df, use_t, options, notes)
+
+
+def _sandwich(root: Array, meat: "_Meat") -> Array:
+    matrix = root @ meat.matrix @ root.T
+    if not meat.indefinite:
+        return matrix
+    variances, axes = np.linalg.eigh(matrix)
+    return axes * np.maximum(variances, 0) @ axes.T
 
 
 @dataclass
@@ -87,6 +111,8 @@ class _Meat:
     df: float | None = None
     #: The directions, one in each row, in which the scores say nothing.
     unknown: Array | None = None
+    notes: list[str] = field(default_factory=list)
+    indefinite: bool = False
 
 
 def _rows(power: float, corrected: bool = False) -> Callable[..., _Meat]:
@@ -95,7 +121,7 @@ def _rows(power: float, corrected: bool = False) -> Callable[..., _Meat]:
     def meat(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
         obs = influence.dataset.obs
         scores, unknown = influence.adjusted(power) if power else (influence.scores(), None)
-        scores /= np.sqrt(obs.frequency)[:, None]
+        scores /= np.sqrt(obs.sampling.repeats)[:, None]
         factor = obs.nobs / max(obs.nobs - parameters, 1) if corrected else 1.0
         return _Meat(factor * (scores.T @ scores), unknown=unknown)
 
@@ -103,12 +129,38 @@ def _rows(power: float, corrected: bool = False) -> Callable[..., _Meat]:
 
 
 def _clusters(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
-    scores = influence.scores(options["groups"])
-    if len(scores) < 2:
-        raise ValueError("groups needs at least two different labels.")
-    correction = options.get("use_correction", True) and "cluster"
-    factor = _correction(correction, influence, len(scores), parameters)
-    return _Meat(factor * (scores.T @ scores), len(scores) - 1)
+    """The products of the clusters' scores. Two ways add theirs, less those of their cells."""
+    sampling, correction = influence.dataset.obs.sampling, options.get("use_correction", True)
+    ways = list(np.atleast_2d(options["groups"].T)) if "groups" in options else sampling.clusters
+
+    def products(clusters: Array | None) -> tuple[Array, float]:
+        repeats = sampling.cluster_repeats(clusters)
+        if len(repeats) < 2:
+            raise ValueError("groups needs at least two different labels.")
+        scores = influence.scores(clusters) / np.sqrt(repeats)[:, None]
+        factor = _correction(correction and "cluster", influence, repeats.sum(), parameters)
+        return factor * (scores.T @ scores), float(repeats.sum())
+
+    matrices, counts = zip(*map(products, ways or [None]))
+    meat = _Meat(np.sum(matrices, axis=0), min(counts) - 1)
+    if ways:
+        meat.notes = _about_clusters(counts, len(meat.matrix) - influence.dataset.intercept)
+    if len(ways) == 2:
+        meat.matrix -= products(pd.factorize(ways[0] * (ways[1].max() + 1) + ways[1])[0])[0]
+        sizes = np.linalg.eigvalsh(meat.matrix)
+        if sizes[0] < -1e-12 * abs(sizes[-1]):
+            meat.indefinite = True
+            meat.notes.append("The two-way covariance had negative eigenvalues, now set to zero.")
+    return meat
+
+
+def _about_clusters(counts: tuple[float, ...], slopes: int) -> list[str]:
+    note = f"The errors allow for {' and '.join(f'{count:.0f}' for count in counts)} clusters."
+    if min(counts) < FEW_CLUSTERS:
+        note += " With so few they are rough, and the tests can overstate the evidence."
+        if min(counts) <= slopes and not in_worker():
+            warnings.warn(f"{note} The slopes cannot be tested together.", stacklevel=2)
+    return [note]
 
 
 def _series(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
@@ -116,10 +168,10 @@ def _series(influence: Influence, parameters: float, options: dict[str, Any]) ->
     obs = influence.dataset.obs
     starts = np.zeros(len(obs.frequency), dtype=bool)  # of each panel after the first
     if "groups" in options:
-        starts[1:] = np.diff(options["groups"]) != 0
+        starts[1:] = np.diff(options["groups"][:, 0]) != 0
     elif "time" in options:
-        starts[1:] = np.diff(options["time"]) < 0
-    matrix = _lagged_products(influence.scores(), obs.frequency, starts, options)
+        starts[1:] = np.diff(options["time"][:, 0]) < 0
+    matrix = _lagged_products(influence.scores(), obs.sampling.repeats, starts, options)
     correction = options.get("use_correction", "groups" in options or "time" in options)
     factor = _correction(correction, influence, starts.sum() + 1, parameters)
     return _Meat(factor * matrix, int(starts.sum()))
@@ -127,17 +179,17 @@ def _series(influence: Influence, parameters: float, options: dict[str, Any]) ->
 
 def _periods(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
     """Driscoll and Kraay's meat: Newey and West's, on the sums of each period."""
-    scores = influence.scores(options["time"])
+    scores = influence.scores(options["time"][:, 0])
     matrix = _lagged_products(scores, np.ones(len(scores)), np.zeros(len(scores)), options)
     correction = options.get("use_correction", "cluster")
     factor = _correction(correction, influence, len(scores), parameters)
     return _Meat(factor * matrix, len(scores) - 1)
 
 
-def _correction(name: object, influence: Influence, groups: int, parameters: float) -> float:
+def _correction(name: object, influence: Influence, groups: float, parameters: float) -> float:
     nobs = influence.dataset.obs.nobs
     if name == "cluster":
-        return influence.family.cluster_factor(groups, nobs, parameters)
+        return influence.family.cluster_factor(influence.dataset.obs, groups, parameters)
     return nobs / (nobs - parameters) if name else 1.0
 
 

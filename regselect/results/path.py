@@ -8,7 +8,7 @@ import pandas as pd
 from regselect import plots
 from regselect._cached import cached_property
 from regselect._checks import listing
-from regselect._typing import Array, Figure
+from regselect._typing import Array, Axes, Figure
 from regselect.design.layout import Layout
 from regselect.design.schema import Schema
 from regselect.results.storage import Saveable
@@ -88,7 +88,7 @@ class PathResults(Saveable, Displayed):
         notes = [] if self.converged else ["Some of the fits did not converge."]
         return Summary([frame_table(table[changes.any(axis=1)], f"{self.title} path", 40)], notes)
 
-    def plot(self, ax: object = None) -> Figure:
+    def plot(self, ax: Axes = None) -> Figure:
         """Draw the coefficient paths, and return the Figure."""
         return plots.draw(self, "path", ax)
 

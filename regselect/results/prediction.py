@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from regselect._typing import Array, Data, Labelled
+from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family
 from regselect.results.inference import critical_value
@@ -31,6 +32,18 @@ class NewRows(NamedTuple):
         exog = Predictors.of(model.schema.encode(data, columns))
         index = data.index if isinstance(data, pd.DataFrame) else None
         return cls(exog, model.schema.offset_for(data, exog.rows, offset, exposure), index)
+
+
+def precision(model: ModelLike, data: Data, given: Data, length: int) -> Array | float:
+    """The variance weights of new data or, without any, of the training rows."""
+    if data is None and given is None:
+        return model.dataset.obs.precision
+    data = frames.as_rows(data, len(model.schema.names))
+    if (column := model.schema.argument_for("var_weights", data, given, length)) is None:
+        return 1.0
+    if ((weights := frames.as_numbers(column, "var_weights")) <= 0).any():
+        raise ValueError("The var_weights of new rows must be positive.")
+    return weights
 
 
 def labelled(values: Array, index: pd.Index | None, family: Family) -> Labelled | Array:
@@ -75,6 +88,8 @@ class Prediction:
     classes: tuple[Hashable, ...] = ()
     df: float | None = None
     index: pd.Index | None = None
+    #: Gives the variance weights of the rows, which only intervals for an observation need.
+    precision: Callable[[], Array | float] = lambda: 1.0
 
     @property
     def predicted(self) -> Array:
@@ -90,7 +105,7 @@ class Prediction:
         if obs:
             if self.scale is None:
                 raise ValueError("Intervals for a new observation exist for least squares only.")
-            se = np.sqrt(se**2 + self.scale)
+            se = np.sqrt(se**2 + self.scale / self.precision())
         ends = self.linear[..., None] + se[..., None] * critical_value(alpha, self.df) * [-1, 1]
         return np.sort(self.to_mean(ends), axis=-1)
 

@@ -1,6 +1,7 @@
 """The results of every fit and every selector."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,8 +13,7 @@ from regselect import plots
 from regselect._cached import cached_property
 from regselect._checks import check_choice, listing
 from regselect._threads import interruptible, with_serial_blas
-from regselect._typing import Array, Data, Figure, Labelled
-from regselect.criteria import information_criterion
+from regselect._typing import Array, Axes, Data, Figure, Labelled
 from regselect.design import frames
 from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
@@ -26,6 +26,7 @@ from regselect.results.prediction import NewRows
 from regselect.results.selection import Findings, ModelLike, Selection
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
+from regselect.solvers.effective import effective_parameters
 from regselect.solvers.estimate import Estimate, unpenalized
 
 
@@ -45,8 +46,6 @@ class Results(Findings, Saveable, Displayed):
     selection : Selection
     nobs, llf, llnull, deviance, null_deviance, scale : float
     converged, shrunken : bool
-    k_params : float
-        The number of parameters that AIC counts. For a shrunken fit, the effective number.
     kkt_residual : float
         The violation of the optimality conditions, as a share of the null model's largest
         gradient.
@@ -73,7 +72,6 @@ class Results(Findings, Saveable, Displayed):
     deviance: float = field(init=False)
     null_deviance: float = field(init=False)
     scale: float = field(init=False)
-    k_params: float = field(init=False)
     kkt_residual: float = field(init=False)
     converged: bool = field(init=False)
     shrunken: bool = field(init=False)
@@ -81,7 +79,7 @@ class Results(Findings, Saveable, Displayed):
 
     def __post_init__(self) -> None:
         fit, context = self.estimate, self.context
-        self.family, self.scale, self.k_params = fit.family, fit.scale, fit.df
+        self.family, self.scale = fit.family, fit.scale
         self.nobs, self.llf, self.llnull = context.nobs, fit.llf, context.llnull
         self.deviance, self.null_deviance = 2 * fit.loss, context.null_deviance
         self.converged, self.kkt_residual = fit.converged, fit.residual
@@ -164,16 +162,29 @@ class Results(Findings, Saveable, Displayed):
     # Fit
 
     @property
+    def k_params(self) -> float:
+        """The number of parameters that AIC counts: the effective number, if that differs."""
+        if self.estimate.effective is None and self.model.dataset.design_based:
+            self.estimate.effective = effective_parameters(
+                self.model.dataset,
+                self.estimate.family,
+                self.estimate.eta,
+                self.estimate.root,
+                self.estimate.df,
+            )
+        return self.estimate.df if self.estimate.effective is None else self.estimate.effective
+
+    @property
     def df_model(self) -> float:
         constants = self.estimate.spans_constant * len(self.family.free_outputs)
-        return self.k_params - constants - len(self.family.extras)
+        return self.estimate.df - constants - len(self.family.extras)
 
     @property
     def df_resid(self) -> float:
-        return self.nobs - self.k_params + len(self.family.extras)
+        return self.nobs - self.estimate.df + len(self.family.extras)
 
     def _criterion(self, name: str) -> float:
-        return float(information_criterion(name, self.llf, self.k_params, self.context.sample_size))
+        return self.context.criterion(name, self.estimate, self.k_params)
 
     @property
     def aic(self) -> float:
@@ -270,7 +281,9 @@ class Results(Findings, Saveable, Displayed):
         dataset, estimate = self.model.dataset, self.estimate
         if estimate.root is None:  # A file does not hold the factorization.
             estimate = unpenalized(dataset)
-        asked = covariance.read_options(cov_type or self.cov_type, cov_kwds or {}, self.model.rows)
+        asked = covariance.read_options(
+            cov_type or self.cov_type, cov_kwds or {}, dataset, self.model.rows
+        )
         found = interruptible(
             lambda: covariance.covariance(dataset, estimate, *asked, self.model.uses_t),
             dataset.exog.entries,
@@ -341,14 +354,24 @@ class Results(Findings, Saveable, Displayed):
         return prediction.predict(self.family, eta, which, rows.index)
 
     def get_prediction(
-        self, exog: Data = None, *, offset: Data = None, exposure: Data = None
+        self,
+        exog: Data = None,
+        *,
+        offset: Data = None,
+        exposure: Data = None,
+        var_weights: Data = None,
     ) -> prediction.Prediction:
-        """Predicted means with standard errors and intervals. The arguments are `predict`'s."""
+        """Predicted means with standard errors and intervals.
+
+        The arguments are `predict`'s. ``var_weights`` are read as ``offset`` is, and set the
+        width of the intervals for new observations.
+        """
         cov, rows = self._need_covariance().matrix, self._new_rows(exog, offset, exposure)
         eta = self._linear(rows.exog) + rows.offset
         columns = replace(self.model.dataset, exog=rows.exog).columns()
         means = prediction.delta_method(self.family, eta, columns, cov, self.scale)
-        return replace(means, df=self._wald.df, index=rows.index)
+        precision = partial(prediction.precision, self.model, exog, var_weights, len(columns))
+        return replace(means, df=self._wald.df, index=rows.index, precision=precision)
 
     # Output
 
@@ -391,7 +414,7 @@ class Results(Findings, Saveable, Displayed):
             return [summaries.SHRUNKEN]
         return [summaries.SELECTED] if self.selection.title else []
 
-    def plot(self, kind: str | None = None, ax: object = None) -> Figure:
+    def plot(self, kind: str | None = None, ax: Axes = None) -> Figure:
         """Draw these results, and return the Figure.
 
         Parameters
@@ -402,9 +425,13 @@ class Results(Findings, Saveable, Displayed):
         """
         return plots.draw(self, kind or self.selection.picture, ax)
 
+    def settle(self) -> None:
+        self.selection.settle()
+        _ = self.k_params
+
     def remove_data(self) -> None:
         """Forget the training rows. Summaries and predictions of new rows still work."""
-        self.selection.settle()
+        self.settle()
         self.selection = replace(self.selection, model=None, shrunken=None)
         self.covariance = self.covariance and replace(self.covariance, options={})
         self.estimate = replace(self.estimate, eta=self.estimate.eta[:, :0].copy())

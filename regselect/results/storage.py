@@ -43,6 +43,8 @@ class _Writer:
         if isinstance(value, np.ndarray) and value.dtype != object:
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}
+        if isinstance(value, Saveable):
+            value.settle()
         for kind in filter(WRITERS.__contains__, type(value).__mro__):
             name, describe = WRITERS[kind]
             return {name: {key: self.write(part) for key, part in describe(value).items()}}
@@ -121,6 +123,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 @dataclass(eq=False, repr=False)
 class Saveable:
     """Results that have a record in the format. Their pickles wrap it, and so outlive a release."""
+
+    def settle(self) -> None:
+        """Work out, briefly, the figures that were put off, so that no data is needed for them."""
 
     def remove_data(self) -> None:
         """Forget the training rows."""

@@ -11,7 +11,7 @@ from regselect._typing import Array, Data
 from regselect.families.observations import Holdout
 from regselect.models.base import Model
 from regselect.penalties import Penalty
-from regselect.selection.folds import describe_splits, make_splits, splits_per_round
+from regselect.selection.folds import Tally, describe_splits, make_splits
 from regselect.selection.scoring import Score
 from regselect.selection.tuning import Curve, Grids, Tuned, whole_path
 from regselect.solvers.compression import Problems
@@ -40,8 +40,8 @@ class CrossValidation:
     def _prepare(self, model: Model, cv: Data) -> Problem:
         """Split the rows. Returns the problem on all of them."""
         self.splits, exog = make_splits(cv, model), self.dataset.exog
-        self.per_round = splits_per_round(self.splits, exog.rows)
-        self.scheme = describe_splits(self.splits, exog.rows)
+        self.tally = Tally.of(self.splits, self.dataset.obs.sampling)
+        self.scheme = describe_splits(self.splits, self.dataset.obs.sampling)
         fewest = min(len(train.rows) for train, _ in self.splits)
         self.scores_zero = self.scores_refits and exog.width + self.dataset.intercept < fewest
         self.problems = Problems(self.dataset, self.options.standardize, self.splits)
@@ -78,13 +78,12 @@ class CrossValidation:
         problem, sign = solver.problem, self.scoring.sign
         scores[:, self.scores_refits & (supports.sum(axis=1) >= problem.nobs)] = sign * np.inf
         sizes = supports[:, problem.slopes].sum(axis=1)
-        return Curve(solver, path, sizes, sign * scores.mean(axis=0), scores)
+        return Curve(solver, path, sizes, sign * self.tally.mean(scores), scores)
 
     def standard_error(self, curve: Curve) -> Array:
         if len(curve.figures) < 2:
             return np.zeros(len(curve.costs))
-        with np.errstate(invalid="ignore"):
-            return curve.figures.std(axis=0, ddof=1) / np.sqrt(self.per_round)
+        return np.where(np.isfinite(curve.costs), self.tally.standard_error(curve.figures), np.nan)
 
     def _fold_solvers(self, fold: int, like: list[PenalizedSolver]) -> Iterator[PenalizedSolver]:
         """The solvers of a fold. Small ones are kept, in case the grid is extended."""
@@ -134,15 +133,16 @@ class RidgeLeaveOneOut(CrossValidation):
     @staticmethod
     def suits(options: Tuned, model: Model, penalties: list[Penalty]) -> bool:
         dataset, (penalty, *others) = model.dataset, penalties
-        varies = penalty.standardize or penalty.blocks or (dataset.obs.frequency != 1).any()
+        singly = not dataset.obs.sampling.is_grouped and (dataset.obs.frequency == 1).all()
+        varies = penalty.standardize or penalty.blocks or not singly
         plain = not (penalty.L1_wt or penalty.bounded or options.refit or others)
         positive = penalty.factor.all() and (options.alphas is None or options.alphas[-1] > 0)
         dense = not dataset.exog.compact and dataset.exog.rows > 2 and dataset.exog.entries
         return bool(dataset.family.quadratic and plain and positive and dense and not varies)
 
     def _prepare(self, model: Model, cv: Data) -> Problem:
-        self.per_round = self.dataset.exog.rows
-        self.scheme = f"{self.per_round}-fold CV"
+        rows = self.dataset.exog.rows
+        self.tally, self.scheme = Tally(np.ones(rows), rows), f"{rows}-fold CV"
         return standardized(self.dataset, unit_scale=False)
 
     def score(self, grids: Grids, previous: Curve | None = None) -> list[Curve]:

@@ -1,16 +1,18 @@
 """Splits of the rows into training and test parts."""
 
+import inspect
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from regselect._checks import check_between, check_count
 from regselect._typing import Array, Data
-from regselect.design.rows import Rows
-from regselect.design.sampling import Part, Sampling, Split, is_partition
+from regselect.design.rows import Rows, each_way
+from regselect.design.sampling import Part, Sampling, Split
 from regselect.models.base import Model
 
 #: Leave-one-out and the like stop here, because the splits' row numbers alone fill memory.
@@ -30,7 +32,8 @@ class Folds:
         folds. Labels, or a column's name, do that for those labels. By default classes are
         stratified, and so are the events of a Cox model.
     groups : array_like or str, optional
-        A label for each row, or a column's name. A group is never split.
+        A label for each row, or a column's name. A group is never split. By default they are
+        the model's.
     repeats : int
         How many times to shuffle and split.
     seed : int
@@ -59,17 +62,25 @@ class Folds:
             check_between("test_size", self.test_size, 1e-9, 1 - 1e-9)
 
     def split(self, model: Model) -> list[tuple[Array, Array]]:
-        """The training and test rows of each split, as positions among the model's rows."""
-        return [(train.positions, test.positions) for train, test in self.draw(model)]
+        """The training and test rows of each split, as positions among the model's rows.
+
+        Positions cannot part a row of a frequency table, as ``cv=Folds()`` does.
+        """
+        if self.grouped(model).dataset.obs.sampling.is_table:
+            model = _with_blocks(model, np.arange(model.dataset.exog.rows))
+        return [(train.rows, test.rows) for train, test in self.draw(model)]
 
     def draw(self, model: Model, bootstrap: bool = False) -> list[Split]:
         """The splits or, for each repeat, a bootstrap sample and the rows that it lacks."""
         sampling, whole = self.grouped(model).dataset.obs.sampling, self.test_size is None
         if sampling.count < (self.k if whole else 2):
-            what = "rows" if sampling.groups is None else "groups"
+            what = "groups" if sampling.is_grouped else "rows"
             raise ValueError(f"There are more folds ({self.k}) than {what} ({sampling.count}).")
         check_size(self.repeats * (self.k if whole else 1), model.dataset.exog.rows)
-        strata, generator = self._strata(model, sampling), np.random.default_rng(self.seed)
+        strata, generator = (
+            self._strata(model, sampling, bootstrap),
+            np.random.default_rng(self.seed),
+        )
         turns = range(self.repeats)
         if bootstrap:
             return [sampling.bootstrap(strata, generator) for _ in turns]
@@ -78,24 +89,52 @@ class Folds:
         return [split for _ in turns for split in sampling.folds(self.k, strata, generator)]
 
     def grouped(self, model: Model) -> Model:
-        """The model, with these groups as the units of its resamples."""
-        if self.groups is None:
-            return model
-        obs = model.dataset.obs
-        sampling = replace(obs.sampling, groups=model.rows.codes(self.groups, "groups"))
-        return model.with_data(obs=replace(obs, sampling=sampling))
+        """The model, with these groups as the units of its resamples at every depth."""
+        return (
+            model if self.groups is None else _with_blocks(model, group_codes(self.groups, model))
+        )
 
-    def _strata(self, model: Model, sampling: Sampling) -> Array | None:
+    def _strata(self, model: Model, sampling: Sampling, bootstrap: bool) -> Array | None:
+        """A stratum for each unit. Where its rows have no one label, their mean is ranked."""
         dataset, stratify = model.dataset, self.stratify
         if stratify is None or isinstance(stratify, bool | np.bool_):
-            strata = dataset.family.labels(dataset.obs) if stratify is None or stratify else None
-            if strata is None and stratify:
-                mean = sampling.unit_means(dataset.obs.y[0])
-                block = self.k if self.test_size is None else max(sampling.count // 10, 2)
-                return np.argsort(np.argsort(mean, kind="stable")) // block
+            labels = dataset.family.labels(dataset.obs) if stratify is None or stratify else None
+            if labels is None and not stratify:
+                return None
         else:
-            strata = model.rows.codes(stratify, "stratify")
-        return None if strata is None else sampling.unit_means(strata)
+            labels = model.rows.codes(stratify, "stratify")
+        means = sampling.unit_means(dataset.obs.y[0] if labels is None else labels)
+        if labels is None:
+            size = self.k if self.test_size is None else max(len(means) // 10, 2)
+        elif (means[sampling.units] == labels).all():
+            return means
+        elif bootstrap:  # Small strata would take the variation out of its samples.
+            return None
+        else:
+            size = max(2 * self.k if self.test_size is None else 4, len(means) // 5)
+        return np.argsort(np.argsort(means, kind="stable")) // size
+
+
+def group_codes(groups: Data, model: Model) -> Array:
+    groups = each_way(groups)[0]
+    name = groups if isinstance(groups, str) else getattr(groups, "name", None)
+    if name in model.schema.dotted and name in model.schema.term_names:
+        raise ValueError(
+            f"groups is the column {name!r}, which '.' has made a predictor too. Pass "
+            f"groups={name!r} to the model, or write '. - {name}'."
+        )
+    return model.rows.codes(groups, "groups")
+
+
+def _with_blocks(model: Model, blocks: Array) -> Model:
+    obs = model.dataset.obs
+    return model.with_data(obs=replace(obs, sampling=replace(obs.sampling, blocks=blocks)))
+
+
+def folds_for(count: int, model: Model, seed: int = 0) -> Folds:
+    """So many folds or, where there are fewer groups, a fold for each."""
+    sampling = model.dataset.obs.sampling
+    return Folds(max(min(count, sampling.count), 2) if sampling.is_grouped else count, seed=seed)
 
 
 def check_size(splits: int, rows: int) -> None:
@@ -104,11 +143,6 @@ def check_size(splits: int, rows: int) -> None:
             f"{splits:,} folds of {rows:,} rows are too many: the limit on their product is "
             f"{MAX_SPLIT_ENTRIES:,}. Use fewer folds or repeats."
         )
-
-
-def _by_label(labels: Array, count: int) -> list[Split]:
-    check_size(count, len(labels))
-    return [Split.testing(labels == k) for k in range(count)]
 
 
 def are_pairs(cv: Data) -> bool:
@@ -136,19 +170,21 @@ def read_cv(cv: Data) -> Data:
 
 def make_splits(cv: Data, model: Model) -> list[Split]:
     """The splits that ``cv`` stands for, as positions among the model's rows."""
-    cv, rows = read_cv(cv), model.dataset.exog.rows
-    cv = Folds(int(cv)) if isinstance(cv, Integral) else cv
+    cv, sampling = read_cv(cv), model.dataset.obs.sampling
+    cv = folds_for(int(cv), model) if isinstance(cv, Integral) else cv
     if isinstance(cv, Folds):
         splits = cv.draw(model)
     elif isinstance(cv, str):
-        splits = _by_label(np.arange(rows), rows)
+        check_size(sampling.units.max() + 1, len(sampling.units))
+        splits = sampling.leave_one_out()
     elif are_pairs(cv):
         splits = [Split(*map(Part.of, pair)) for pair in positions_of(cv, model.rows)]
     elif hasattr(cv, "split") and not isinstance(cv, pd.Series):
         splits = list(_from_splitter(cv, model))
     else:
         codes = model.rows.codes(cv, "cv")
-        splits = _by_label(codes, codes.max() + 1)
+        check_size(codes.max() + 1, len(codes))
+        splits = [Split.testing(codes == k) for k in range(codes.max() + 1)]
     if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
         raise ValueError("Each fold of cv needs a row to test on, and at least two to train on.")
     return splits
@@ -157,8 +193,12 @@ def make_splits(cv: Data, model: Model) -> list[Split]:
 def _from_splitter(splitter: Data, model: Model) -> Iterator[Split]:
     dataset, rows = model.dataset, model.dataset.exog.rows
     labels = dataset.family.labels(dataset.obs)
+    sampling, y = dataset.obs.sampling, dataset.obs.y[0] if labels is None else labels
+    grouped = sampling.is_grouped and "groups" in inspect.signature(splitter.split).parameters
     try:
-        pairs = splitter.split(dataset.exog.values, dataset.obs.y[0] if labels is None else labels)
+        pairs = splitter.split(
+            dataset.exog.values, y, **{"groups": sampling.units} if grouped else {}
+        )
         for count, (train, test) in enumerate(pairs, 1):
             check_size(count, rows)
             yield Split(Part.of(_positions(train, rows)), Part.of(_positions(test, rows)))
@@ -166,8 +206,8 @@ def _from_splitter(splitter: Data, model: Model) -> Iterator[Split]:
         if "'groups'" not in str(error):
             raise
         raise ValueError(
-            f"{type(splitter).__name__} needs groups. Pass cv=rs.Folds(groups=...), or the list "
-            "of its splits."
+            f"{type(splitter).__name__} needs groups. Pass groups= to the model, or "
+            "cv=rs.Folds(groups=...)."
         ) from error
 
 
@@ -201,14 +241,38 @@ def positions_of(pairs: Iterable[Data], rows: Rows) -> list[tuple[Array, Array]]
     return list(zip(parts[::2], parts[1::2]))
 
 
-def splits_per_round(splits: list[Split], rows: int) -> int:
-    """How many of the splits it takes to test each row about once."""
-    tested = sum(len(test.rows) for _, test in splits)
-    return max(min(round(len(splits) * rows / tested), len(splits)), 1)
+class Tally(NamedTuple):
+    """How the scores of some splits add up."""
+
+    #: How many splits each stands for: in a frequency table, leave-one-out repeats itself.
+    weights: Array
+    #: How many of them it takes to test each observation about once.
+    per_round: float
+
+    @classmethod
+    def of(cls, splits: list[Split], sampling: Sampling) -> "Tally":
+        tests = [test for _, test in splits]
+        repeated = all(test.counts is not None and test.copies is not None for test in tests)
+        tested = np.array([sampling.size(test) for test in tests])
+        weights = tested if repeated else np.ones(len(tests))
+        rounds = tested.sum() / sampling.counts.sum()
+        return cls(weights, max(min(round(weights.sum() / rounds), weights.sum()), 1))
+
+    def mean(self, scores: Array) -> Array:
+        """Over the first axis, of the scores that are not NaN."""
+        known = ~np.isnan(scores)
+        with np.errstate(invalid="ignore"):
+            return self.weights @ np.where(known, scores, 0) / (self.weights @ known)
+
+    def standard_error(self, scores: Array) -> Array:
+        count = self.weights @ ~np.isnan(scores)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            variance = self.mean((scores - self.mean(scores)) ** 2) * count / (count - 1)
+        return np.sqrt(variance / self.per_round)
 
 
-def describe_splits(splits: list[Split], rows: int) -> str:
+def describe_splits(splits: list[Split], sampling: Sampling) -> str:
     parts = [[test for _, test in splits], *map(list, splits)]
-    if all(is_partition(own, rows) for own in parts):
+    if all(map(sampling.is_partition, parts)):
         return f"{len(splits)}-fold CV"
     return f"{len(splits)} split{'s' * (len(splits) > 1)}"

@@ -87,7 +87,7 @@ class PenalizedCV(Tuned):
 
     def _judge(self, model: Model) -> CrossValidation:
         penalties = self.resolve(model.schema)
-        score = Score.of(self.scoring or model.family.tuning_score, model.family)
+        score = Score.of(self.scoring or model.family.tuning_score, model.dataset)
         squared_loo = isinstance(self.cv, str) and self.scoring in (None, "mse")
         closed = squared_loo and RidgeLeaveOneOut.suits(self, model, penalties)
         kind = RidgeLeaveOneOut if closed else CrossValidation

@@ -11,6 +11,7 @@ from regselect._typing import Array
 from regselect.design.sampling import Part
 from regselect.families.base import Family
 from regselect.families.observations import Holdout
+from regselect.solvers.problem import Dataset
 
 #: The name of a score, or a function of the observed and the predicted values.
 Scoring = str | Callable[..., float]
@@ -110,8 +111,9 @@ class Score:
     family: Family
 
     @classmethod
-    def of(cls, scoring: Scoring, family: Family) -> "Score":
+    def of(cls, scoring: Scoring, dataset: Dataset) -> "Score":
         check_scoring(scoring)
+        family = dataset.family
         if callable(scoring):
             return cls(scoring, getattr(scoring, "__name__", "score").strip("<>"), family)
         if scoring not in family.scorings:

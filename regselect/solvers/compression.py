@@ -16,7 +16,7 @@ from regselect._kernels.columns import Dense
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import stop_flag, thread_map
 from regselect._typing import Array
-from regselect.design.sampling import Sampling, Split, is_partition
+from regselect.design.sampling import Part, Sampling, Split
 from regselect.families.observations import Observations
 from regselect.solvers.problem import Dataset, Problem, from_moments, standardized
 
@@ -45,8 +45,8 @@ class Problems:
     def training(self, fold: int) -> Problem:
         train, test = self.splits[fold]
         compressed = None
-        if self.tall and is_partition([train, test], len(self.exog)):
-            held_out = self.held_out[fold] if self.held_out else self._products(test.rows)
+        if self.tall and self.dataset.obs.sampling.is_partition([train, test]):
+            held_out = self.held_out[fold] if self.held_out else self._products(test)
             compressed = self._compress(self.total - held_out, self.dataset.obs.take(train))
         if not self.dataset.family.quadratic:
             self.dataset.family.check(self.dataset.obs.take(train))
@@ -62,16 +62,18 @@ class Problems:
 
     def _total_products(self) -> Array:
         (rows, width), tests = self.exog.shape, [test for _, test in self.splits]
-        partition = 0 < len(tests) * width <= rows and is_partition(tests, rows)
+        partition = 0 < len(tests) * width <= rows and self.dataset.obs.sampling.is_partition(tests)
         count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
-        parts = [t.rows for t in tests] if partition else np.array_split(np.arange(rows), count)
+        parts = tests if partition else list(map(Part, np.array_split(np.arange(rows), count)))
         products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))
         self.held_out = products if partition else []
         return sum(products[1:], products[0])
 
-    def _products(self, rows: Array) -> Array:
+    def _products(self, part: Part) -> Array:
         """The weighted cross-products of ones, the columns and the response, on some rows."""
         exog, obs, width = self.exog, self.dataset.obs, self.exog.shape[1]
+        rows, weights = part.rows, obs.weights[part.rows]
+        weights *= 1 if part.counts is None else part.counts / obs.sampling.counts[rows]
         size, step = 1 + len(self._origin), max(512, min(width, 1024))
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
@@ -82,8 +84,8 @@ class Problems:
             block[:, 0] = 1.0
             np.subtract(source, self._origin[:width], out=block[:, 1 : width + 1])
             block[:, width + 1 :] = (obs.y[:, some] - obs.offset[some]).T - self._origin[width:]
-            if (obs.weights[some] != 1).any():
-                block *= np.sqrt(obs.weights[some])[:, None]
+            if ((own := weights[start : start + step]) != 1).any():
+                block *= np.sqrt(own)[:, None]
             total += block.T @ block
             if stop_flag()[0]:
                 break

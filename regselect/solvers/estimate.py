@@ -39,6 +39,8 @@ class Estimate:
     runaway: list[int] = field(default_factory=list)
     separated: bool = False
     spans_constant: bool = False
+    #: Under clusters or sampling weights, the parameters that the criteria count, once known.
+    effective: float | None = None
 
 
 def shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:

@@ -1,5 +1,6 @@
 """How each row, or each cluster of rows, moves a fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,22 +34,44 @@ class Influence:
         whitened = rows.reshape(-1, rows.shape[2]) @ self.root[: rows.shape[2]]
         return whitened.reshape(*rows.shape[:2], -1)
 
-    def adjusted(self, power: float) -> tuple[Array, Array]:
-        """The rows' scores times ``(I - R'R)**-power``, and the directions of leverage one.
+    def leverages(self, units: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
+        """Batches of rows or of units: which they are, their leverages, and the axes of those.
 
         A row of frequency 3 has the leverage of one of its three copies.
         """
-        scores, (leverages, axes) = self.scores(), _principal(self.rows())
-        spare = 1 - leverages / np.maximum(self.dataset.obs.frequency, 1)[:, None]
-        exact = spare < EXACT_FIT
-        stretch = np.where(exact, 0.0, np.maximum(spare, EXACT_FIT) ** -power) - 1
-        scores += np.einsum("ua,uak->uk", stretch * np.einsum("uak,uk->ua", axes, scores), axes)
-        return scores, axes[exact]
+        rows, repeats = self.rows(), np.maximum(self.dataset.obs.sampling.cluster_repeats(units), 1)
+        for members, blocks in (
+            [(np.arange(len(rows)), rows)] if units is None else _by_size(rows, units)
+        ):
+            leverages, axes = _principal(blocks)
+            yield members, leverages / repeats[members, None], axes
+
+    def adjusted(self, power: float, units: Array | None = None) -> tuple[Array, Array]:
+        """The scores times ``(I - R'R)**-power``, and the directions of leverage one."""
+        scores, lost = self.scores(units), []
+        for members, leverages, axes in self.leverages(units):
+            exact = leverages > 1 - EXACT_FIT
+            stretch = np.where(exact, 0.0, np.maximum(1 - leverages, EXACT_FIT) ** -power) - 1
+            along = np.einsum("uak,uk->ua", axes, scores[members])
+            scores[members] += np.einsum("ua,uak->uk", stretch * along, axes)
+            lost.append(axes[exact])
+        return scores, np.concatenate(lost)
 
     def rests_on(self, directions: Array | None) -> Array:
         """Which parameters move along any of some directions."""
         moves = self.root[:, :0] if directions is None else self.root @ directions.T
         return (moves**2).sum(axis=1) > EXACT_FIT * (self.root**2).sum(axis=1)
+
+
+def _by_size(rows: Array, units: Array) -> Iterator[tuple[Array, Array]]:
+    """Units of about the same size, with their rows stacked and padded with zeros."""
+    order, sizes = np.argsort(units, kind="stable"), np.bincount(units)
+    starts, classes = np.cumsum(sizes) - sizes, np.ceil(np.log2(sizes))
+    for members in (np.flatnonzero(classes == own) for own in np.unique(classes)):
+        turn = np.arange(sizes[members].max())
+        blocks = rows[order[np.minimum(starts[members, None] + turn, len(units) - 1)]]
+        blocks[turn >= sizes[members, None]] = 0.0
+        yield members, blocks.reshape(len(members), -1, rows.shape[2])
 
 
 def _principal(blocks: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from regselect._kernels import newton
 from regselect._kernels.columns import Dense
-from regselect._kernels.losses import EXPECTED, Derivatives, new_derivatives
+from regselect._kernels.losses import EXPECTED, Derivatives, GlmLoss, new_derivatives
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
 from regselect.families.base import Family, coordinates
@@ -101,6 +101,7 @@ class Fitter:
 
     def _firth(self, values: Array, root: Array) -> tuple[Array, Array, bool]:
         """A basis, Firth's estimates in it, and whether they converged."""
+        assert isinstance(self.loss, GlmLoss)
         coef, loss = np.zeros((len(values), 1)), self.loss._replace(information=EXPECTED)
         at, offset = new_derivatives(loss), self.problem.obs.offset
 

@@ -34,11 +34,21 @@ class Dataset:
         """Whether shifting a column leaves the model as it is."""
         return self.intercept or not self.family.has_intercept
 
+    @property
+    def design_based(self) -> bool:
+        """Whether errors and criteria have to allow for clusters or sampling weights."""
+        return self.family.design_based and self.obs.sampling.is_complex
+
     def select(self, columns: Array) -> "Dataset":
         return replace(self, exog=self.exog.part(columns=columns))
 
     def take(self, part: Part) -> "Dataset":
-        return replace(self, exog=self.exog.part(part.rows), obs=self.obs.take(part))
+        obs = self.obs.take(part)
+        return replace(
+            self,
+            exog=self.exog.part(part.rows),
+            obs=replace(obs, sampling=obs.sampling.normalized()),
+        )
 
     def columns(self) -> Array:
         """The dense matrix in the solvers' order, with the intercept's column."""
