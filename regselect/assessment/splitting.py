@@ -8,7 +8,7 @@ from scipy import stats
 
 from regselect import plots
 from regselect._cached import cached_property
-from regselect._checks import check_between, check_count
+from regselect._checks import check_between, check_count, listing
 from regselect._typing import Array, Axes, Data, Figure, Labelled
 from regselect.assessment import procedures, resampling
 from regselect.assessment.procedures import Procedure
@@ -17,13 +17,23 @@ from regselect.design.layout import Layout
 from regselect.design.sampling import Split
 from regselect.models.base import Model
 from regselect.results.inference import flattened, interval_headings
+from regselect.results.results import Results
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.selection.base import Selector, check_model
 from regselect.selection.folds import Folds
+from regselect.solvers.influence import Influence
 
 #: The lowest quantile of the splits' p-values that is searched.
 LOWEST_QUANTILE = 0.05
+#: The splits disagree if more than this share of their estimates lie to one side of the interval.
+DISSENT = 0.1
+#: A test with fewer degrees of freedom than this is withheld.
+LEAST_DF = 1.0
+
+#: A split's columns, and their estimates, errors and degrees of freedom, by column and output.
+#: An error is NaN for an aliased column, and infinite where the test is withheld.
+Tests = tuple[Array, Array, Array, Array | float]
 
 
 @dataclass(eq=False, repr=False)
@@ -46,10 +56,11 @@ class SplitResults(Saveable, Displayed):
 
     title: str
     layout: Layout
-    #: For each split that worked: its columns, and their estimates, errors and degrees of freedom.
-    tests: list[tuple[Array, Array, Array, float]]
+    tests: list[Tests]  # of each split that worked
     failures: pd.DataFrame
     notes: list[str]
+    #: Whether the halves share clusters, so that every candidate counts as tested in each split.
+    overlapping: bool = False
 
     @property
     def n_splits(self) -> int:
@@ -64,22 +75,22 @@ class SplitResults(Saveable, Displayed):
     def _by_split(self) -> tuple[Array, Array, Array, Array]:
         """Estimates, errors, degrees of freedom and numbers tested, by split, column and output."""
         used = np.flatnonzero(self.frequencies)
-        coef, se = np.full((2, self.n_splits, len(used), len(self.layout.outputs)), np.nan)
-        df, tested = np.ones((2, self.n_splits, 1, 1))
+        coef, se, df = np.full((3, self.n_splits, len(used), len(self.layout.outputs)), np.nan)
+        tested = np.full((self.n_splits, 1, 1), len(self.layout.index) if self.overlapping else 1)
         for split, (columns, estimates, errors, freedom) in enumerate(self.tests):
             places = np.searchsorted(used, columns)
-            coef[split, places], se[split, places] = (
-                np.where(np.isnan(errors), np.nan, estimates),
-                errors,
-            )
-            df[split], tested[split] = freedom, max(estimates.size, 1)
+            coef[split, places] = np.where(np.isnan(errors), np.nan, estimates)
+            se[split, places], df[split, places] = errors, freedom
+            tested[split] = np.maximum(tested[split], estimates.size)
         return coef, se, df, tested
+
+    @cached_property
+    def _medians(self) -> Array:
+        return np.ma.median(np.ma.masked_invalid(self._by_split[0]), 0).filled(0.0)
 
     @property
     def params(self) -> Labelled:
-        return self._spread(
-            np.ma.median(np.ma.masked_invalid(self._by_split[0]), 0).filled(0.0), 0.0
-        )
+        return self._spread(self._medians, 0.0)
 
     @property
     def selected(self) -> list[str]:
@@ -106,9 +117,8 @@ class SplitResults(Saveable, Displayed):
         full[self.frequencies > 0] = values
         return self.layout.labelled(full.ravel(order="F"))
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Simultaneous intervals, by inverting the tests. A column seldom chosen has no bounds."""
-        check_between("alpha", alpha, 0, 1)
+    def _not_rejected(self, alpha: float) -> tuple[Array, Array]:
+        """The least and the greatest value that the tests allow. They can cross."""
         coef, se, df, tested = self._by_split
         ends = np.full((2, *coef.shape[1:]), np.inf)  # of minus the lower, and the upper
         for rank, factor in zip(*self._quantiles()):
@@ -116,8 +126,26 @@ class SplitResults(Saveable, Displayed):
             reach = se * stats.t.isf(alpha / (2 * factor * tested), df)
             each = np.stack([reach - coef, reach + coef])
             ends = np.fmin(ends, np.sort(each, axis=1)[:, rank - 1])
-        lower, upper = (flattened(self._spread(end, np.inf)) for end in ends)
-        return pd.DataFrame({0: -lower, 1: upper})
+        return -ends[0], ends[1]
+
+    @cached_property
+    def _disputed(self) -> Array:
+        """Where the splits estimate different things, as when a column stands in for another."""
+        coef, (lower, upper) = self._by_split[0], self._not_rejected(0.05)
+        outside = np.maximum((coef < lower).sum(axis=0), (coef > upper).sum(axis=0))
+        return outside > DISSENT * np.isfinite(coef).sum(axis=0)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Simultaneous intervals, by inverting the tests. A column seldom chosen has no bounds.
+
+        Each holds its estimate and, where the splits disagree, the estimates of them all.
+        """
+        check_between("alpha", alpha, 0, 1)
+        held = np.where(self._disputed, self._by_split[0], self._medians)
+        lower, upper = self._not_rejected(alpha)
+        lower = self._spread(np.fmin(lower, np.fmin.reduce(held)), -np.inf)
+        upper = self._spread(np.fmax(upper, np.fmax.reduce(held)), np.inf)
+        return pd.DataFrame({0: flattened(lower), 1: flattened(upper)})
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The columns that were ever chosen, the most significant first."""
@@ -132,7 +160,22 @@ class SplitResults(Saveable, Displayed):
             "columns, provided that the selector keeps those that matter."
         )
         most = max(20, int((frame["P>|t|"] <= alpha).sum()))
-        return Summary([frame_table(frame, self.title, most)], [note, *self.notes])
+        return Summary([frame_table(frame, self.title, most)], [note, *self._doubts(), *self.notes])
+
+    def _doubts(self) -> list[str]:
+        names, notes = self.frequencies.index[self.frequencies > 0], []
+        if (disputed := self._disputed.any(axis=1)).any():
+            notes.append(
+                f"The splits disagree about {listing(names[disputed])}, whose intervals are "
+                "widened to hold every split's estimate. The selector may be dropping a related "
+                "column that matters, which misleads the p-values too: try one that keeps more."
+            )
+        if withheld := sum(np.isinf(errors).any() for _, _, errors, _ in self.tests):
+            notes.append(
+                f"In {withheld} of the splits, the held-out half had too few clusters, or a "
+                "separated fit, for some tests. Those count as p-values of 1."
+            )
+        return notes
 
     def plot(self, kind: str = "coefficients", ax: Axes = None) -> Figure:
         """Draw the estimates with their intervals, and return the Figure."""
@@ -156,6 +199,9 @@ def split_inference(
     This is the method of Meinshausen, Meier and Bühlmann. Each split's p-values are multiplied
     by the number of coefficients tested, and are 1 for the columns left out. A column's p-value
     is the least, over quantiles g from 0.05 up, of the g-quantile over g, times ``1 - log(0.05)``.
+
+    The model's ``groups`` go whole into one half or the other. With them, or ``prob_weights``,
+    the tests use jackknife errors, and t on the effective number of clusters less one.
 
     Parameters
     ----------
@@ -184,6 +230,11 @@ def split_inference(
     check_count("n_splits", n_splits, 1)
     if not model.results_class.has_tests:
         raise ValueError("A discriminant's coefficients have no tests. Use Logit or MNLogit.")
+    sampling = model.dataset.obs.sampling
+    if sampling.groups and sampling.independent < 4:
+        raise ValueError(
+            f"Each half needs at least two groups, but there are {sampling.independent:g} in all."
+        )
     procedure = procedures.read_procedure(selector)
     folds = Folds(stratify=stratify, repeats=n_splits, seed=seed, test_size=0.5)
     name, resamples = procedures.describe(procedure), map(Resample, folds.draw(model))
@@ -193,10 +244,10 @@ def split_inference(
     layout = replace(model.family.layout(model.schema), intercept=None, extras=())
     tests, notes = list(outcomes.successes[0].values()), outcomes.notes("count as p-values of 1")
     title = f"{type(model).__name__}, sample splitting with {name}"
-    return SplitResults(title, layout, tests, outcomes.failures, notes)
+    return SplitResults(title, layout, tests, outcomes.failures, notes, len(sampling.groups) > 1)
 
 
-def _test(model: Model, procedure: Procedure, split: Split) -> tuple[Array, Array, Array, float]:
+def _test(model: Model, procedure: Procedure, split: Split) -> Tests:
     columns = procedures.choose(procedure, model.take(split.train))
     refit = model.take(split.test).refit(columns)
     if refit.df_resid <= 0:
@@ -206,4 +257,41 @@ def _test(model: Model, procedure: Procedure, split: Split) -> tuple[Array, Arra
     if not refit.converged:
         raise ValueError("The fit on the held-out half did not converge.")
     wald, own = refit._wald, refit.layout.positions(np.arange(len(columns)))
-    return columns, wald.params.to_numpy()[own], wald.errors[own], wald.df or np.inf
+    estimates = wald.params.to_numpy()[own]
+    if not model.dataset.design_based or not len(columns):
+        return columns, estimates, wald.errors[own], wald.df or np.inf
+    first = refit.layout.first * own.shape[1]
+    errors, df = (part[first : first + own.size].reshape(own.shape) for part in _jackknife(refit))
+    return columns, estimates, errors, df
+
+
+def _jackknife(fit: Results) -> tuple[Array, Array]:
+    """Errors from leaving out each cluster (CR3), and their degrees of freedom, in solvers' order.
+
+    The usual clustered errors are far too small where a few clusters carry a coefficient, and
+    half of the data has few. Two ways of clustering add their variances.
+    """
+    dataset, estimate, sampling = fit.model.dataset, fit.estimate, fit.model.dataset.obs.sampling
+    assert estimate.root is not None
+    influence = Influence(dataset, estimate.family, estimate.eta, np.nan_to_num(estimate.root))
+    variances, df = np.zeros(len(estimate.root)), np.full(len(estimate.root), np.inf)
+    for clusters in sampling.clusters or [None]:
+        scores, exact = influence.adjusted(1, clusters)
+        variances += (1 / sampling.cluster_repeats(clusters)) @ (scores @ influence.root.T) ** 2
+        variances[influence.rests_on(exact)] = np.inf
+        df = np.minimum(df, _effective_clusters(influence, clusters) - 1)
+    errors = np.where(estimate.separated | (df < LEAST_DF), np.inf, np.sqrt(variances))
+    return np.where(np.isnan(estimate.root).any(axis=1), np.nan, errors), np.maximum(df, LEAST_DF)
+
+
+def _effective_clusters(influence: Influence, clusters: Array | None) -> Array:
+    """For each parameter, how many equal clusters would share its information as evenly.
+
+    This is the measure of Carter, Schnepel and Steigerwald (2017).
+    """
+    repeats = influence.dataset.obs.sampling.cluster_repeats(clusters)
+    shares = np.zeros((len(repeats), len(influence.root)))
+    for members, leverages, axes in influence.leverages(clusters):
+        shares[members] = np.einsum("ua,uak->uk", leverages, (axes @ influence.root.T) ** 2)
+    shares /= np.maximum(repeats @ shares, np.finfo(float).tiny)
+    return 1 / np.maximum(repeats @ shares**2, 1 / repeats.sum())
