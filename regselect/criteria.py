@@ -41,6 +41,9 @@ class NullModel:
     #: For least squares, the log-likelihood at a residual sum of squares of one.
     unit_llf: float | None = None
     full_scale: float = np.nan  # the residual variance of the full model
+    scales: int = 0  # the estimated scales, which only AICc counts
+    #: Whether clusters or sampling weights give each fit an effective number of parameters.
+    design_based: bool = False
 
     def ssr(self, llf: Numbers) -> Array:
         assert self.unit_llf is not None
@@ -71,7 +74,10 @@ class Candidate:
     llf, nobs, df_model, aic, bic, ssr : float
         As in the results. ``ssr`` is NaN outside least squares.
     k_params, df_resid : float
-        The number of parameters that AIC counts, and ``nobs`` less that.
+        The number of parameters that AIC counts, and ``nobs`` less that. Under clusters
+        or sampling weights it is the effective number.
+    sample_size : float
+        The n in BIC: rows, events or clusters.
     """
 
     llf: float
@@ -82,19 +88,25 @@ class Candidate:
     aic: float
     bic: float
     ssr: float
+    sample_size: float = np.nan
 
 
 #: The name of a criterion, or a function whose lowest value wins.
 Rule = str | Callable[[Candidate], float]
 
 
-def information_criterion(name: str, llf: float, df: float | Array, n: float) -> Array:
-    """BIC, AICc or else AIC, of a fit with ``df`` parameters."""
-    charge = np.multiply(df, np.log(n) if name in ("bic", "ebic") else 2.0)
-    if name == "aicc":
-        spare = n - df - 1
-        charge = charge + np.where(spare > 0, 2 * df * (df + 1) / np.maximum(spare, 1e-9), np.inf)
-    return charge - 2 * llf
+def charge_for(name: str, df: Numbers, effective: Numbers, n: float, scales: int) -> Array:
+    """What BIC, AICc or else AIC charges for ``df`` parameters that count as ``effective``."""
+    charge = np.multiply(effective, np.log(n) if name in ("bic", "ebic") else 2.0)
+    if name != "aicc":
+        return charge
+    k = df + scales
+    correction = np.where(n > k + 1, 2 * k * (k + 1) / np.maximum(n - k - 1, 1e-9), np.inf)
+    return charge + correction * _design_effect(df, effective)
+
+
+def _design_effect(df: Numbers, effective: Numbers) -> Array:
+    return np.maximum(effective / np.maximum(df, 1e-9), 1.0)
 
 
 def check_criterion(criterion: Rule, *others: str) -> None:
@@ -108,6 +120,9 @@ class Criterion:
 
     A named criterion is ``slope * misfit + charge``, where both depend on the number of
     parameters alone. So the log-likelihood needed to reach a cost has a closed form.
+
+    ``df`` counts a fit's parameters, and ``effective`` is what they are charged as. That is
+    ``df`` by default, and never less, so the default bounds the cost of a named criterion.
     """
 
     rule: Rule
@@ -125,71 +140,85 @@ class Criterion:
     def favours_largest(self) -> bool:
         return self.rule in ("r2", "llf")
 
+    def none_finite(self) -> ValueError:
+        units = "clusters or rows" if self.null.design_based else "rows"
+        return ValueError(f"No candidate has a finite {self.title}: there are too few {units}.")
+
     @property
     def _on_ssr(self) -> bool:
         return self.null.unit_llf is not None and self.rule in ("cp", "r2", "r2_adj")
 
-    def _line(self, df: Array) -> tuple[Numbers, Numbers]:
+    def _line(self, df: Array, effective: Array) -> tuple[Numbers, Numbers]:
         """The slope and the charge. The misfit is the residual sum of squares, or -2 llf."""
         null, n = self.null, self.null.nobs
         if self._on_ssr:
             if self.rule == "cp":
-                return 1 / null.full_scale, 2 * df - n
+                return 1 / null.full_scale, 2 * effective - n
             if self.rule == "r2":
                 return 1 / null.total_ssr, -1.0
-            adjusted = (n - null.k_params) / np.maximum(n - df, 1e-9)
-            return adjusted / null.total_ssr, np.where(n > df, -1.0, np.inf)
+            adjusted = (n - null.k_params) / np.maximum(n - effective, 1e-9)
+            return adjusted / null.total_ssr, np.where(n > effective, -1.0, np.inf)
         if self.rule in ("r2", "r2_adj"):
-            charge = (df - null.k_params) * (self.rule == "r2_adj") + null.llf
+            charge = (effective - null.k_params) * (self.rule == "r2_adj") + null.llf
             return 0.5 / abs(null.llf), charge / abs(null.llf)
         if self.rule == "llf":
             return 0.5, 0.0
-        charge = information_criterion(self.name, 0.0, df, null.sample_size)
+        charge = charge_for(self.name, df, effective, null.sample_size, null.scales)
         if self.rule == "ebic":
             size = np.clip((df - null.k_params) / null.outputs, 0, null.columns)
             ways = -np.log1p(null.columns) - special.betaln(size + 1, null.columns - size + 1)
-            charge = charge + 2 * ways
+            charge = charge + 2 * ways * _design_effect(df, effective)
         return 1.0, charge
 
-    def cost(self, llf: Numbers, df: Numbers) -> Array:
+    def cost(self, llf: Numbers, df: Numbers, effective: Numbers | None = None) -> Array:
         llf, df = np.asarray(llf, dtype=float), np.asarray(df, dtype=float)
+        effective = df if effective is None else np.asarray(effective, dtype=float)
         if callable(self.rule):
-            return np.vectorize(self._call, otypes=[float])(llf, df)
-        slope, charge = self._line(df)
+            return np.vectorize(self._call, otypes=[float])(llf, df, effective)
+        slope, charge = self._line(df, effective)
         return slope * (self.null.ssr(llf) if self._on_ssr else -2 * llf) + charge
 
-    def value(self, llf: Numbers, df: Numbers) -> Array:
+    def value(self, llf: Numbers, df: Numbers, effective: Numbers | None = None) -> Array:
         """The criterion as users know it."""
-        return self.cost(llf, df) * (-1 if self.rule in _HIGHEST_WINS else 1) + 0.0
+        return self.cost(llf, df, effective) * (-1 if self.rule in _HIGHEST_WINS else 1) + 0.0
 
-    def columns(self, llf: Array, df: Array) -> dict[str, Array]:
+    def columns(self, llf: Array, df: Array, effective: Array | None = None) -> dict[str, Array]:
         """The figures that tables of candidates show: this criterion and the usual ones."""
         null = self.null
-        columns = {"df_model": df - null.k_params, "llf": llf}
+        columns = {"df_model": df - null.k_params}
+        if null.design_based and effective is not None:
+            columns["k_params"] = effective
+        columns["llf"] = llf
         if null.unit_llf is not None:
             columns["ssr"] = null.ssr(llf)
-        columns |= {rule: replace(self, rule=rule).value(llf, df) for rule in ("r2", "aic", "bic")}
-        return columns | {self.name: self.value(llf, df)}
+        for rule in ("r2", "aic", "bic"):
+            columns[rule] = replace(self, rule=rule).value(llf, df, effective)
+        return columns | {self.name: self.value(llf, df, effective)}
 
     def needed_llf(self, cost: Numbers, df: Array) -> Array:
-        """The log-likelihood at which a model with ``df`` parameters has this cost."""
-        slope, charge = self._line(np.asarray(df, dtype=float))
+        """The log-likelihood below which no model with ``df`` parameters reaches this cost."""
+        if callable(self.rule):
+            return np.full(np.broadcast(cost, df).shape, -np.inf)
+        df = np.asarray(df, dtype=float)
+        slope, charge = self._line(df, df)
         with np.errstate(invalid="ignore", divide="ignore"):
             misfit = np.where(np.isinf(cost), np.inf, (cost - charge) / slope)
             return self.null.loglike(np.maximum(misfit, 0)) if self._on_ssr else -misfit / 2
 
-    def rounding(self, llf: Numbers, df: Numbers) -> Array:
+    def rounding(self, llf: Numbers, df: Numbers, effective: Numbers | None = None) -> Array:
         """The difference in cost that counts as a tie."""
+        lower = llf - self.null.rounding(llf)
         with np.errstate(invalid="ignore"):
-            change = np.abs(self.cost(llf - self.null.rounding(llf), df) - self.cost(llf, df))
+            change = np.abs(self.cost(lower, df, effective) - self.cost(llf, df, effective))
         return np.where(change < np.inf, change, 0.0)
 
-    def _call(self, llf: float, df: float) -> float:
+    def _call(self, llf: float, df: float, k: float) -> float:
         assert callable(self.rule)
         null = self.null
-        aic, bic = (float(replace(self, rule=rule).cost(llf, df)) for rule in ("aic", "bic"))
+        aic, bic = (float(replace(self, rule=rule).cost(llf, df, k)) for rule in ("aic", "bic"))
         n, ssr = null.nobs, np.nan if null.unit_llf is None else float(null.ssr(llf))
-        value = self.rule(Candidate(llf, n, df, df - null.k_params, n - df, aic, bic, ssr))
+        sizes = n, k, df - null.k_params, n - k
+        value = self.rule(Candidate(llf, *sizes, aic, bic, ssr, null.sample_size))
         if np.isnan(value):
             raise ValueError(f"The criterion function gave NaN for a model of {df:g} parameters.")
         return value

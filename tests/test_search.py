@@ -74,9 +74,10 @@ class Problem:
                 return 1 - (llf - adjust * (k - base)) / null
             return 1 - self.ssr(subset) / self.ssr(frozenset()) * ((n - 1) / (n - k)) ** adjust
         ways = special.comb(len(self.columns), (k - base) / (1 + (self.family == "MNLogit")))
+        counted = k + (self.family in ("OLS", "gamma"))
         return {
             "aic": 2 * k - 2 * llf,
-            "aicc": 2 * k * n / (n - k - 1) - 2 * llf,
+            "aicc": 2 * k + 2 * counted * (counted + 1) / (n - counted - 1) - 2 * llf,
             "bic": k * np.log(n) - 2 * llf,
             "ebic": k * np.log(n) - 2 * llf + 2 * np.log(ways),
             "llf": llf,

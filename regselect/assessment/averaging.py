@@ -184,6 +184,9 @@ def average(
     fits = [searched.refit(own).with_covariance(*errors) for own in results.top_columns]
     if fits[0].context.response_digest != results.context.response_digest:
         raise ValueError("model is not the one that was searched: its response differs.")
+    found, given = results.context, fits[0].context
+    if (found.groups_digest, found.weights_digest) != (given.groups_digest, given.weights_digest):
+        raise ValueError("model is not the one that was searched: its groups or weights differ.")
     if not np.isfinite(min(getattr(fit, criterion) for fit in fits)):
         raise ValueError(f"The best {criterion.upper()} is not finite, so there are no weights.")
     return AveragedResults(fits, criterion)

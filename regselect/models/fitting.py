@@ -12,7 +12,7 @@ from regselect.penalties import PenaltyOptions, by_column, read_alphas
 from regselect.results.path import PathResults
 from regselect.results.selection import ModelLike, Selection
 from regselect.solvers.compression import Problems
-from regselect.solvers.estimate import shrunken
+from regselect.solvers.effective import charged_shrunken
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.refits import supports_of
 
@@ -79,5 +79,5 @@ def selection_at(
     selection.facts["alpha"] = f"{alpha:.5g}"
     if 0 < penalty.L1_wt < 1:
         selection.facts["L1_wt"] = f"{penalty.L1_wt:g}"
-    selection.shrunken = None if refit else shrunken(model.dataset, solver, fit, 0)
+    selection.shrunken = None if refit else charged_shrunken(model.dataset, solver, fit, 0)
     return selection

@@ -1,5 +1,6 @@
 """Fitted models side by side."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
@@ -19,7 +20,7 @@ def compare(results: Fits, criterion: str = "aic") -> pd.DataFrame:
     Parameters
     ----------
     results : dict or list of Results
-        Fits of the same response on the same rows.
+        Fits of the same response on the same rows, with the same groups and sampling weights.
     criterion : {"aic", "aicc", "bic"}
         What to sort and to weight by.
 
@@ -52,13 +53,23 @@ def compare(results: Fits, criterion: str = "aic") -> pd.DataFrame:
 def _check_comparable(first: Results, second: Results, both: str) -> None:
     one, other = first.context, second.context
     other_rows = one.rows_given == other.rows_given and one.rows_digest != other.rows_digest
-    if one.nobs != other.nobs or other_rows:
+    if not math.isclose(one.nobs, other.nobs, rel_tol=1e-12) or other_rows:
         raise ValueError(
             f"{both} were fitted to different rows ({one.nobs:g} and {other.nobs:g} observations). "
             "Drop the incomplete rows first, so that all models use the same ones."
         )
     if first.family.likelihood != second.family.likelihood:
         raise ValueError(f"{both} have different kinds of likelihood. Use cross_validate.")
+    designs = {
+        "groups": (one.groups_digest, other.groups_digest),
+        "prob_weights": (one.weights_digest, other.weights_digest),
+    }
+    for option, digests in designs.items():
+        if digests[0] != digests[1]:
+            cause = f"they have different {option}" if all(digests) else f"only one has {option}"
+            raise ValueError(
+                f"The criteria of {both} are not comparable: {cause}. Give all models the same."
+            )
     if one.response_digest != other.response_digest:
         raise ValueError(
             f"{both} were fitted to different responses, or to different rows or risk sets of one."

@@ -3,15 +3,19 @@
 import hashlib
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
 from regselect._typing import Array
-from regselect.criteria import information_criterion
+from regselect.criteria import charge_for
 from regselect.results.selection import ModelLike
+from regselect.solvers.effective import sample_size, unweighted
 from regselect.solvers.estimate import Estimate, null_loglike
 
 
 @dataclass
 class Context:
-    """The digests let `compare` tell whether two fits had the same response and rows."""
+    """The digests let `compare` tell whether two fits had the same response, rows and design."""
 
     labels: list[str]  # of every candidate column, with the intercept
     terms: list[str]
@@ -23,18 +27,29 @@ class Context:
     rows_given: int
     rows_digest: str
     has_data: bool = True
+    #: Empty unless the criteria allow for clusters, or for sampling weights.
+    groups_digest: str = ""
+    weights_digest: str = ""
 
     def criterion(self, name: str, estimate: Estimate, parameters: float) -> float:
-        return float(information_criterion(name, estimate.llf, parameters, self.sample_size))
+        counts = estimate.df, parameters, self.sample_size, int(estimate.family.estimates_scale)
+        return float(charge_for(name, *counts) - 2 * estimate.llf)
 
     @classmethod
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":
         schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
         llnull, null_loss = null_loglike(model.dataset, spans_constant)
-        sizes = obs.nobs, family.sample_size(obs)
-        response = _digest(*family.fingerprint(obs))
+        sizes = obs.nobs, sample_size(model.dataset)
+        response = _digest(*family.fingerprint(unweighted(obs)))
         rows = len(model.rows.given), _digest(model.rows.positions)
-        return cls(schema.labels, schema.term_names, *sizes, llnull, 2 * null_loss, response, *rows)
+        fit = *sizes, llnull, 2 * null_loss
+        context = cls(schema.labels, schema.term_names, *fit, response, *rows)
+        if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
+            ways = sorted(_digest(pd.factorize(way)[0]) for way in obs.sampling.groups)
+            context.groups_digest = " ".join(ways)
+        if obs.sampling.weights is not None:  # Rescaled weights differ in their last digits.
+            context.weights_digest = _digest(obs.sampling.weights.astype(np.float32))
+        return context
 
 
 def _digest(*arrays: Array) -> str:

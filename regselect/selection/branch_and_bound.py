@@ -30,7 +30,9 @@ def search(scorer: Scorer, incumbents: Incumbents, seconds: float) -> bool:
     per_size, few = incumbents.per_size, len(scorer.space.names) < 16
     dives = per_size or incumbents.ranking.favours_largest or few
     may_be_cut = per_size and np.isfinite(seconds)
-    if may_be_cut or (scorer.exact_neighbours and (scorer.saturated or not dives)):
+    if scorer.charges:  # The budget can cut any such search.
+        _seed(scorer, incumbents, "forward" if per_size else "both", deadline)
+    elif may_be_cut or (scorer.exact_neighbours and (scorer.saturated or not dives)):
         _seed(scorer, incumbents, "forward", deadline)
     small = scorer.dataset.exog.entries < FEW_ENTRIES
     quick = QUICK if scorer.exact_neighbours else QUICK_LIKELIHOOD * small
@@ -38,13 +40,13 @@ def search(scorer: Scorer, incumbents: Incumbents, seconds: float) -> bool:
     with Progress("Best subsets", 1.0, bar_format=style, miniters=0) as bar:
         tree = _Tree(scorer, incumbents, bar)
         tree.work(min(deadline, time.monotonic() + quick))
-        if tree.stack and not per_size:
+        if tree.stack and not (per_size or scorer.charges):
             _seed(scorer, incumbents, "both", deadline)
         if tree.stack and tree.explorer.threads > 1:
             thread_map(tree.work, [deadline] * tree.explorer.threads, LONG_JOB)
         else:
             tree.work(deadline)
-    return not (tree.stack or tree.busy or scorer.failures)
+    return not (tree.stack or tree.busy or scorer.failures or incumbents.cut)
 
 
 class _Tree:
@@ -53,13 +55,13 @@ class _Tree:
     def __init__(self, scorer: Scorer, incumbents: Incumbents, bar: Progress) -> None:
         kind = CompiledExplorer if suits_cross_products(scorer, incumbents) else Explorer
         self.explorer: Explorer | CompiledExplorer = kind(scorer, incumbents)
-        self.bar = bar
+        self.bar, self.incumbents = bar, incumbents
         self.stack = [Node(np.where(scorer.space.forced, KEPT, FREE).astype(np.int8))]
         self.changed, self.busy, self.whole = threading.Condition(), 0, self.stack[0].share
 
     def work(self, deadline: float) -> None:
         """Explore nodes. An error in any thread raises the flag that stops the others."""
-        while time.monotonic() < deadline and not stop_flag()[0]:
+        while time.monotonic() < deadline and not (stop_flag()[0] or self.incumbents.cut):
             with self.changed:
                 if not self.changed.wait_for(lambda: self.stack or not self.busy, timeout=0.05):
                     continue

@@ -16,7 +16,7 @@ from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.selection.base import Selector
 from regselect.selection.branch_and_bound import search
-from regselect.selection.incumbents import Entry, Incumbents, entries_of, ranked
+from regselect.selection.incumbents import ChargedIncumbents, Entry, Incumbents, entries_of, ranked
 from regselect.selection.scorers import Scorer, criterion_for, figures_of, make_scorer
 from regselect.selection.search import Search
 from regselect.selection.term_space import TermSpace
@@ -24,6 +24,9 @@ from regselect.selection.term_space import TermSpace
 #: Without a time limit, a search takes this many units, or else this many subsets.
 MAX_UNITS, MAX_SUBSETS = 200, 10**13
 MAX_COLUMNS, MAX_TOP = 10_000, 100_000
+#: Under clusters or sampling weights, a search without a time limit charges at most the second
+#: of these numbers of candidates. On many rows it is ROW_BUDGET / rows, but at least the first.
+BUDGETS, ROW_BUDGET = (2**10, 2**15), 2**26
 _INTERRUPTED = "The search was interrupted"
 
 
@@ -62,7 +65,8 @@ class Bruteforce(Search):
         Whether an interaction needs its main effects. It applies to whole terms.
     time_limit : float, optional
         The seconds after which to return the best so far, with ``exact=False``. The search
-        first finishes the walk of `Stepwise`, and so is never worse than that.
+        first finishes the walk of `Stepwise`, and so is never worse than that. Under groups or
+        sampling weights, a search without one stops after a fixed number of candidates.
 
     Raises
     ------
@@ -113,11 +117,11 @@ class Bruteforce(Search):
         if self.max_size is None and scorer.saturated:
             raise ValueError(_needs_max_size(space, model.nobs))
         criterion = criterion_for(model.dataset, self.criterion)
-        incumbents = Incumbents(criterion, space, self.top, per_size=False)
+        incumbents = self._incumbents(scorer, criterion, self._seconds(), per_size=False)
         try:
             exact = search(scorer, incumbents, self._seconds())
-            cause = "Some candidates did not converge" if scorer.failures else "The time ran out"
-            return self._selection(model, scorer, incumbents, None if exact else cause)
+            cause = None if exact else self._cause(scorer, incumbents)
+            return self._selection(model, scorer, incumbents, cause)
         except KeyboardInterrupt:
             if in_worker() or not incumbents.entries():
                 raise
@@ -133,6 +137,27 @@ class Bruteforce(Search):
 
     def _seconds(self) -> float:
         return np.inf if self.time_limit is None else self.time_limit
+
+    def _budget(self, scorer: Scorer) -> float:
+        if self.time_limit is not None:
+            return np.inf
+        return int(np.clip(ROW_BUDGET // scorer.dataset.exog.rows, *BUDGETS))
+
+    def _incumbents(
+        self, scorer: Scorer, criterion: Criterion, seconds: float, per_size: bool
+    ) -> Incumbents:
+        top = 1 if per_size else self.top
+        if not scorer.charges:
+            return Incumbents(criterion, scorer.space, top, per_size)
+        return ChargedIncumbents(criterion, scorer, top, per_size, self._budget(scorer), seconds)
+
+    def _cause(self, scorer: Scorer, incumbents: Incumbents) -> str:
+        if incumbents.cut and self.time_limit is None:
+            return (
+                f"The design effect left more than {self._budget(scorer):,} candidates to be "
+                "judged one by one (a time_limit replaces that budget)"
+            )
+        return "Some candidates did not converge" if scorer.failures else "The time ran out"
 
     def _selection(
         self, model: Model, scorer: Scorer, incumbents: Incumbents, cause: str | None
@@ -177,8 +202,9 @@ class Bruteforce(Search):
 
     @with_serial_blas
     def _by_size(self, scorer: Scorer, criterion: Criterion, seconds: float) -> pd.DataFrame:
-        scorer, incumbents = scorer.fresh(), Incumbents(criterion, scorer.space, 1, per_size=True)
-        exact = search(scorer, incumbents, min(seconds, self._seconds()))
+        scorer, seconds = scorer.fresh(), min(seconds, self._seconds())
+        incumbents = self._incumbents(scorer, criterion, seconds, per_size=True)
+        exact = search(scorer, incumbents, seconds)
         best = _best(scorer, incumbents)
         sizes = pd.Index([entry.size for entry in best])
         return _table(best, incumbents, sizes).assign(exact=exact)
@@ -188,9 +214,10 @@ def _best(scorer: Scorer, incumbents: Incumbents) -> list[Entry]:
     """The best subsets, scored again with the accuracy of QR."""
     entries, criterion = incumbents.entries(), incumbents.criterion
     if not entries:
-        raise ValueError(f"No candidate has a finite {criterion.title}: there are too few rows.")
+        raise criterion.none_finite()
     fits = [scorer.fit(entry.subset) if scorer.exact_neighbours else entry for entry in entries]
-    order = ranked(entries_of(criterion, [fit.subset for fit in fits], *figures_of(fits)))
+    (llf, ranks, _), effective = figures_of(fits), figures_of(entries)[2]
+    order = ranked(entries_of(criterion, [fit.subset for fit in fits], llf, ranks, effective))
     if incumbents.per_size:
         best = {entry.size: entry for entry in reversed(order)}
         return [best[size] for size in sorted(best)]
@@ -205,7 +232,7 @@ def _needs_max_size(space: TermSpace, nobs: float) -> str:
 
 
 def _table(entries: list[Entry], incumbents: Incumbents, index: pd.Index) -> pd.DataFrame:
-    criterion, (llf, ranks) = incumbents.criterion, figures_of(entries)
+    criterion, (llf, ranks, effective) = incumbents.criterion, figures_of(entries)
     terms, sizes = [incumbents.space.label(e.subset) for e in entries], [e.size for e in entries]
-    figures = criterion.columns(llf, criterion.null.df(ranks))
+    figures = criterion.columns(llf, criterion.null.df(ranks), effective)
     return pd.DataFrame({"terms": terms, "size": sizes, **figures}, index)

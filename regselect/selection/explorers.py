@@ -138,7 +138,9 @@ class CompiledExplorer:
     """Explores least squares in compiled code, for some milliseconds at a time."""
 
     def __init__(self, scorer: Scorer, incumbents: Incumbents) -> None:
-        self.scorer, self.incumbents, self.threads = scorer, incumbents, thread_count()
+        self.scorer, self.incumbents = scorer, incumbents
+        # With one thread, a budget of charges is always spent on the same candidates.
+        self.threads = 1 if scorer.charges else thread_count()
         self.null, self.budget = incumbents.criterion.null, 1e6
         self.total = self.null.total_ssr
         self.lengths = np.linalg.norm(scorer.projection.factor[:, :-1], axis=0)
@@ -190,7 +192,8 @@ class CompiledExplorer:
             ceilings = self.null.ssr(needed) / self.total + self.margin
         ceilings[needed == np.inf] = -np.inf
         seen = np.zeros(ceilings.shape, np.int64)
-        best = np.empty((*ceilings.shape, top if top < BATCH else 0))
+        # The kernel lowers its own ceilings as it goes, if the best of a rank are the least RSS.
+        best = np.empty((*ceilings.shape, top if top < BATCH and not self.scorer.charges else 0))
         limits = subsets.Search(
             needs, ceilings, self.margin, self.least_pivot, self.max_rank, seen, best
         )

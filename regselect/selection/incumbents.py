@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +10,16 @@ from operator import attrgetter
 
 import numpy as np
 
+from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.criteria import Criterion
-from regselect.selection.scorers import Fit, Scored, figures_of
+from regselect.selection.scorers import Fit, Scored, Scorer, figures_of
 from regselect.selection.term_space import TermSpace
 
 #: A search's own figures are rougher than those of QR, by up to this many ties.
 ROUGHNESS = 1e4
+#: So many candidates are charged between two updates of what a newcomer needs.
+CHARGED_AT_ONCE = 32
 
 _cost = attrgetter("cost")
 #: Subsets compete within a size and a rank. None stands for any.
@@ -30,11 +34,18 @@ class Entry(Scored):
 
 
 def entries_of(
-    criterion: Criterion, subsets: Sequence[Array] | Array, llf: Array, ranks: Array
+    criterion: Criterion,
+    subsets: Sequence[Array] | Array,
+    llf: Array,
+    ranks: Array,
+    effective: Array | None = None,
 ) -> list[Entry]:
-    df, masks = criterion.null.df(ranks), np.array(subsets, dtype=bool)
-    figures = llf, ranks, masks.sum(axis=-1), criterion.cost(llf, df), criterion.rounding(llf, df)
-    return list(map(Entry, masks, *(figure.tolist() for figure in figures)))
+    fit, masks = (llf, criterion.null.df(ranks), effective), np.array(subsets, dtype=bool)
+    figures = llf, ranks, masks.sum(axis=-1), criterion.cost(*fit), criterion.rounding(*fit)
+    entries = list(map(Entry, masks, *(figure.tolist() for figure in figures)))
+    for entry, count in zip(entries, [] if effective is None else effective.tolist()):
+        entry.effective = count
+    return entries
 
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
@@ -54,7 +65,9 @@ class Incumbents:
     """
 
     def __init__(self, criterion: Criterion, space: TermSpace, top: int, per_size: bool) -> None:
-        self.per_rank, self.per_size = callable(criterion.rule), per_size
+        self.per_rank = callable(criterion.rule) and not criterion.null.design_based
+        #: ``cut`` is whether a candidate that could matter was turned away.
+        self.per_size, self.cut = per_size, False
         self.ranking = replace(criterion, rule="llf") if self.per_rank else criterion
         self.criterion, self.space, self.top = criterion, space, top
         self.cells: dict[Cell, dict[bytes, Entry]] = {}
@@ -83,12 +96,15 @@ class Incumbents:
             self.offer_fits([fit])
 
     def offer_fits(self, fits: list[Fit]) -> None:
-        self.offer([fit.subset for fit in fits], *figures_of(fits))
+        if fits:
+            self._admit(entries_of(self.ranking, [fit.subset for fit in fits], *figures_of(fits)))
 
     def offer(self, subsets: Sequence[Array] | Array, llf: Array, ranks: Array) -> None:
-        if not len(subsets):
-            return
-        entries, changed = entries_of(self.ranking, subsets, llf, ranks), set()
+        if len(subsets):
+            self._admit(entries_of(self.ranking, subsets, llf, ranks))
+
+    def _admit(self, entries: list[Entry]) -> None:
+        changed = set()
         with self.lock:
             for entry in filter(self._allowed, entries):
                 key = (entry.size if self.per_size else None, entry.rank if self.per_rank else None)
@@ -133,3 +149,47 @@ class Incumbents:
         needed = self.ranking.needed_llf(costs, self.ranking.null.df(self.ranks))
         needed[: self.space.min_size] = np.inf
         return needed
+
+
+class ChargedIncumbents(Incumbents):
+    """Under clusters or sampling weights. It charges each candidate that its rank would let in.
+
+    Once it has charged ``budget`` of them, or the ``seconds`` have passed, it takes only fits
+    that come with their charge.
+    """
+
+    def __init__(
+        self,
+        criterion: Criterion,
+        scorer: Scorer,
+        top: int,
+        per_size: bool,
+        budget: float,
+        seconds: float,
+    ) -> None:
+        super().__init__(criterion, scorer.space, top, per_size)
+        self.scorer, self.budget, self.deadline = scorer, budget, time.monotonic() + seconds
+        self.seen: set[bytes] = set()
+
+    def offer(self, subsets: Sequence[Array] | Array, llf: Array, ranks: Array) -> None:
+        order = np.lexsort([-llf, ranks])  # Small models tend to win, and then spare the others.
+        self.offer_fits([Fit(subsets[k], llf[k], ranks[k], llf[k]) for k in order])
+
+    def offer_fits(self, fits: list[Fit]) -> None:
+        for start in range(0, len(fits), CHARGED_AT_ONCE):
+            super().offer_fits(
+                [f for f in fits[start : start + CHARGED_AT_ONCE] if self._charge(f)]
+            )
+
+    def _charge(self, fit: Fit) -> bool:
+        """Charge a fit, if it could matter and there are the means. Says whether it did."""
+        key, size = fit.subset.tobytes(), int(np.count_nonzero(fit.subset))
+        if key in self.seen or not self.matters(size, fit.rank, fit.llf):
+            return False
+        late = time.monotonic() > self.deadline or stop_flag()[0]
+        if fit.effective is None and (late or len(self.seen) >= self.budget):
+            self.cut = True
+            return False
+        self.seen.add(key)
+        self.scorer.charged(fit)
+        return True

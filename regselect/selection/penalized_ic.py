@@ -13,7 +13,8 @@ from regselect.results.selection import Selection
 from regselect.selection.scorers import criterion_for
 from regselect.selection.tuning import Curve, Grids, Tuned, grid_table, pick, whole_path
 from regselect.solvers.compression import Problems
-from regselect.solvers.estimate import shrunken, unpenalized
+from regselect.solvers.effective import charged_shrunken, effective_parameters
+from regselect.solvers.estimate import unpenalized
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 
@@ -55,9 +56,9 @@ class PenalizedIC(Tuned):
             raise ValueError("Every alpha selects more than n/2 columns. Add larger alphas.")
         chosen, place, _ = pick(costs, [np.zeros(len(cost)) for cost in costs], sizes)
         found = self._selection(model, curves[chosen], place, "information criterion")
-        llf, df = np.hstack([curve.figures for curve in curves])
-        fitted = np.flatnonzero(~np.isnan(llf))
-        figures = pd.DataFrame(criterion.columns(llf[fitted], df[fitted]), fitted)
+        fits = np.hstack([curve.figures for curve in curves])
+        fitted = np.flatnonzero(~np.isnan(fits[0]))
+        figures = pd.DataFrame(criterion.columns(*fits[:, fitted]), fitted)
         found.ic_table = grid_table(curves, size=sizes).join(figures)
         found.picture, found.criterion = "ic", criterion.name
         found.facts = {"Tuned by": criterion.title} | found.facts
@@ -80,7 +81,7 @@ class _ByCriterion:
         return [self._curve(s, *whole_path(s, grid, previous)) for s, grid in grids.items()]
 
     def _curve(self, solver: PenalizedSolver, path: Path, supports: Array) -> Curve:
-        figures, costs = np.empty((2, len(supports))), np.full(len(supports), np.inf)
+        figures, costs = np.empty((3, len(supports))), np.full(len(supports), np.inf)
         for k, support in enumerate(supports):
             same = self.scores_refits and k and (support == supports[k - 1]).all()
             figures[:, k] = figures[:, k - 1] if same else self._fit(solver, path, k, support)
@@ -89,14 +90,18 @@ class _ByCriterion:
         return Curve(solver, path, supports[:, solver.problem.slopes].sum(axis=1), costs, figures)
 
     def _fit(self, solver: PenalizedSolver, path: Path, k: int, support: Array) -> list[float]:
-        """The log-likelihood and the degrees of freedom at one alpha, if it is considered."""
+        """The log-likelihood and both counts of parameters at one alpha, if it is considered."""
         dataset, most = self.dataset, self.dataset.obs.nobs / 2
         columns = solver.problem.original(path.columns[support])
         if len(columns) > most and (solver.penalty.L1_wt or self.refit):
-            return [np.nan, np.nan]
+            return [np.nan] * 3
         if self.scores_refits:
-            fit = unpenalized(dataset.select(columns))
+            dataset = dataset.select(columns)
+            fit = unpenalized(dataset)
+            if dataset.design_based:
+                fit.effective = effective_parameters(dataset, fit.family, fit.eta, fit.root, fit.df)
         else:
-            fit = shrunken(dataset, solver, path, k)
-        too_free = fit.df / len(dataset.family.free_outputs) - dataset.intercept > most
-        return [np.nan, np.nan] if too_free and fit.shrunken else [fit.llf, fit.df]
+            fit = charged_shrunken(dataset, solver, path, k)
+        if fit.shrunken and fit.df / len(dataset.family.free_outputs) - dataset.intercept > most:
+            return [np.nan] * 3
+        return [fit.llf, fit.df, fit.df if fit.effective is None else fit.effective]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from regselect.families.gaussian import Gaussian, log_determinant
 from regselect.selection.projection import Projection
 from regselect.selection.term_space import TermSpace
 from regselect.solvers.compression import Problems
+from regselect.solvers.effective import Charges, sample_size
 from regselect.solvers.estimate import null_loglike, unpenalized
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.linalg import drop_aliased, triangle
@@ -28,6 +29,8 @@ class Scored:
     subset: Array
     llf: float
     rank: int  # without the intercept
+    #: Under clusters or sampling weights, the parameters that it is charged for, once known.
+    effective: float | None = field(default=None, kw_only=True)
 
 
 @dataclass
@@ -37,8 +40,11 @@ class Fit(Scored):
     optimum: Optimum | None = None
 
 
-def figures_of(fits: Sequence[Scored]) -> tuple[Array, Array]:
-    return np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits])
+def figures_of(fits: Sequence[Scored]) -> tuple[Array, Array, Array | None]:
+    """The log-likelihoods, the ranks, and the effective parameters if there are any."""
+    effective = [fit.effective for fit in fits]
+    known = None if None in effective else np.array(effective)
+    return np.array([fit.llf for fit in fits]), np.array([fit.rank for fit in fits]), known
 
 
 def criterion_for(dataset: Dataset, rule: Rule) -> Criterion:
@@ -47,7 +53,8 @@ def criterion_for(dataset: Dataset, rule: Rule) -> Criterion:
     unit_llf = family.saturated(obs) if family.quadratic and outputs == 1 else None
     llnull = null_loglike(dataset, dataset.intercept)[0]
     base = dataset.intercept * outputs + len(family.extras)
-    null = NullModel(obs.nobs, family.sample_size(obs), llnull, base, outputs, columns, unit_llf)
+    null = NullModel(obs.nobs, sample_size(dataset), llnull, base, outputs, columns, unit_llf)
+    null = replace(null, scales=int(family.estimates_scale), design_based=dataset.design_based)
     if rule != "cp" or unit_llf is None:
         return Criterion(rule, null)
     if columns + dataset.intercept >= obs.nobs:
@@ -80,6 +87,7 @@ class Scorer:
         self.problem = Problems(dataset).whole()
         #: The fits that did not converge. A search that met one has not proved its answer.
         self.failures = 0
+        self.charges = Charges(dataset, many=True) if dataset.design_based else None
 
     @cached_property
     def projection(self) -> Projection:
@@ -123,6 +131,15 @@ class Scorer:
 
     def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
         """Upper bounds on the log-likelihood, and the ranks, with each unit added or dropped."""
+        raise NotImplementedError
+
+    def charged(self, fit: Fit) -> Fit:
+        """The fit, which now has its effective parameters if the sampling calls for them."""
+        if self.charges and fit.effective is None:
+            fit.effective = self._effective(self.charges, fit)
+        return fit
+
+    def _effective(self, charges: Charges, fit: Fit) -> float:
         raise NotImplementedError
 
     def wald(self, fit: Fit, units: Array) -> Array:
@@ -174,13 +191,17 @@ class LeastSquaresScorer(Scorer):
         products, ranks = self._project(fit, units, adding)
         return self._loglike(products), ranks
 
+    def _effective(self, charges: Charges, fit: Fit) -> float:
+        return charges.least_squares(self.columns(fit.subset))
+
 
 class LikelihoodScorer(Scorer):
     """Scores by Newton's method from warm starts, with bounds that spare most of the fits."""
 
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         super().__init__(dataset, space)
-        self.fitter = Fitter(self.problem, precise=self.family.estimates_scale)
+        precise = self.family.estimates_scale or dataset.design_based
+        self.fitter = Fitter(self.problem, precise)
         self.independent = self.full_rank and self.geometry[1] > INDEPENDENT
         self.fixed_scale = not (self.family.estimates_scale or self.family.extras)
         self.highest = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
@@ -197,6 +218,16 @@ class LikelihoodScorer(Scorer):
             self.failures += 1
             llf, ceiling = llf if np.isfinite(llf) else -np.inf, self.highest
         return Fit(subset, llf, len(best.columns) - self.problem.first, ceiling, best)
+
+    def _effective(self, charges: Charges, fit: Fit) -> float:
+        best = fit.optimum
+        assert best is not None
+        df = len(best.columns) * len(self.family.free_outputs) + len(self.family.extras)
+        if not np.isfinite(fit.llf):
+            return df
+        if best.status == newton.RUNAWAY:  # It is charged at the estimates that results report.
+            best = self.fitter.finite(self.fitter.fit(self.columns(fit.subset)))
+        return charges.likelihood(best.columns, best.family, best.eta, df)
 
     def _start(self, near: Optimum, columns: Array) -> Array | None:
         """A fit's coefficients on other columns, adjusted for those that leave."""

@@ -24,7 +24,7 @@ class Stepwise(Search):
     ----------
     criterion : str or callable
         Any criterion of `Bruteforce`, or ``"pvalue"``: F tests for least squares, and
-        likelihood-ratio tests otherwise.
+        likelihood-ratio tests otherwise. Under groups or sampling weights, robust Wald tests.
     direction : {"both", "forward", "backward"}
     start : {"null", "full"} or list of str, optional
         The first model. By default a backward search starts full, and the others null.
@@ -80,6 +80,9 @@ class Stepwise(Search):
         with Progress("Stepwise", None, unit=" steps") as bar:
             while walk.step():
                 bar.update()
+        last = walk.fit.llf, criterion.null.df(walk.fit.rank), walk.fit.effective
+        if criterion.null.design_based and criterion.cost(*last) == np.inf:
+            raise criterion.none_finite()
         columns = space.columns(walk.fit.subset)
         found = Selection(model, columns, "Stepwise selection", picture="steps")
         found.history, found.criterion = walk.history(), "pvalue" if tested else criterion.name

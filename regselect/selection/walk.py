@@ -8,11 +8,14 @@ from scipy import special
 
 from regselect._typing import Array
 from regselect.criteria import Criterion, Numbers
+from regselect.selection.robust_tests import robust_test
 from regselect.selection.scorers import Fit, Scorer, figures_of
 from regselect.selection.term_space import toggled
 
 #: The cost that a step reaches, the unit that it adds or drops, and the new fit.
 Move = tuple[float, int, Fit]
+#: Robust p-values whose logs are this close differ by the rounding of their fits.
+TIED_LOG_P = 1e-7
 
 
 @dataclass
@@ -30,7 +33,7 @@ class Walk:
 
     def __post_init__(self) -> None:
         self.space, self.null = self.scorer.space, self.criterion.null
-        self.fit = self.scorer.fit(self.start)
+        self.fit = self.scorer.charged(self.scorer.fit(self.start))
         self.steps, self.visited = [(-1, self.fit)], {self.start.tobytes()}
         # Near saturation the likelihood grows without bound, and even EBIC follows it.
         nobs = self.null.nobs
@@ -47,8 +50,8 @@ class Walk:
             moves = (self._best_move(way, np.inf if too_large else bars[way]) for way in ways)
             move = next((found for found in moves if found), None)
         else:
-            df, move = self.null.df(fit.rank), None
-            cost, tie = self.criterion.cost(fit.llf, df), self.criterion.rounding(fit.llf, df)
+            figures, move = (fit.llf, self.null.df(fit.rank), fit.effective), None
+            cost, tie = self.criterion.cost(*figures), self.criterion.rounding(*figures)
             for adding in ways:  # A tie goes to the smaller model.
                 bar = (move[0] if move else cost) + (-tie if adding else tie)
                 move = self._best_move(adding, np.inf if too_large else float(bar)) or move
@@ -73,6 +76,8 @@ class Walk:
         if not units.size:
             return None
         llf, ranks = scorer.neighbours(fit, units, adding)
+        if self.null.design_based:
+            return self._best_charged_move(units, llf, ranks, adding, bar)
         nudge = self.null.rounding(fit.llf)
         costs = np.where(adding & (ranks > self.max_rank), np.inf, self._cost(llf, ranks, adding))
         # Among ties, the first unit enters and the last one leaves.
@@ -92,13 +97,42 @@ class Walk:
                 best, bar = (cost, units[k], new), clear
         return best
 
+    def _best_charged_move(
+        self, units: Array, llf: Array, ranks: Array, adding: bool, bar: float
+    ) -> Move | None:
+        """The same under clusters or sampling weights, where the plain cost is only a bound."""
+        scorer, criterion, best = self.scorer, self.criterion, None
+        bounded = not (self.levels or callable(criterion.rule))
+        bounds = self._cost(llf, ranks, adding) if bounded else np.full(len(units), -np.inf)
+        bounds[adding & (ranks > self.max_rank)] = np.inf
+        # Among ties, the first unit enters and the last one leaves.
+        for k in range(len(units))[:: 1 if adding else -1]:
+            subset = toggled(self.fit.subset, units[k])
+            if not bounds[k] < bar or subset.tobytes() in self.visited:
+                continue
+            if self.levels:
+                cost = float(_log_p_cost(*self._robust_test(subset, units[k]), adding))
+                if cost < bar:
+                    best = cost, units[k], scorer.charged(scorer.fit(subset, self.fit))
+                    bar = cost - TIED_LOG_P
+                continue
+            new = scorer.charged(scorer.fit(subset, self.fit))
+            figures = new.llf, self.null.df(new.rank), new.effective
+            if (cost := float(criterion.cost(*figures))) < bar:
+                best, bar = (cost, units[k], new), cost - float(criterion.rounding(*figures))
+        return best
+
     def _cost(self, llf: Array, ranks: Array, adding: bool) -> Array:
         if not self.levels:
             return self.criterion.cost(llf, self.null.df(ranks))
-        statistic, log_p = self._test(llf - self.fit.llf, self.fit.rank, ranks)
-        # Where a p-value underflows, the statistic still orders the candidates.
-        log_p = np.where(log_p > -700, log_p, -700 - np.log1p(np.minimum(statistic, 1e300)))
-        return log_p if adding else -log_p
+        return _log_p_cost(*self._test(llf - self.fit.llf, self.fit.rank, ranks), adding)
+
+    def _robust_test(self, subset: Array, unit: int) -> tuple[float, float]:
+        """The statistic and the log of the p-value of a unit, beside the others of a subset."""
+        own = np.arange(len(subset)) == unit
+        columns = self.space.columns(subset & ~own), self.space.columns(own)
+        statistic, p = robust_test(self.scorer.dataset, *columns)
+        return statistic, np.log(max(p, 1e-320))
 
     def _test(self, gain: Array, rank: Numbers, new_rank: Array) -> tuple[Array, Array]:
         """The statistic and the log of the p-value of steps that change llf by ``gain``."""
@@ -115,15 +149,24 @@ class Walk:
 
     def history(self) -> pd.DataFrame:
         fits = [fit for _, fit in self.steps]
-        llf, ranks = figures_of(fits)
-        statistic, log_p = self._test(np.diff(llf), ranks[:-1], ranks[1:])
-        moves = self.steps[1:]
+        (llf, ranks, effective), moves = figures_of(fits), self.steps[1:]
+        if self.null.design_based:
+            tests = [self._robust_test(fit.subset, unit) for unit, fit in moves]
+            statistic, log_p = np.reshape(tests, (-1, 2)).T
+        else:
+            statistic, log_p = self._test(np.diff(llf), ranks[:-1], ranks[1:])
         columns = {
             "action": ["start", *("add" if fit.subset[unit] else "drop" for unit, fit in moves)],
             "term": ["", *(self.space.names[unit] for unit, _ in moves)],
             "size": [np.count_nonzero(fit.subset) for fit in fits],
-            **self.criterion.columns(llf, self.null.df(ranks)),
+            **self.criterion.columns(llf, self.null.df(ranks), effective),
             "statistic": [np.nan, *statistic],
             "pvalue": [np.nan, *np.exp(log_p)],
         }
         return pd.DataFrame(columns, index=pd.RangeIndex(len(fits), name="step"))
+
+
+def _log_p_cost(statistic: Numbers, log_p: Numbers, adding: bool) -> Array:
+    """Where a p-value underflows, the statistic still orders the candidates."""
+    cost = np.where(log_p > -700, log_p, -700 - np.log1p(np.minimum(statistic, 1e300)))
+    return cost if adding else -cost

@@ -5,8 +5,8 @@ from scipy.linalg import lapack
 
 from regselect._kernels import thresholds
 from regselect._threads import interruptible
-from regselect._typing import Array, dense
-from regselect.families.base import Family, coordinates
+from regselect._typing import Array, Matrix, dense
+from regselect.families.base import Coordinates, Family, coordinates
 from regselect.solvers.linalg import invert_upper
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.ridge import spectrum
@@ -21,40 +21,67 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
     H is the loss's Hessian, and P that of the ridge and of a group penalty. For the lasso
     this is the rank of the selected columns.
     """
-    problem, groups, flat = solver.problem, solver.groups, coef.reshape(-1)
-    widths = np.diff(groups.first)
-    sizes = np.sqrt(np.add.reduceat(flat**2, groups.first[:-1])) if flat.size else flat
-    active = np.repeat((sizes > 0) | ((groups.l1 == 0) & (groups.norm > 0)), widths)
-    free = np.flatnonzero(active & (flat > groups.lower) & (flat < groups.upper))
-    ridge = np.repeat(alpha * groups.l2, widths)[free] * problem.nobs
-    used, column = np.unique(groups.column[free], return_inverse=True)
-    eta, places = problem.predictor(coef), (column, groups.output[free])
-    if problem.is_sparse and len(free) > MAX_SPARSE:
-        curvature = family.derivatives(problem.obs, eta)[1].curvature
-        diagonal = (problem.values[used].power(2) @ curvature.T)[places]
-        return float((diagonal / (diagonal + ridge)).sum()) + len(family.extras)
-    columns = problem.values[used]
-    if not groups.l1.any() and len(used) > problem.rows and len(free) == len(used) * family.outputs:
-        columns, ridge = _fewer_columns(dense(columns), ridge[:: family.outputs])
-        places = coordinates(np.arange(len(ridge)), range(family.outputs))
-        ridge = np.repeat(ridge, family.outputs)
-    hessian = family.information(problem.obs, eta, columns, places)
-    floor = 1e-9 * hessian.diagonal() + 1e-300
-    hessian[np.diag_indices_from(hessian)] += ridge + floor
-    bends = []
-    for group in np.flatnonzero((widths > 1) & (sizes > 0) & (groups.l1 > 0)):
-        span = np.arange(groups.first[group], groups.first[group + 1])
-        level, size = alpha * groups.l1[group], sizes[group]
-        shrink = thresholds.penalty_at(groups.kind, groups.gamma, level, size)[1] / size
-        across = np.eye(len(span)) - np.outer(flat[span], flat[span]) / size**2
-        bend = problem.nobs * shrink * across
-        bends.append((np.searchsorted(free, span), bend))
-        hessian[np.ix_(bends[-1][0], bends[-1][0])] += bend
-    inverse = interruptible(lambda: _inverse_root(hessian), hessian.size)
-    lost = (ridge + floor) @ np.einsum("ij,ij->i", inverse, inverse)
-    lost += sum(np.sum(bend * (inverse[span] @ inverse[span].T)) for span, bend in bends)
-    df = len(ridge) - lost
-    return float(df if ridge.any() or bends else round(df)) + len(family.extras)
+    free, problem = FreeCoefficients(solver, alpha, coef), solver.problem
+    if problem.is_sparse and len(free.ridge) > MAX_SPARSE:
+        curvature = family.derivatives(problem.obs, problem.predictor(coef))[1].curvature
+        diagonal = (problem.values[free.used].power(2) @ curvature.T)[free.places]
+        return float((diagonal / (diagonal + free.ridge)).sum()) + len(family.extras)
+    return free.factorized(family)[-1] + len(family.extras)
+
+
+class FreeCoefficients:
+    """The coefficients of a penalized fit that are held neither at zero nor at a limit."""
+
+    def __init__(self, solver: PenalizedSolver, alpha: float, coef: Array) -> None:
+        self.problem, self.groups, self.alpha, self.coef = (
+            solver.problem,
+            solver.groups,
+            alpha,
+            coef,
+        )
+        groups, flat, widths = solver.groups, coef.reshape(-1), np.diff(solver.groups.first)
+        self.sizes = np.sqrt(np.add.reduceat(flat**2, groups.first[:-1])) if flat.size else flat
+        active = np.repeat((self.sizes > 0) | ((groups.l1 == 0) & (groups.norm > 0)), widths)
+        self.free = np.flatnonzero(active & (flat > groups.lower) & (flat < groups.upper))
+        self.ridge = np.repeat(alpha * groups.l2, widths)[self.free] * self.problem.nobs
+        self.used, column = np.unique(groups.column[self.free], return_inverse=True)
+        self.places = column, groups.output[self.free]
+
+    def factorized(self, family: Family) -> tuple[Matrix, Coordinates, Array, float]:
+        """Columns, the coefficients' places on them, a root of ``(H + P)^-1``, and the trace."""
+        problem, ridge, places, count = self.problem, self.ridge, self.places, len(self.used)
+        columns, eta = problem.values[self.used], problem.predictor(self.coef)
+        if (
+            not self.groups.l1.any()
+            and count > problem.rows
+            and len(ridge) == count * family.outputs
+        ):
+            columns, ridge = _fewer_columns(dense(columns), ridge[:: family.outputs])
+            places = coordinates(np.arange(len(ridge)), range(family.outputs))
+            ridge = np.repeat(ridge, family.outputs)
+        hessian, bends = family.information(problem.obs, eta, columns, places), self._bends()
+        floor = 1e-9 * hessian.diagonal() + 1e-300
+        hessian[np.diag_indices_from(hessian)] += ridge + floor
+        for span, bend in bends:
+            hessian[np.ix_(span, span)] += bend
+        inverse = interruptible(lambda: _inverse_root(hessian), hessian.size)
+        lost = (ridge + floor) @ np.einsum("ij,ij->i", inverse, inverse)
+        lost += sum(np.sum(bend * (inverse[span] @ inverse[span].T)) for span, bend in bends)
+        df = len(ridge) - lost
+        return columns, places, inverse, float(df if ridge.any() or bends else round(df))
+
+    def _bends(self) -> list[tuple[Array, Array]]:
+        """For each selected group, where it is among the free, and its penalty's curvature."""
+        groups, flat, bends = self.groups, self.coef.reshape(-1), []
+        for group in np.flatnonzero(
+            (np.diff(groups.first) > 1) & (self.sizes > 0) & (groups.l1 > 0)
+        ):
+            span = np.arange(groups.first[group], groups.first[group + 1])
+            level, size = self.alpha * groups.l1[group], self.sizes[group]
+            shrink = thresholds.penalty_at(groups.kind, groups.gamma, level, size)[1] / size
+            across = np.eye(len(span)) - np.outer(flat[span], flat[span]) / size**2
+            bends.append((np.searchsorted(self.free, span), self.problem.nobs * shrink * across))
+        return bends
 
 
 def _inverse_root(matrix: Array) -> Array:

@@ -1,11 +1,215 @@
-"""The effective number of parameters under clusters or sampling weights."""
+"""The effective number of parameters under clusters or sampling weights.
 
-from regselect._typing import Array
-from regselect.families.base import Family
-from regselect.solvers.problem import Dataset
+It is trace(H⁻¹J), where J is the outer product of the clusters' scores (Varin and Vidoni 2005;
+Lumley and Scott 2015), and never less than the count for independent rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regselect._threads import interruptible, with_serial_blas
+from regselect._typing import Array, Matrix, dense
+from regselect.design.predictors import Predictors
+from regselect.families.base import Family, coordinates
+from regselect.families.observations import Observations
+from regselect.solvers.clusters import Clusters, combined, ways_of
+from regselect.solvers.degrees import MAX_SPARSE, FreeCoefficients
+from regselect.solvers.estimate import Estimate, shrunken
+from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
+from regselect.solvers.path import Path
+from regselect.solvers.penalized import PenalizedSolver
+from regselect.solvers.problem import Dataset, Problem, standardized
+
+#: A direction with less than this share of the largest curvature has none.
+FLAT = 1e-12
+#: A sparse design's selected columns are made dense only up to this many entries.
+MAX_DENSE = 2 * 10**7
 
 
+def unweighted(obs: Observations) -> Observations:
+    return replace(obs, sampling=replace(obs.sampling, weights=None))
+
+
+def sample_size(dataset: Dataset) -> float:
+    """The n in BIC: the family's own, but no more than the number of clusters."""
+    if not dataset.design_based:
+        return dataset.family.sample_size(dataset.obs)
+    own = dataset.family.sample_size(unweighted(dataset.obs))
+    return min(own, dataset.obs.sampling.independent)
+
+
+@with_serial_blas
 def effective_parameters(
     dataset: Dataset, family: Family, eta: Array, root: Array | None, df: float
 ) -> float:
-    return df
+    """The count for an unpenalized fit of all of a dataset's columns, as a search finds it."""
+
+    def count() -> float:
+        charges = Charges(dataset)
+        columns = np.arange(charges.problem.width)
+        if family.quadratic:
+            return charges.least_squares(columns)
+        return charges.likelihood(columns, family, eta, df)
+
+    return interruptible(count, dataset.exog.entries)
+
+
+class Charges:
+    """The effective parameters of unpenalized fits of any subsets of a dataset's columns."""
+
+    def __init__(self, dataset: Dataset, many: bool = False) -> None:
+        """For ``many`` fits by least squares, it pays to compress the rows of each cluster."""
+        self.problem = problem = standardized(replace(dataset, exog=dataset.exog.dense()))
+        self.ways, self.aliasing = ways_of(dataset.obs.sampling), problem.aliasing()
+        stacked = np.vstack([problem.values, problem.obs.y]) * np.sqrt(problem.obs.weights)
+        self.weighted, self.factor = stacked.T, triangle(stacked.copy())
+        pays = many and dataset.family.quadratic
+        self.compressed = [
+            way.compressed(self.weighted)
+            if pays and problem.rows > 2 * len(way.repeats) * len(stacked)
+            else (way, self.weighted)
+            for way in self.ways
+        ]
+
+    def _factorize(self, columns: Array) -> tuple[Array, Array]:
+        """The R factor of the columns that are not aliased and the response, and those columns."""
+        chosen = self.factor.T[np.append(columns, -1)]
+        root, kept = drop_aliased(triangle(chosen), self.aliasing[columns])
+        return root, columns[kept]
+
+    def least_squares(self, columns: Array) -> float:
+        root, columns = self._factorize(columns)
+        rank, nobs = len(columns), self.problem.nobs
+        ssr = float((root[rank:, rank] ** 2).sum())
+        if not (0 < rank < nobs and ssr > 0):
+            return float(rank)
+        inverse, deviation = invert_upper(root[:rank, :rank]), np.sqrt(ssr / (nobs - rank))
+
+        def trace(way: Clusters, data: Array) -> float:
+            rows = data[:, columns] @ inverse
+            residuals = (data[:, -1] - rows @ root[:rank, rank]) / deviation
+            return way.trace(rows[:, None], rows * residuals[:, None])
+
+        quick = [trace(*pair) for pair in self.compressed]
+        traces = [trace(w, self.weighted) if np.isnan(t) else t for w, t in zip(self.ways, quick)]
+        return max(float(rank), combined(traces))
+
+    def likelihood(self, columns: Array, family: Family, eta: Array, df: float) -> float:
+        root, columns = self._factorize(columns)
+        obs, rank = self.problem.obs, len(columns)
+        scale = family.scale(obs, eta, df)
+        if not (rank and scale > 0):
+            return float(df)
+        basis = invert_upper(root[:rank, :rank]).T @ self.problem.dense(columns)
+        basis *= np.sqrt(self.problem.total_weight)
+        whitening = _inverse_root(np.nan_to_num(family.joint_information(obs, eta, basis)))[0]
+        scores = _row_scores(family, obs, eta, basis) @ whitening / np.sqrt(scale)
+        rows = _leverage_rows(family, obs, eta, basis, whitening, 0.0)
+        return max(float(df), _trace(self.ways, rows, scores))
+
+
+def charged_shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:
+    """The estimate at one alpha of a path, with its effective parameters if they differ."""
+    fit = shrunken(dataset, solver, path, k)
+    if dataset.design_based:
+        coef = path.full(k, solver.problem.width)
+        fit.effective = _shrunken_parameters(dataset, solver, path.alphas[k], coef, fit)
+    return fit
+
+
+def _shrunken_parameters(
+    dataset: Dataset, solver: PenalizedSolver, alpha: float, coef: Array, fit: Estimate
+) -> float:
+    """The count for a penalized fit, whose H has the penalty's curvature too."""
+    family, obs, eta, problem = fit.family, dataset.obs, fit.eta, solver.problem
+    free, ways = FreeCoefficients(solver, alpha, coef), ways_of(obs.sampling)
+    if not (free.used.size and fit.scale > 0):
+        return fit.df
+    large = len(free.places[0]) > MAX_SPARSE or len(free.used) * problem.rows > MAX_DENSE
+    if problem.is_sparse and large:
+        return fit.df * max(1.0, _design_effect(ways, obs, fit, problem.values[free.used]))
+    columns, (column, output), root, _ = free.factorized(family)
+    compressed = problem.rows < dataset.exog.rows
+    columns = _all_rows(dataset, problem)[free.used] if compressed else dense(columns)
+    # A change in the reference class's coefficient is the opposite change in all the others.
+    outputs = np.array(family.free_outputs)
+    signs = 1.0 * (output == outputs[:, None]) - (output < outputs[0])
+    changes = (column == np.arange(len(columns))[:, None])[:, None] * signs
+    root = changes.reshape(-1, len(column)) @ root
+    places = coordinates(np.arange(len(columns)), family.free_outputs)
+    penalty = np.eye(root.shape[1]) - root.T @ family.information(obs, eta, columns, places) @ root
+    scores, extras = np.hsplit(_row_scores(family, obs, eta, columns), [len(root)])
+    extras = extras / np.sqrt(np.maximum((1 / obs.frequency) @ extras**2, 1e-300))
+    scores = np.hstack([scores @ root / np.sqrt(fit.scale), extras])
+    scores -= np.outer(obs.frequency / obs.nobs, scores.sum(axis=0))  # the penalty's gradient
+    rows = _leverage_rows(family, obs, eta, columns, root, penalty)
+    return max(fit.df, _trace(ways, rows, scores))
+
+
+def _trace(ways: list[Clusters], rows: Array, scores: Array) -> float:
+    """Extra parameters have scores and no rows. A baseline hazard has rows and no score."""
+    if missing := rows.shape[-1] - scores.shape[-1]:
+        rows = np.pad(rows, [(0, 0), (0, 0), (0, max(-missing, 0))])
+        scores = np.pad(scores, [(0, 0), (0, max(missing, 0))])
+    return combined([way.trace(rows, scores) for way in ways]) if scores.size else 0.0
+
+
+def _row_scores(family: Family, obs: Observations, eta: Array, columns: Array) -> Array:
+    return family.scores(obs, eta, Predictors.of(columns.T), False, np.arange(columns.shape[1]))
+
+
+def _leverage_rows(
+    family: Family,
+    obs: Observations,
+    eta: Array,
+    columns: Array,
+    root: Array,
+    penalty: Array | float,
+) -> Array:
+    """Whitened roots of the rows' information, made to sum with the penalty's to the identity.
+
+    Where the likelihood absorbs a constant, that has leverage as an intercept would. Without
+    it, a cluster that has a column to itself would not be seen to be fitted exactly.
+    """
+    if family.has_intercept:
+        rows = family.information_rows(obs, eta, columns.T)
+    else:
+        weights = np.maximum(family.working_weights(obs, eta), 1e-300)
+        shares = weights / weights.sum()
+        rows = ((columns.T - columns @ shares) * np.sqrt(weights)[:, None])[:, None]
+    flat = rows.reshape(-1, rows.shape[2]) @ root[: rows.shape[2]]
+    inverse, axes = _inverse_root(flat.T @ flat + penalty)
+    rows = (flat @ (inverse @ axes.T)).reshape(*rows.shape[:2], root.shape[1])
+    return rows if family.has_intercept else np.dstack([rows, np.sqrt(shares)[:, None]])
+
+
+def _inverse_root(matrix: Array) -> tuple[Array, Array]:
+    """A root of the pseudo-inverse of a symmetric matrix, and the axes that it lies along."""
+    curvatures, axes = np.linalg.eigh(matrix)
+    real = curvatures > FLAT * curvatures.max(initial=0.0)
+    return axes[:, real] / np.sqrt(curvatures[real]), axes[:, real]
+
+
+def _all_rows(dataset: Dataset, problem: Problem) -> Array:
+    """The columns of a compressed problem, on the rows that it was made from."""
+    plain = np.ones((problem.width, dataset.exog.rows))
+    plain[problem.slopes] = ((dataset.exog.dense().values - problem.centre) / problem.scale).T
+    values = plain.copy() if problem.bases else plain
+    for source, made, weights in problem.bases:
+        values[made] = weights.T @ plain[source]
+    return values
+
+
+def _design_effect(
+    ways: list[Clusters], obs: Observations, fit: Estimate, columns: Matrix
+) -> float:
+    """The mean design effect of sparse columns, each taken alone."""
+    at = fit.family.derivatives(obs, fit.eta)[1]
+    information = np.maximum(columns.power(2) @ at.curvature.sum(axis=0), 1e-300) * fit.scale
+
+    def effect(way: Clusters) -> float:
+        totals = ((columns * score) @ way.sums.T for score in at.score)
+        return float(np.mean(sum(u.power(2) @ (1 / way.repeats) for u in totals) / information))
+
+    return combined([effect(way) for way in ways])

@@ -1,0 +1,62 @@
+"""The tests that steer a stepwise search under clusters or sampling weights."""
+
+import numpy as np
+from scipy import special
+
+from regselect._typing import Array
+from regselect.solvers.clusters import Clusters, ways_of
+from regselect.solvers.estimate import unpenalized
+from regselect.solvers.influence import Influence
+from regselect.solvers.problem import Dataset
+
+#: The statistic and the p-value of columns that the clusters cannot test.
+NO_EVIDENCE = (0.0, 1.0)
+#: A covariance with an eigenvalue below this share of its largest is singular.
+SINGULAR = 1e-10
+
+
+def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, float]:
+    """The F statistic and the p-value of some columns beside others.
+
+    It is a Wald test with the CR2 covariance, referred to Hotelling's distribution (Pustejovsky
+    and Tipton 2018). Two ways give the least statistic of each alone and of both together.
+    """
+    dataset = dataset.select(np.concatenate([others, tested]))
+    fit = unpenalized(dataset)
+    assert fit.root is not None
+    root, free = np.nan_to_num(fit.root), fit.family.free_outputs
+    coef = fit.coef[:, free.start :].ravel()
+    places = np.arange(len(coef) - len(tested) * len(free), len(coef))
+    places = places[root[places].any(axis=1)]
+    if not places.size:
+        return NO_EVIDENCE
+    axes, lengths = np.linalg.qr(root[places].T)
+    effects, q = np.linalg.solve(lengths.T, coef[places]), len(places)
+    influence, ways = Influence(dataset, fit.family, fit.eta, root), ways_of(dataset.obs.sampling)
+    rows = influence.rows() @ axes
+    df = min(_degrees_of_freedom(way, rows) for way in ways[:2])
+    if df <= q - 1:
+        return NO_EVIDENCE
+    covariances = []
+    for way in ways:
+        scores, lost = influence.adjusted(0.5, way.labels if dataset.obs.sampling.groups else None)
+        if influence.rests_on(lost)[places].any():
+            return NO_EVIDENCE
+        scores = scores @ axes / np.sqrt(way.repeats)[:, None]
+        covariances.append(scores.T @ scores)
+    if len(ways) > 1:
+        covariances[2] = covariances[0] + covariances[1] - covariances[2]
+    spectra = map(np.linalg.eigh, covariances)
+    walds = [(effects @ v) ** 2 @ (1 / s) for s, v in spectra if s[0] > SINGULAR * s[-1]]
+    statistic = float(min(walds, default=0.0) * (df - q + 1) / (df * q))
+    return statistic, float(special.fdtrc(q, df - q + 1, statistic))
+
+
+def _degrees_of_freedom(way: Clusters, rows: Array) -> float:
+    """One less than the number of equal clusters that would estimate the covariance as well."""
+    q, variance = rows.shape[2], 0.0
+    for members, blocks in way.blocks(rows):
+        shares = blocks.transpose(0, 2, 1) @ blocks
+        spread = (shares**2).sum(axis=(1, 2)) + np.einsum("uii->u", shares) ** 2
+        variance += spread @ (1 / way.repeats[members])
+    return float(min(q * (q + 1) / max(variance, 1e-300), way.repeats.sum()) - 1)
