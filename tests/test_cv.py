@@ -332,3 +332,43 @@ def test_setting_the_whole_problem_aside_changes_nothing(family, monkeypatch):
     rebuilt = selector.fit(model)
     assert_allclose(rebuilt.cv_table, kept.cv_table)
     assert_allclose(rebuilt.params, kept.params, atol=1e-7)
+
+
+def correlation(observed, predicted):
+    return np.corrcoef(observed, predicted + 1e-12 * np.arange(len(predicted)))[0, 1]
+
+
+@pytest.mark.parametrize(
+    ("family", "function", "best"),
+    [
+        ("Logit", metrics.roc_auc_score, max),
+        ("Logit", metrics.log_loss, min),
+        ("Logit", lambda y, p: metrics.recall_score(y, p > 0.5), max),
+        ("OLS", metrics.r2_score, max),
+        ("OLS", correlation, max),
+        ("OLS", lambda y, mean: -metrics.mean_squared_error(y, mean), max),
+        ("OLS", lambda y, mean: abs(np.mean(y - mean)), min),
+        ("Poisson", metrics.mean_poisson_deviance, min),
+        ("NegativeBinomial", metrics.mean_poisson_deviance, min),
+        ("MNLogit", metrics.log_loss, min),
+        ("MNLogit", metrics.roc_auc_score, max),
+    ],
+)
+def test_a_functions_direction_is_read_from_it(family, function, best):
+    fit = rs.LassoCV(alphas=ALPHAS, cv=3, scoring=function).fit(model_of(family, plain=True))
+    assert fit.cv_table["score"].nunique() > 1
+    assert fit.cv_score == pytest.approx(best(fit.cv_table["score"]))
+
+
+def test_a_weighted_function_chooses_as_the_named_score_does():
+    model = model_of("Logit")
+    fits = [rs.LassoCV(alphas=ALPHAS, scoring=s).fit(model) for s in ("auc", metrics.roc_auc_score)]
+    assert_allclose(*([fit.alpha, fit.cv_score] for fit in fits))
+
+
+@pytest.mark.parametrize("function", [lambda y, mean: 1.0, lambda y, mean: np.mean(y - mean)])
+def test_a_function_without_a_direction_is_only_reported(function):
+    model = model_of("OLS", plain=True)
+    with pytest.raises(ValueError, match="high or low"):
+        rs.LassoCV(scoring=function).fit(model)
+    assert rs.cross_validate(model, "full", 3, function).scores.notna().all(axis=None)

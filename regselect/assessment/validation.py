@@ -24,7 +24,7 @@ from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.selection.base import check_model
 from regselect.selection.folds import Folds, Tally, check_size, folds_for, make_splits, read_cv
-from regselect.selection.scoring import Score, Scoring, means
+from regselect.selection.scoring import Score, Scoring
 
 
 @dataclass(repr=False, eq=False)
@@ -43,7 +43,8 @@ class ValidationResults(Saveable, Displayed):
     predictions : DataFrame
         ``procedure``, ``split``, ``row``, ``observed`` and ``predicted`` of each held-out row.
         Two classes give 0 or 1 and the event's probability. More give labels, and a column
-        ``P(label)`` for each. A Cox model gives the time, the relative hazard and ``status``.
+        ``P(label)`` for each. A Cox model gives the time, ``status``, and the hazard relative
+        to the mean of the split's training rows.
     comparisons : DataFrame
         For each pair, the first's mean score less the second's, with Nadeau and Bengio's
         standard error, which allows for overlapping training sets, and its t test.
@@ -137,7 +138,8 @@ def cross_validate(
     check_count("permutations", permutations)
     check_count("seed", seed)
     named = procedures.read_procedures(["full"] if selectors is None else selectors)
-    score = Score.of(model.family.assessment_score if scoring is None else scoring, model.dataset)
+    scoring = model.family.assessment_score if scoring is None else scoring
+    score = Score.of(scoring, model.dataset, ranked=permutations > 0)
     cv = folds_for(int(cv), model, seed) if isinstance(cv, Integral) else read_cv(cv)
     model = cv.grouped(model) if isinstance(cv, Folds) else model
     splits, sampling = make_splits(cv, model), model.dataset.obs.sampling
@@ -201,7 +203,8 @@ def _validate(score: Score, model: Model, procedure: Procedure, split: Split) ->
     holdout = Holdout(model.dataset.obs, split, [results.family], linear)
     if np.isnan(value := float(score(holdout)[0])):
         raise ValueError(f"The {score.title} of the held-out rows is NaN.")
-    return _Fit(value, columns, means(model.family, holdout)[0], seconds, results.converged)
+    means = model.family.held_out_means(holdout)[0]
+    return _Fit(value, columns, means, seconds, results.converged)
 
 
 def _score_only(score: Score, model: Model, procedure: Procedure, split: Split) -> float:

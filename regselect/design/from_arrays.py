@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from regselect._checks import listing
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
@@ -24,6 +25,7 @@ from regselect.design.sample import (
     read_arguments,
 )
 from regselect.design.schema import Schema
+from regselect.design.status import revealing_status
 
 
 @with_serial_blas
@@ -48,6 +50,15 @@ def from_arrays(
             return _from_mixed_frame(response, frame, arguments, intercept, missing)
         matrix = frames.numeric_block(frame, names)
     columns, sources = read_arguments(arguments, rows)
+    if revealing := revealing_status(matrix, names, columns, rows):
+        if frame is None:
+            raise ValueError(
+                f"The status can be read from {listing(revealing)} of exog, so that the event "
+                "would predict itself. Take it out of exog."
+            )
+        rest = frame.drop(columns=revealing)
+        schema, matrix, sample = from_arrays(endog, rest, arguments, intercept, missing)
+        return schema, matrix, replace(sample, revealing=(*revealing, *sample.revealing))
     gaps = _matrix_gaps(matrix, names, rows) | gaps_in(response, rows) | gaps_in(columns, rows)
     rows = rows.complete(gaps, missing).weighted(columns)
     matrix = matrix if rows.are_all else matrix[rows.positions]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from regselect._checks import listing
 from regselect._threads import with_serial_blas
-from regselect._typing import Array, Data, Matrix
+from regselect._typing import Array, Data
 from regselect.design import frames, parser
 from regselect.design.coding import (
     Term,
@@ -28,6 +28,7 @@ from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
 from regselect.design.layout import Intercept
 from regselect.design.parser import quote
+from regselect.design.predictors import Predictors
 from regselect.design.rows import Rows
 from regselect.design.sample import (
     Sample,
@@ -37,6 +38,7 @@ from regselect.design.sample import (
     read_arguments,
 )
 from regselect.design.schema import Schema
+from regselect.design.status import as_codes, revealing_status
 
 Named = Mapping[str, Data]
 
@@ -50,7 +52,7 @@ def from_formula(
     subset: Data = None,
     missing: str = "drop",
     intercept: Intercept | None = None,
-) -> tuple[Schema, Matrix, Sample]:
+) -> tuple[Schema, Predictors, Sample]:
     """Build the schema, the matrix and the sample. The code may use the ``visible`` names."""
     builder = _Builder(frame, subset, arguments, visible)
     try:
@@ -58,10 +60,12 @@ def from_formula(
     except RecursionError:
         raise ValueError("The formula is nested too deeply. Compute its parts first.") from None
     builder.read_columns()
+    builder.leave_out_status()
     builder.drop_incomplete(missing)
     builder.check_computed_factors()
     builder.leave_out_constants()
-    return *builder.design(intercept or Intercept("Intercept")), builder.sample()
+    sample = replace(builder.sample(), revealing=tuple(builder.revealing))
+    return *builder.design(intercept or Intercept("Intercept")), sample
 
 
 class _Builder:
@@ -73,6 +77,7 @@ class _Builder:
         self.rows = Rows.of(frame.index, subset=subset)
         self.arguments, self.sources = read_arguments(given, self.rows, frame)
         self.left_out: list[str] = []
+        self.revealing: list[str] = []
 
     def read(self, code: str) -> Expression:
         """Read code. A vector of the caller's, with a value for each row, becomes a column."""
@@ -144,6 +149,15 @@ class _Builder:
             if expression.is_column:
                 name, dotted = expression.label, code in self.dotted
                 frames.check_factor(self.columns[name], self.rows.positions, name, dotted)
+
+    def leave_out_status(self) -> None:
+        """Take out of the dot whatever gives the status away, before its gaps cost any rows."""
+        if "status" in self.arguments:
+            factors = {name: self.columns[name] for name in self.columns if name in self.unnamed}
+            for matrix, names in (self.block, self.block_names), (as_codes(factors), [*factors]):
+                found = revealing_status(matrix, names, self.arguments, self.rows)
+                self.revealing += [name for name in found if name in self.unnamed]
+            self.leave_out(self.revealing)
 
     def is_idle(self, name: str, gaps: Array) -> bool:
         """Whether a column has gaps and at most one value, so that it would only cost rows."""
@@ -253,7 +267,7 @@ class _Builder:
         frames.check_finite(exog, names)
         return exog
 
-    def design(self, intercept: Intercept) -> tuple[Schema, Matrix]:
+    def design(self, intercept: Intercept) -> tuple[Schema, Predictors]:
         term_names, coded = self.code_terms()
         columns = [coded[name].columns if name in coded else (name,) for name in term_names]
         names = list(chain.from_iterable(columns))
@@ -269,10 +283,10 @@ class _Builder:
             response_code=" + ".join(expression.code for expression in self.response),
             offsets=self.offsets,
             arguments=self.sources,
-            left_out=self.left_out,
+            left_out=[name for name in self.left_out if name not in self.revealing],
             dotted=self.unnamed,
         )
-        return schema, self.matrix(term_names, coded, names)
+        return schema, Predictors(self.matrix(term_names, coded, names), schema.precedence())
 
     def sample(self) -> Sample:
         response = []

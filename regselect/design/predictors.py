@@ -19,10 +19,14 @@ class Predictors:
     compact: ClassVar[bool] = False
 
     values: Matrix
+    #: Of aliased columns, those with the lowest of these are set aside, and then the last.
+    precedence: Array | None = None
 
     @staticmethod
-    def of(values: Matrix) -> "Predictors":
-        return (SparsePredictors if sparse.issparse(values) else Predictors)(values)
+    def of(values: "Matrix | Predictors", precedence: Array | None = None) -> "Predictors":
+        if isinstance(values, Predictors):
+            return values
+        return (SparsePredictors if sparse.issparse(values) else Predictors)(values, precedence)
 
     @property
     def rows(self) -> int:
@@ -38,15 +42,16 @@ class Predictors:
 
     def part(self, rows: Array | None = None, columns: Array | None = None) -> Self:
         """Some rows, and some columns in increasing order, gathered as copies least."""
-        values = self.values
+        values, precedence = self.values, self.precedence
         if rows is not None and (columns is None or 2 * len(columns) > self.width):
             values, rows = values[rows], None
         if columns is not None and len(columns) < self.width:
             values = values[:, columns]
-        return type(self)(values if rows is None else values[rows])
+            precedence = None if precedence is None else precedence[columns]
+        return type(self)(values if rows is None else values[rows], precedence)
 
     def dense(self) -> "Predictors":
-        return Predictors(dense(self.values))
+        return Predictors(dense(self.values), self.precedence)
 
     def times(self, intercepts: Array, slopes: Array) -> Array:
         """The linear predictor, by output and row."""

@@ -1,5 +1,6 @@
 """The response and the other values that each row has."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -18,6 +19,8 @@ Columns = Mapping[str, pd.Series]
 #: The names under which the one or two ways of grouping are kept.
 WAYS = ("groups", "second groups")
 _NUMERIC = ("freq_weights", "var_weights", "prob_weights", "offset", "exposure", "entry")
+#: Weights whose mean is further from one than this factor change the evidence grossly.
+HEAVY = 4
 
 
 @dataclass
@@ -28,6 +31,8 @@ class Sample:
     arguments: dict[str, pd.Series]
     offset: Array  # from every source, with the log of the exposure
     rows: Rows
+    #: The columns that were left out because they give the status away.
+    revealing: tuple[str, ...] = ()
 
     @classmethod
     def gather(cls, response: list[pd.Series], given: Columns, rows: Rows, offset: Array) -> Self:
@@ -61,6 +66,18 @@ class Sample:
             raise ValueError("groups needs at least two different labels.")
         weights = self.numbers("prob_weights", 1) if "prob_weights" in self.arguments else None
         return Sampling(counts, tuple(ways), weights, self.rows.unweighted).normalized()
+
+    def warn_of_weights(self, unit: str) -> None:
+        """For a likelihood with no scale, which would absorb the size of ``var_weights``."""
+        if "var_weights" not in self.arguments:
+            return
+        if not 1 / HEAVY < (mean := self.arguments["var_weights"].mean()) < HEAVY:
+            warnings.warn(
+                f"var_weights make each row count as {mean:.4g} {unit} on average, in errors, "
+                "tests and criteria. Pass sampling weights as prob_weights, and counts of "
+                "identical rows as freq_weights.",
+                stacklevel=5,
+            )
 
     def refuse_exposure(self) -> None:
         if "exposure" in self.arguments:

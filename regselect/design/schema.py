@@ -102,6 +102,19 @@ class Schema:
                 margins[term] = found
         return margins
 
+    def precedence(self) -> Array | None:
+        """Each column's claim to stay if some are aliased: wide terms first, then as written.
+
+        So a column that a factor spans gives way to it. No interaction outranks its margins.
+        """
+        if len(self.term_names) == len(self.names):
+            return None
+        widths = np.diff(self.term_starts())
+        claims = widths.copy()
+        for term, margins in self.margins().items():
+            claims[term] = widths[[term, *margins]].min()
+        return claims[self.term_of]
+
     def find(self, names: Iterable[object], option: str) -> Array:
         """The columns of some terms or columns, named in any way that a formula allows."""
         names = [str(name) for name in names]

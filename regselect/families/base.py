@@ -22,7 +22,7 @@ from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.design.schema import Schema
-from regselect.families.observations import Holdout, Observations
+from regselect.families.observations import Edges, Holdout, Observations
 
 #: The column and the output of each of some coefficients.
 Coordinates = tuple[Array, Array]
@@ -95,6 +95,10 @@ class Family:
         """The n in BIC."""
         return obs.nobs
 
+    def centred_within(self, obs: Observations) -> Array | None:
+        """Each row's set, numbered from zero, if a constant added within a set changes nothing."""
+        return None
+
     # Parameters
 
     @property
@@ -160,6 +164,10 @@ class Family:
     def separated_below(self, obs: Observations) -> float:
         """A loss so low that it proves complete separation."""
         return -np.inf
+
+    def edges(self, obs: Observations) -> Edges | None:
+        """The limits of ``eta`` on which a maximum can lie, if there are any."""
+        return None
 
     # Derivatives. Parameters come in the solvers' order: see `Layout`.
 
@@ -249,6 +257,10 @@ class Family:
         """The response as a scoring function gets it."""
         return self.outcome(obs)
 
+    def ideal(self, obs: Observations) -> Array:
+        """The predictions of one who knew the response."""
+        return self.outcome(obs)
+
     def residuals(self, obs: Observations, eta: Array) -> Array:
         return self.outcome(obs) - self.mean(eta)
 
@@ -264,6 +276,10 @@ class Family:
         """For each fit, the deviance of a held-out observation."""
         obs, etas = holdout.test
         return 2 * self.losses(obs, etas) / obs.nobs
+
+    def held_out_means(self, holdout: Holdout["Family"]) -> Array:
+        """The predictions of the held-out rows, by fit, output and row."""
+        return np.array([fit.mean(eta) for fit, eta in zip(self.ready(holdout), holdout.test[1])])
 
     def ready(self, holdout: Holdout["Family"]) -> list["Family"]:
         """The fits of a holdout, `trained` so that they can predict."""

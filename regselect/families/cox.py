@@ -15,6 +15,7 @@ from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.families.base import Coupled, Family, summing
 from regselect.families.observations import Holdout, Observations
+from regselect.families.risk_sets import linked_rows, slots_of, tie_close_times
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,16 @@ class Cox(Coupled):
 
     ties: str = "efron"
     strata: tuple[Hashable, ...] = ()
+    #: The columns that were left out because they give the status away.
+    revealing: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return f"Cox ({self.ties.title()} ties)"
 
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
-        time, entry = sample.numeric_response(), sample.numbers("entry", -np.inf)
+        given = np.array([sample.numeric_response(), sample.numbers("entry", -np.inf)])
+        time, entry = tie_close_times(given)
         if (late := entry >= time).any():
             raise ValueError(
                 f"entry must come before the time, but a row enters at {entry[late][0]:g} "
@@ -41,14 +45,17 @@ class Cox(Coupled):
             )
         codes, strata = frames.factorize(sample.arguments.get("strata", np.zeros(len(time))))
         obs = Observations.of(_read_status(sample), sample, time=time, entry=entry, stratum=codes)
-        return replace(self, strata=tuple(strata) if "strata" in sample.arguments else ()), obs
+        if self.default_cov_type(obs) == "nonrobust":
+            sample.warn_of_weights("cases")
+        labels = tuple(strata) if "strata" in sample.arguments else ()
+        return replace(self, strata=labels, revealing=sample.revealing), obs
 
     def check(self, obs: Observations) -> None:
         if not obs.y.any():
             raise ValueError("There are no events in the rows to be fitted: every status is 0.")
 
     def loss(self, obs: Observations, scale: float = 1.0) -> CoxLoss:
-        entry, leave, times = _slots(obs)
+        entry, leave, times = slots_of(obs)
         # A row of frequency 3 is three tied events. Fractional frequencies are case weights.
         whole = (obs.frequency == np.round(obs.frequency)).all()
         tied = np.bincount(leave, obs.y[0] * (obs.frequency if whole else 1), len(times))
@@ -69,6 +76,10 @@ class Cox(Coupled):
     def sample_size(self, obs: Observations) -> float:
         return float(obs.y[0] @ obs.frequency)
 
+    def centred_within(self, obs: Observations) -> Array | None:
+        sets = linked_rows(obs)
+        return sets if sets.any() else None
+
     def labels(self, obs: Observations) -> Array:
         return obs.y[0].astype(np.int64)
 
@@ -77,6 +88,11 @@ class Cox(Coupled):
 
     def observed(self, obs: Observations) -> Array:
         return np.array([obs.extra["time"], obs.y[0]])
+
+    def ideal(self, obs: Observations) -> Array:
+        """Hazards that fall with the time of the event, and are least where there was none."""
+        ranks = np.unique(obs.extra["time"], return_inverse=True)[1]
+        return np.exp(2 - 4 * np.where(obs.y > 0, ranks / (ranks.max() + 1), 1.0))
 
     def fingerprint(self, obs: Observations) -> list[Array]:
         strata = pd.factorize(obs.extra["stratum"])[0]
@@ -91,6 +107,11 @@ class Cox(Coupled):
         training = self.losses(*holdout.at(holdout.split.train))
         return 2 * (whole - training) / holdout.test[0].nobs
 
+    def held_out_means(self, holdout: Holdout[Family]) -> Array:
+        """Hazards relative to the mean training row, so that no column's origin matters."""
+        training, etas = holdout.at(holdout.split.train)
+        return self.mean(holdout.test[1] - training.average(etas)[..., None])
+
     @property
     def scorings(self) -> dict[str, str]:
         return {"deviance": "deviance", "concordance": "concordance"}
@@ -99,7 +120,10 @@ class Cox(Coupled):
         return {}
 
     def notes(self, response: str, shrunken: bool) -> list[str]:
-        return ["HR is the hazard ratio, and any intervals are for it. BIC counts events."]
+        notes = ["HR is the hazard ratio, and any intervals are for it. BIC counts events."]
+        if self.revealing:
+            notes.append(f"Left out for giving the status away: {listing(self.revealing)}.")
+        return notes
 
     def residuals(self, obs: Observations, eta: Array) -> Array:
         """Martingale residuals."""
@@ -117,6 +141,10 @@ class Cox(Coupled):
         expected = self._score_parts(obs, eta, exog)[1] * obs.weights[:, None]
         roots = np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))
         return (expected / roots[:, None])[:, None]
+
+    def default_cov_type(self, obs: Observations) -> str:
+        """Case weights that are not whole cannot be counts, so the information misleads."""
+        return "HC0" if (obs.precision % 1).any() else "nonrobust"
 
     def cluster_factor(self, obs: Observations, clusters: float, parameters: float) -> float:
         return 1.0
@@ -145,7 +173,7 @@ class Cox(Coupled):
 
     def baseline(self, obs: Observations, eta: Array) -> list[Array]:
         """For each stratum, its event times and the log of the cumulative hazard at eta = 0."""
-        times, jumps = _slots(obs)[2], self.derivatives(obs, eta)[1].sums[HAZARD]
+        times, jumps = slots_of(obs)[2], self.derivatives(obs, eta)[1].sums[HAZARD]
         heads = np.flatnonzero(times == -np.inf)
         curves = zip(np.split(times, heads[1:]), np.split(jumps, heads[1:]))
         return [np.array([t[1:], np.log(np.cumsum(h[1:])) - eta.max()]) for t, h in curves]
@@ -157,7 +185,10 @@ def _totals(slots: Array, values: Array, count: int) -> Array:
 
 def _read_status(sample: Sample) -> Array:
     if "status" not in sample.arguments:
-        return np.ones(len(sample.offset))
+        raise ValueError(
+            "status is required: 1 or True for an event, and 0 or False for a censored time. "
+            "If no time is censored, pass status=1."
+        )
     status = sample.arguments["status"]
     if not status.isin([0, 1, True, False]).all():
         values = frames.factorize(status)[1]
@@ -167,18 +198,3 @@ def _read_status(sample: Sample) -> Array:
             f"status=data[{status.name or 'status'!r}] == {values[-1]!r}."
         )
     return status.to_numpy(dtype=float)
-
-
-def _slots(obs: Observations) -> tuple[Array, Array, Array]:
-    """Each row's last slot before entry, its last slot at risk, and the time of each slot."""
-    time, entry, stratum = obs.extra["time"], obs.extra["entry"], obs.extra["stratum"]
-    events = obs.y[0] > 0
-    moments = np.concatenate([[-np.inf], np.unique(time[events])])
-
-    def keys(times: Array) -> Array:
-        return stratum * len(moments) + np.searchsorted(moments, times, side="right") - 1
-
-    leave = keys(time)
-    slots = np.union1d(np.arange(stratum.max() + 1) * len(moments), leave[events])
-    first, last = (np.searchsorted(slots, key, side="right") - 1 for key in (keys(entry), leave))
-    return first, last, moments[slots % len(moments)]

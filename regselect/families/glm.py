@@ -14,7 +14,7 @@ from regselect.design import frames
 from regselect.design.sample import Sample
 from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
-from regselect.families.observations import Observations
+from regselect.families.observations import Edges, Observations
 
 _KINDS = {
     "Binomial": links.BINOMIAL,
@@ -63,6 +63,8 @@ class Exponential(Family):
     link: str = "Logit"
     power: float = 1.0
     dispersion: float = 0.0  # of a negative binomial
+    #: How many training rows have a fitted mean on the edge of its range.
+    on_edge: int = 0
 
     @property
     def name(self) -> str:
@@ -95,11 +97,16 @@ class Exponential(Family):
         if self.link != "Log":
             sample.refuse_exposure()
         if self.kind == "Binomial":
-            return self._observe_binomial(sample)
+            family, obs = self._observe_binomial(sample)
+            if family.labels(obs) is not None:
+                sample.warn_of_weights("trials")
+            return family, obs
         y, name = sample.numeric_response(), sample.response[0].name
         if self.kind != "Gaussian" and (y.min() < 0 or (y.min() == 0 and self.estimates_scale)):
             needed = "positive" if self.estimates_scale else "zero or more"
             raise ValueError(f"A {self.kind} response must be {needed}; {name!r} has {y.min():g}.")
+        if not self.estimates_scale and "var_weights" in sample.arguments and not (y % 1).any():
+            sample.warn_of_weights("observations")
         return self, Observations.of(y, sample)
 
     def _observe_binomial(self, sample: Sample) -> tuple[Self, Observations]:
@@ -148,7 +155,9 @@ class Exponential(Family):
     def start(self, obs: Observations) -> Array:
         mean = obs.y @ obs.weights / obs.weights.sum()
         if self.link == "Log":
-            return np.log(mean * obs.weights.sum()) - special.logsumexp(obs.offset, b=obs.weights)
+            level = np.log(mean * obs.weights.sum()) - special.logsumexp(obs.offset, b=obs.weights)
+            in_range = self.kind != "Binomial" or level[0] + obs.offset.max() < 0
+            return level if in_range else np.log(mean) - obs.offset.max()
         shift = obs.offset.min() if self.link == "Power" else obs.offset.mean()
         return self.statsmodels().link(mean) - shift
 
@@ -163,6 +172,23 @@ class Exponential(Family):
         if symmetric and not obs.offset.any() and not (obs.y * (1 - obs.y)).any():
             return float(np.log(2) * obs.weights.min()) * 0.999
         return -np.inf
+
+    def edges(self, obs: Observations) -> Edges | None:
+        y, power = obs.y[0], self.link == "Power"
+        found = []  # which rows, their limit, and the side of it that they stay on
+        if self.kind == "Binomial" and (power or self.link == "Log"):
+            found.append((y == 1, float(power), -np.sign(self.power) if power else -1.0))
+        if power and self.power > 0:
+            found.append((y == 0 if self.kind != "Gaussian" else self.power != 1, 0.0, 1.0))
+        chosen = [np.flatnonzero(np.broadcast_to(mask, y.shape)) for mask, _, _ in found]
+        if not any(counts := list(map(len, chosen))):
+            return None
+        limits, sides = np.repeat([edge[1:] for edge in found], counts, axis=0).T
+        return Edges(np.concatenate(chosen), limits, sides, self.step_unit(obs))
+
+    def trained(self, obs: Observations, eta: Array) -> Self:
+        edges = self.edges(obs)
+        return replace(self, on_edge=int(edges.reached(eta).sum())) if edges else self
 
     def mean(self, eta: Array) -> Array:
         out = np.empty(eta.shape)
@@ -236,10 +262,20 @@ class Exponential(Family):
         loss = self.loss(obs)._replace(information=losses.OBSERVED if observed else losses.EXPECTED)
         at = losses.new_derivatives(loss)
         losses.evaluate_loss(loss, np.array(eta, order="C"), at)
+        if not observed and (edges := self.edges(obs)):
+            at.curvature[0, edges.reached(eta)] = 0.0  # An infinite one would claim certainty.
         return at.curvature[0]
 
     def notes(self, response: str, shrunken: bool) -> list[str]:
-        return [f"The event modelled is {response} = {event}." for event in self.classes[1:]]
+        notes = [f"The event modelled is {response} = {event}." for event in self.classes[1:]]
+        if self.on_edge:
+            rows = "1 row has" if self.on_edge == 1 else f"{self.on_edge} rows have"
+            errors = " Errors use the other rows' information, if it suffices, and tests are rough."
+            notes.append(
+                f"The fit is on the boundary: {rows} a mean at the edge of its range."
+                + errors * (not shrunken)
+            )
+        return notes
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Multinomial(Coupled):
 
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         codes, classes = read_classes(sample)
+        sample.warn_of_weights("trials")
         indicators = codes == np.arange(len(classes))[:, None]
         return replace(self, classes=classes), Observations.of(indicators, sample)
 

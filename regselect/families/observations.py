@@ -53,6 +53,25 @@ class Observations:
         return values @ self.weights / self.weights.sum()
 
 
+@dataclass(frozen=True)
+class Edges:
+    """Limits of the linear predictor, at which a mean leaves its range with a finite loss."""
+
+    rows: Array
+    limits: Array
+    sides: Array  # 1 where the predictor has to stay above its limit, and -1 below
+    unit: float  # what counts as a change of one in the predictor
+
+    def slack(self, eta: Array) -> Array:
+        return self.sides * (eta[0, self.rows] - self.limits)
+
+    def reached(self, eta: Array, within: float = 1e-6) -> Array:
+        """Which of all the rows are on an edge."""
+        reached = np.zeros(eta.shape[1], dtype=bool)
+        reached[self.rows[self.slack(eta) < within * self.unit]] = True
+        return reached
+
+
 @dataclass
 class Holdout(Generic[F]):
     """Several fits from the same training rows, to be scored on the test rows."""

@@ -121,14 +121,16 @@ class PHReg(Model):
 
     Parameters
     ----------
-    status : array_like or str, optional
-        1 or True for an event, and 0 or False for a censored time.
+    status : array_like or str
+        1 or True for an event, and 0 or False for a censored time. It is required. A column
+        that gives it away is left out of ``.`` and of a frame of predictors.
     ties : {"efron", "breslow"}
     strata, entry : array_like or str, optional
         Each row's stratum, and the time after which it is at risk.
     freq_weights, var_weights : array_like or str, optional
         Whole frequencies repeat rows. ``var_weights`` are the case weights of R's ``coxph``,
-        which differ from repeated rows under Efron's rule.
+        which differ from repeated rows under Efron's rule. If they are not whole, the errors
+        are robust by default.
     """
 
     arguments = (*Model.arguments, "status", "strata", "entry")

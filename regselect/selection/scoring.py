@@ -1,24 +1,20 @@
 """Scores of predictions on held-out rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regselect._checks import check_choice
+from regselect._checks import check_choice, listing
 from regselect._kernels.ranks import concordant_pairs
 from regselect._typing import Array
 from regselect.design.sampling import Part
 from regselect.families.base import Family
-from regselect.families.observations import Holdout
+from regselect.families.observations import Holdout, Observations
 from regselect.solvers.problem import Dataset
 
 #: The name of a score, or a function of the observed and the predicted values.
 Scoring = str | Callable[..., float]
-
-
-def means(family: Family, holdout: Holdout[Family]) -> Array:
-    return np.array([fit.mean(eta) for fit, eta in zip(family.ready(holdout), holdout.test[1])])
 
 
 def _classes(family: Family, holdout: Holdout[Family]) -> tuple[Array, Array]:
@@ -36,12 +32,12 @@ def squared_error(family: Family, holdout: Holdout[Family]) -> Array:
     obs, etas = holdout.test
     if family.quadratic:
         return 2 * family.losses(obs, etas) / obs.nobs
-    return obs.average(((family.outcome(obs) - means(family, holdout)) ** 2).sum(axis=1))
+    return obs.average(((family.outcome(obs) - family.held_out_means(holdout)) ** 2).sum(axis=1))
 
 
 def absolute_error(family: Family, holdout: Holdout[Family]) -> Array:
     obs = holdout.test[0]
-    return obs.average(np.abs(family.outcome(obs) - means(family, holdout)).sum(axis=1))
+    return obs.average(np.abs(family.outcome(obs) - family.held_out_means(holdout)).sum(axis=1))
 
 
 def error_rate(family: Family, holdout: Holdout[Family]) -> Array:
@@ -109,31 +105,65 @@ class Score:
     rule: Scoring
     title: str
     family: Family
+    #: What a score is multiplied by, so that the lowest wins.
+    sign: int = 1
 
     @classmethod
-    def of(cls, scoring: Scoring, dataset: Dataset) -> "Score":
+    def of(cls, scoring: Scoring, dataset: Dataset, ranked: bool = True) -> "Score":
+        """The score. A function's direction is found only if its values are to be ``ranked``."""
         check_scoring(scoring)
         family = dataset.family
         if callable(scoring):
-            return cls(scoring, getattr(scoring, "__name__", "score").strip("<>"), family)
+            score = cls(scoring, getattr(scoring, "__name__", "score").strip("<>"), family)
+            return replace(score, sign=score._direction(dataset.obs)) if ranked else score
         if scoring not in family.scorings:
             need = "needs a response with classes, and " * (scoring in ("error", "auc"))
             raise ValueError(f"scoring={scoring!r} {need}does not suit the family {family.name}.")
-        return cls(scoring, family.scorings[scoring], family)
-
-    @property
-    def sign(self) -> int:
-        """What a score is multiplied by, so that the lowest wins."""
-        return -1 if self.rule in ("auc", "concordance") else 1
+        sign = -1 if scoring in ("auc", "concordance") else 1
+        return cls(scoring, family.scorings[scoring], family, sign)
 
     def __call__(self, holdout: Holdout[Family]) -> Array:
         if not callable(self.rule):
             return _SCORES[self.rule](self.family, holdout)
-        obs, predictions = holdout.test[0], means(self.family, holdout)
+        return self._apply(holdout.test[0], self.family.held_out_means(holdout))
+
+    def _apply(self, obs: Observations, predictions: Iterable[Array]) -> Array:
+        assert callable(self.rule)
         weights = {} if (obs.weights == 1).all() else {"sample_weight": obs.weights}
         observed = self.family.observed(obs)
         scores = [self.rule(_by_row(observed), _by_row(own), **weights) for own in predictions]
         return np.array(scores, float)
+
+    def _direction(self, obs: Observations) -> int:
+        """1 if the function scores the truth lower than it does constants, and -1 if higher."""
+        obs = obs.take(_some_rows(self.family, obs))
+        truth = self.family.ideal(obs)
+        mean = obs.average(truth)[:, None]
+        # Nothing is quite on the edge of its range, or so constant that it has no correlation.
+        nudge = 1e-6 * (mean - truth)
+        ends = [(mean + truth[:, [row]]) / 2 for row in (truth[-1].argmin(), truth[-1].argmax())]
+        with np.errstate(all="ignore"):
+            scores = self._apply(obs, [level + nudge for level in (truth, mean, *ends)])
+            gaps = scores[1:] - scores[0]
+        gaps = gaps[~np.isnan(gaps) & ~np.isclose(scores[1:], scores[0], rtol=1e-9, atol=0)]
+        signs = np.unique(np.sign(gaps[np.abs(gaps) >= 1e-4 * np.abs(gaps).max(initial=0.0)]))
+        if len(signs) != 1:
+            raise ValueError(
+                f"It cannot be told whether high or low values of the scoring function "
+                f"{self.title!r} are better: it gives the truth {scores[0]:.4g}, and constant "
+                f"predictions {listing(f'{score:.4g}' for score in scores[1:])}. It has to be "
+                "f(observed, predicted), and at its best for perfect predictions."
+            )
+        return int(signs[0])
+
+
+def _some_rows(family: Family, obs: Observations) -> Part:
+    """A few hundred rows, with every class and the extremes of the response."""
+    labels, y = family.labels(obs), obs.y[-1]
+    labels = np.zeros(len(y)) if labels is None else labels
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    spaced = [rows[:: len(rows) // 200 + 1] for rows in classes]
+    return Part(np.unique(np.concatenate([*spaced, [y.argmin(), y.argmax()]])))
 
 
 def _by_row(values: Array) -> Array:

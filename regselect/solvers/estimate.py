@@ -72,7 +72,7 @@ def unpenalized(dataset: Dataset) -> Estimate:
         )
     problem, obs = standardized(replace(dataset, exog=dataset.exog.dense())), dataset.obs
     fitter, everything = Fitter(problem, precise=True), np.arange(problem.width)
-    best = fitter.fit(everything)
+    best = fitter.fit_by_precedence(dataset.exog.precedence)
     if best.loss == np.inf:
         raise ValueError(
             f"No start was found at which the means of the family {dataset.family.name} are in "
@@ -88,7 +88,7 @@ def unpenalized(dataset: Dataset) -> Estimate:
     coef = np.zeros((problem.width, fit.family.outputs))
     coef[fit.columns] = fit.coef
     eta = problem.predictor(coef)
-    residual = _relative_gradient(problem, fit.family, eta) if best is fit else np.nan
+    residual = _relative_gradient(problem, fit, eta) if best is fit else np.nan
     df = len(fit.columns) * len(fit.family.free_outputs) + len(fit.family.extras)
     if fit.family.quadratic:
         eta = eta + problem.y_centre[:, None] + obs.offset
@@ -122,9 +122,11 @@ def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
     return family.loglike(obs, eta, loss, int(intercept)), loss
 
 
-def _relative_gradient(problem: Problem, family: Family, eta: Array) -> float:
+def _relative_gradient(problem: Problem, fit: Optimum, eta: Array) -> float:
+    family = fit.family
     null = family.start(problem.obs)[:, None] + problem.obs.offset
     scores = [family.derivatives(problem.obs, at)[1].score for at in (eta, null)]
+    scores[0] += fit.push
     left, initial = (np.abs(problem.values @ score.T).max(initial=0.0) for score in scores)
     floor = 1e-6 * np.sqrt(problem.total_weight * (scores[1] ** 2 / problem.obs.weights).sum())
     return float(left / max(initial, floor, 1e-300))
@@ -144,6 +146,8 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
         information = family.joint_information(problem.obs, fit.eta, basis)
         if fit.status == newton.RUNAWAY and not family.has_firth:
             information[: rank * free, : rank * free] += fitter.ridge(rank)
+        if _rests_on_edges(fitter, fit, basis):
+            return np.full((problem.width, rank), np.nan)
         known = ~np.isnan(information.diagonal())
         sizes = np.sqrt(np.maximum(information.diagonal()[known], 1e-300))
         correlation = information[np.ix_(known, known)] / np.outer(sizes, sizes)
@@ -153,6 +157,14 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
         back = back[:, known] / sizes @ (axes[:, real] / np.sqrt(curvatures[real]))
     back[~back.any(axis=1)] = np.nan
     return back
+
+
+def _rests_on_edges(fitter: Fitter, fit: Optimum, basis: Array) -> bool:
+    """Whether some direction has no information but from rows on the edge of their range."""
+    if fitter.edges is None or not (reached := fitter.edges.reached(fit.eta)).any():
+        return False
+    others = basis * (fitter.root_weights * ~reached)
+    return bool(np.linalg.eigvalsh(others @ others.T)[0] < 1e-12 * fitter.problem.total_weight)
 
 
 def _runaway_columns(fitter: Fitter, fit: Optimum) -> list[int]:

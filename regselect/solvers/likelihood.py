@@ -10,6 +10,7 @@ from regselect._kernels.losses import EXPECTED, Derivatives, GlmLoss, new_deriva
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
 from regselect.families.base import Family, coordinates
+from regselect.solvers.boundary import maximize_within
 from regselect.solvers.linalg import drop_aliased, invert_upper, solve_upper, triangle
 from regselect.solvers.problem import Problem
 
@@ -20,6 +21,8 @@ WEAK_RIDGE = 1e-3
 MAX_ALTERNATIONS = 100
 #: A precise fit stops at a Newton step this short.
 PRECISE_STEP = 1e-9
+#: Newton's method is not trusted if it stops this near to the edge of a mean's range.
+NEAR_EDGE = 1e-2
 
 _NO_RIDGE = np.zeros((0, 0))
 
@@ -38,6 +41,8 @@ class Optimum:
     hessian: Array | None = None
     #: Columns times the inverse of this are orthonormal. The fit was made in that basis.
     root: Array | None = None
+    #: What the edges of the means' range add to each row's score.
+    push: Array | float = 0.0
 
 
 class Fitter:
@@ -49,6 +54,7 @@ class Fitter:
         if self.family.quadratic:
             return
         self.loss, self.constant = self.family.loss(obs), self.family.start(obs)
+        self.edges = self.family.edges(obs)
         null_loss = self.family.derivatives(obs, self.constant[:, None] + obs.offset)[0]
         size = null_loss if self.family.estimates_scale else max(abs(null_loss), 1.0)
         # Close to the optimum a quadratic model gives the loss, so a search can stop early.
@@ -73,6 +79,18 @@ class Fitter:
         start = None if start is None or rank < len(columns) else square @ start
         fit = self._maximize(Dense(self.basis(values, square)), np.arange(rank), start)
         return replace(fit, columns=used, coef=solve_upper(square, fit.coef), root=square)
+
+    def fit_by_precedence(self, precedence: Array | None) -> Optimum:
+        """Fit every column. Those that give way, if some are aliased, have the least precedence."""
+        problem = self.problem
+        fit = self.fit(np.arange(problem.width))
+        if precedence is None or len(fit.columns) == np.count_nonzero(problem.norm):
+            return fit
+        order = problem.with_intercept(np.argsort(-precedence, kind="stable"))
+        root = triangle(problem.dense(order) * self.root_weights)
+        kept = np.sort(order[drop_aliased(root, self.aliasing[order])[1]])
+        other = fit if np.array_equal(kept, fit.columns) else self.fit(kept)
+        return other if len(other.columns) == len(fit.columns) else fit  # The searches' rank.
 
     def fit_directly(self, columns: Array, start: Array | None = None) -> Optimum:
         """Fit columns that are known to be far from collinear."""
@@ -164,4 +182,21 @@ class Fitter:
         value, status = interruptible(run, eta.size * flat.size**2 / 100)
         coef = np.zeros(start.shape)
         coef[:, free.start :] = flat.reshape(len(columns), len(free))
-        return Optimum(family, columns, coef, value, status, eta, at, hessian)
+        fit = Optimum(family, columns, coef, value, status, eta, at, hessian)
+        return self._along_edges(fit, matrix, ridge)
+
+    def _along_edges(self, fit: Optimum, matrix: Dense, ridge: Array) -> Optimum:
+        """Fit again within the means' range, if Newton's method may have stalled at its edge."""
+        edges, columns = self.edges, fit.columns
+        if edges is None or not len(columns):
+            return fit
+        if fit.status != newton.FAILED and not edges.reached(fit.eta, NEAR_EDGE).any():
+            return fit
+        start, obs = self._cold_start(matrix, columns)[:, 0], self.problem.obs
+        weak = ridge.diagonal() if ridge.size else np.zeros(len(columns))
+        found = maximize_within(edges, fit.family, obs, matrix.values[columns], start, weak)
+        if found is None:
+            return fit
+        hessian = found.hessian if found.status == newton.RUNAWAY else None
+        solution = (found.coef[:, None], found.loss, found.status, found.eta)
+        return Optimum(fit.family, columns, *solution, hessian=hessian, push=found.push)

@@ -12,7 +12,7 @@ from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part
-from regselect.families.base import Family
+from regselect.families.base import Family, summing
 from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
 
@@ -71,11 +71,13 @@ class Problem:
     intercept: bool
     centre: Array
     scale: Array
-    norm: Array  # the root mean square of each column here; zero if it is of no use
+    norm: Array  # the root mean square of each column, with ``between``; zero if of no use
     y_centre: Array
     y_scale: float
     #: Changes of basis: the columns that were combined, the ones that they became, and how.
     bases: list[tuple[Array, Array, Array]] = field(default_factory=list)
+    #: If columns were centred within sets of rows: each column's mean in each, and each row's set.
+    between: tuple[Array, Array] | None = None
 
     @property
     def width(self) -> int:
@@ -165,6 +167,25 @@ class Problem:
             plain[made] = 0.0
         return plain * (self.norm > 0)[:, None]
 
+    def centred_within(self, sets: Array) -> "Problem":
+        """The problem without what columns share within sets of rows. It takes this one's matrix.
+
+        A column that is constant within every set is of no use. Sparse ones are not centred.
+        """
+        values, weights, least = self.values, self.obs.weights, self.aliasing().own
+        if self.is_sparse:
+            spread = values - values[:, np.unique(sets, return_index=True)[1][sets]]
+            return replace(self, norm=self.norm * (np.sqrt(spread**2 @ weights) > least))
+        averaging = summing(sets, weights / np.bincount(sets, weights)[sets]).tocsr()
+        means, norm = np.empty((self.width, averaging.shape[0])), self.norm.copy()
+        step = 100_000 // self.rows + 1
+        for some in (slice(j, j + step) for j in range(0, self.width, step)):
+            means[some] = (averaging @ values[some].T).T
+            values[some] -= np.take(means[some], sets, axis=1)
+            norm[some] *= np.sqrt(values[some] ** 2 @ weights) > least[some]
+        values[norm == 0] = means[norm == 0] = 0.0
+        return replace(self, norm=norm, between=(means, sets))
+
     def orthonormalized(self, starts: Array, blocks: dict[int, Array]) -> "Problem":
         """The problem with some blocks of columns made orthonormal, and free of their margins."""
         if not blocks:
@@ -176,7 +197,10 @@ class Problem:
             made = self.positions(np.arange(starts[group], starts[group + 1]))
             source = np.concatenate([self.positions(margins), made])
             columns, floor = self.values[source], 1e-9 * self.norm[made].max()
-            weights = unit * whitening(columns * root, len(margins), floor)
+            whole = (
+                columns + self.between[0][source][:, self.between[1]] if self.between else columns
+            )
+            weights = unit * whitening(whole * root, len(margins), floor)
             values[made], norm[made] = weights.T @ columns, unit * weights.any(axis=0)
             bases.append((source, made, weights))
         return replace(self, matrix=Dense(values), norm=norm, bases=bases)
@@ -210,4 +234,6 @@ def standardized(dataset: Dataset, part: Part | None = None, unit_scale: bool = 
         lambda: dataset.exog.scaled(rows, shares, dataset.intercept, dataset.centred, unit_scale),
         dataset.exog.entries / 50,
     )
-    return from_moments(dataset, obs, mean, sd, unit_scale, matrix)
+    problem = from_moments(dataset, obs, mean, sd, unit_scale, matrix)
+    sets = dataset.family.centred_within(obs)
+    return problem if sets is None else problem.centred_within(sets)
