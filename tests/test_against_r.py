@@ -118,7 +118,7 @@ def test_cox_fits_equal_coxph(case, ties):
         formula = "time ~ age + edema + np.log(bili) + np.log(albumin) + np.log(protime)"
         fit = rs.PHReg.from_formula(formula, pbc(), status="dead", ties=ties).fit()
     else:
-        fit = lung_model(case, ties).fit()
+        fit = lung_model(case, ties).fit("nonrobust")
     stored = R["coxph"][ties][case]
     assert_allclose(fit.params, list(stored["params"].values()), rtol=1e-7)
     assert_allclose(fit.resid[:10], stored["resid"], atol=1e-7)

@@ -251,7 +251,7 @@ def test_fold_labels_follow_the_rows_that_are_dropped():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cv": ROWS + 1}, "more folds"),
+        ({"cv": 3 * ROWS + 1}, "more folds"),
         ({"cv": 1}, "cv"),
         ({"cv": "lol"}, "cv"),
         ({"cv": [0, 1, 2]}, "cv"),

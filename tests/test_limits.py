@@ -8,6 +8,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +131,7 @@ def test_the_package_runs_with_no_writable_cache(tmp_path):
     assert set(tmp_path.rglob("*")) == files
 
 
-@pytest.mark.parametrize("kind", [rs.OLS, rs.PHReg])
+@pytest.mark.parametrize("kind", [rs.OLS, partial(rs.PHReg, status=1)])
 def test_a_shrunken_fit_leaves_its_sparse_columns_sparse(kind):
     rng = np.random.default_rng(0)
     x = sparse.random_array((5000, 300), density=0.004, random_state=rng)

@@ -4,10 +4,13 @@ Newton's method stalls where it meets such an edge. A primal-dual barrier method
 (Nocedal and Wright 2006, chapter 19).
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
 from regselect._kernels.tolerances import RUNAWAY_STEP
 from regselect._threads import stop_flag
@@ -15,12 +18,17 @@ from regselect._typing import Array
 from regselect.families.base import Family
 from regselect.families.observations import Edges, Observations
 from regselect.solvers.linalg import solve_upper, triangle
+from regselect.solvers.problem import Problem
 
 #: The fit stays this many units inside each edge, so that rounding cannot push a mean out.
 MARGIN = 1e-11
 #: The barrier's first and last weights, as shares of the loss at the start.
 FIRST_BARRIER, LAST_BARRIER = 1e-2, 1e-13
 MAX_STEPS = 500
+#: For penalized fits, the shares of the way to their mean by which responses are moved.
+NUDGES = (1e-2, 1e-4, 1e-6, 1e-7)
+#: A path is checked for a stall, which is slow, after so many alphas.
+STRETCH = 10
 
 
 class Constrained(NamedTuple):
@@ -87,6 +95,34 @@ def maximize_within(
     held = curvature + obs.weights * edges.reached(eta) / edges.unit**2
     hessian = (values * held) @ values.T
     return Constrained(coef, loss, status, eta, hessian, by_row(edges.sides * multipliers))
+
+
+def follow_within(
+    run: Callable[[Loss, Array, Array, Array], tuple[Array, Array]],
+    problem: Problem,
+    loss: Loss,
+    alphas: Array,
+    tolerances: Array,
+    start: Array,
+) -> tuple[Array, Array]:
+    """The coefficients and residuals of a penalized path, behind a barrier from where it stalls.
+
+    Responses that are moved off the edge act as a log barrier, so ``run`` needs no other.
+    """
+    coefs, residuals = np.empty((len(alphas), *start.shape)), np.full(len(alphas), np.inf)
+    for some in (slice(k, k + STRETCH) for k in range(0, len(alphas), STRETCH)):
+        last = coefs[some.start - 1] if some.start else start
+        coefs[some], residuals[some] = run(loss, alphas[some], tolerances[some], last)
+        if not (residuals[some] <= tolerances[some]).all():
+            break
+    obs, stalled = problem.obs, np.flatnonzero(~(residuals <= tolerances))
+    moved = (replace(obs, y=obs.y + share * (obs.average(obs.y) - obs.y)) for share in NUDGES)
+    barriers = [problem.family.loss(own, 1 / problem.nobs) for own in moved]
+    for k in stalled:
+        for barrier in barriers:
+            (coefs[k],), (residuals[k],) = run(barrier, alphas[[k]], tolerances[[k]], start)
+            start = coefs[k]
+    return coefs, residuals
 
 
 def _longest_step(positive: Array, change: Array) -> float:

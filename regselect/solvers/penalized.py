@@ -1,12 +1,14 @@
 """Penalized fits of one problem, at any alphas."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from regselect._cached import cached_property
 from regselect._kernels import thresholds
 from regselect._kernels.columns import Dense
+from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED
 from regselect._kernels.path import first_entry, follow_path
 from regselect._kernels.workspace import Groups, Workspace, new_workspace
@@ -14,6 +16,7 @@ from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
 from regselect.families.base import Family
 from regselect.penalties import Penalty
+from regselect.solvers.boundary import follow_within
 from regselect.solvers.groups import make_groups
 from regselect.solvers.likelihood import MAX_ALTERNATIONS, Fitter
 from regselect.solvers.path import Path
@@ -43,6 +46,7 @@ class PenalizedSolver:
         self.null = np.zeros((problem.width, self.family.outputs))
         self._fit_constant()
         self.loss = self.family.loss(problem.obs, 1 / problem.nobs)
+        self.edges = self.family.edges(problem.obs)
         self.l1, self.l2 = self._strengths()
         self.groups = make_groups(problem, penalty, self.l1, self.l2, self.usable)
         if penalty.method == "adaptive" and penalty.L1_wt:
@@ -128,7 +132,7 @@ class PenalizedSolver:
             return 100 * self.ridge_trace
         tolerance = np.array([1e-3 * FINAL_TOLERANCE * self.gradient_scale])
         self.workspace.bound[:] = np.inf
-        self.null = self._run(self.family, np.array([_HUGE_ALPHA]), tolerance, self.null)[0][0]
+        self.null = self._run(self.loss, np.array([_HUGE_ALPHA]), tolerance, self.null)[0][0]
         alpha = first_entry(
             self.groups, self.workspace.gradient_norm, self.workspace.group_curvature
         )
@@ -182,7 +186,7 @@ class PenalizedSolver:
         tolerances *= self.gradient_scale
         coefs, residuals, families = self._follow(route, tolerances, start)
         touched = self.workspace.column[: self.workspace.state["n_coefs"]]
-        if self.family.extras:
+        if self.family.extras or self.edges:
             touched = np.flatnonzero(coefs.any(axis=(0, 2)))
         always = [np.arange(self.problem.first), *(basis[0] for basis in self.problem.bases)]
         columns = np.unique(np.concatenate([touched, *always]))
@@ -210,10 +214,9 @@ class PenalizedSolver:
         return route, np.searchsorted(-route, -alphas)
 
     def _run(
-        self, family: Family, alphas: Array, tolerances: Array, start: Array
+        self, loss: Loss, alphas: Array, tolerances: Array, start: Array
     ) -> tuple[Array, Array]:
         problem = self.problem
-        loss = self.loss if family is self.family else family.loss(problem.obs, 1 / problem.nobs)
         coefs, residuals = np.zeros((len(alphas), start.size)), np.empty(len(alphas))
         first = np.clip(start.reshape(-1), self.groups.lower, self.groups.upper)
 
@@ -231,12 +234,14 @@ class PenalizedSolver:
         """Follow the path. Extra parameters and coefficients are fitted in turn at each alpha."""
         coef = self.null if start is None else start
         if not self.family.extras:
-            return *self._run(self.family, alphas, tolerances, coef), [self.family] * len(alphas)
+            run = partial(follow_within, self._run, self.problem) if self.edges else self._run
+            return *run(self.loss, alphas, tolerances, coef), [self.family] * len(alphas)
         coefs, residuals, families = [], [], []
         family = self.family.given(self.problem.obs, self.problem.predictor(coef))
         for k in range(len(alphas)):
             for _ in range(MAX_ALTERNATIONS):
-                (coef,), (residual,) = self._run(family, alphas[[k]], tolerances[[k]], coef)
+                loss = family.loss(self.problem.obs, 1 / self.problem.nobs)
+                (coef,), (residual,) = self._run(loss, alphas[[k]], tolerances[[k]], coef)
                 family, old = family.given(self.problem.obs, self.problem.predictor(coef)), family
                 if family.settled(old):
                     break
