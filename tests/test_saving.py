@@ -249,7 +249,7 @@ def test_a_newer_file_asks_for_an_upgrade(path):
 
 def table_and_notes(summary):
     table, *notes = re.split(r"\n\[\d+\] ", summary)
-    return table, sorted(notes)
+    return table, sorted(note.strip() for note in notes if "format 1 lack" not in note)
 
 
 def assert_same_figures(results, expected):

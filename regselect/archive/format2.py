@@ -25,8 +25,10 @@ from regselect.discriminant.kernel import Kernel
 from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.models.base import Model
+from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
 from regselect.results.covariance import Covariance
+from regselect.results.evidence import Evidence
 from regselect.results.path import PathResults
 from regselect.results.results import Results
 from regselect.results.selection import Selection
@@ -60,9 +62,14 @@ RECORDS: dict[tuple[str, type], str] = {
         response_digest rows_given rows_digest has_data""",
     ("selection", Selection): """columns title facts tables notes picture criterion history models
         top_columns exact by_size method alpha L1_wt path ic_table cv_table fold_scores scoring
-        cv_score alpha_min alpha_1se frequencies threshold false_bound failures""",
+        cv_score alpha_min alpha_1se frequencies threshold false_bound failures keep""",
+    ("adjusted tests", Adjusted): "pvalues kept slopes obstacle",
+    ("evidence", Evidence): "candidates adjusted anova",
     ("kernel", Kernel): "name gamma degree centre inverse_scale",
-    ("results", Results): "model estimate covariance candidates=context selection training",
+    (
+        "results",
+        Results,
+    ): "model estimate covariance candidates=context selection training evidence",
     ("path", PathResults): "title alphas L1_wt kkt_residual layout columns slopes intercepts scale",
     # Assessments
     ("average", AveragedResults): "fits criterion",

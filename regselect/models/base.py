@@ -28,9 +28,10 @@ from regselect.penalties import PenaltyOptions
 from regselect.results import counterparts
 from regselect.results.context import Context
 from regselect.results.covariance import covariance
+from regselect.results.evidence import Evidence
 from regselect.results.path import PathResults
 from regselect.results.results import Results
-from regselect.results.selection import Selection
+from regselect.results.selection import Candidates, Selection
 from regselect.solvers.estimate import unpenalized
 from regselect.solvers.problem import Dataset
 
@@ -76,6 +77,8 @@ class Model(LikelihoodModel):
     schema: Schema
     dataset: Dataset
     rows: Rows
+    #: The columns that this model was restricted from, if it was.
+    _origin: Candidates | None = None
 
     def __init__(
         self,
@@ -129,10 +132,13 @@ class Model(LikelihoodModel):
         return model
 
     @classmethod
-    def assemble(cls, schema: Schema, dataset: Dataset, rows: Rows) -> Self:
+    def assemble(
+        cls, schema: Schema, dataset: Dataset, rows: Rows, origin: Candidates | None = None
+    ) -> Self:
         """A model from parts that have been checked already."""
         model = cls.__new__(cls)
         model.schema, model.dataset, model.rows = schema, dataset, rows
+        model._origin = origin
         return model
 
     def _family(self) -> Family:
@@ -225,8 +231,15 @@ class Model(LikelihoodModel):
 
     # Other models of the same data
 
+    @property
+    def candidates(self) -> Candidates:
+        """The columns that ``P adj.`` is judged against: all that this model came from."""
+        return self._origin or Candidates(self.schema.without_code(), self.dataset.exog)
+
     def restrict(self, names: str | list[str]) -> Self:
         """The same model with only some candidates, on the same rows.
+
+        It remembers the others, so that ``P adj.`` after a search of it allows for them too.
 
         Parameters
         ----------
@@ -247,17 +260,20 @@ class Model(LikelihoodModel):
             return self.with_data()
         schema, exog = self.schema.select(columns), self.dataset.exog.part(columns=columns)
         dataset = replace(self.dataset, exog=exog.dense() if dense else exog)
-        return self.assemble(schema, dataset, self.rows.keeping(schema.variables))
+        return self.assemble(schema, dataset, self.rows.keeping(schema.variables), self.candidates)
 
     def with_data(self, **changes: Any) -> Self:
         """The same columns and rows, with another family or other observations."""
-        return self.assemble(self.schema, replace(self.dataset, **changes), self.rows)
+        return self.assemble(self.schema, replace(self.dataset, **changes), self.rows, self._origin)
 
     def take(self, rows: Data) -> Self:
         """The same model on some of its rows, given by position or by a mask."""
         count = self.dataset.exog.rows
         part = rows if isinstance(rows, Part) else Part(read_positions(rows, count, "rows"))
-        model = self.assemble(self.schema, self.dataset.take(part), self.rows.take(part.rows))
+        origin = self._origin and self._origin.take(part.rows)
+        model = self.assemble(
+            self.schema, self.dataset.take(part), self.rows.take(part.rows), origin
+        )
         self.family.check(model.dataset.obs)
         return model
 
@@ -343,6 +359,7 @@ class Model(LikelihoodModel):
             raise ValueError("profile_scale can only be False: the objective has no scale.")
         options = PenaltyOptions.read(method=method, L1_wt=L1_wt, **penalty)
         selection = fitting.at_alpha(self, options, alpha, start_params, refit)
+        selection.keep = tuple(map(str, options.keep))
         return self.results_of(selection).with_covariance(cov_type, cov_kwds)
 
     @with_serial_blas
@@ -378,4 +395,5 @@ class Model(LikelihoodModel):
             residual = estimate.residual
             selection.warn(f"The fit did not converge: its optimality residual is {residual:.1e}.")
         context = Context.of(self, estimate.spans_constant)
-        return self.results_class(fitted, estimate, errors, context, selection)
+        evidence = Evidence(len((self._origin or self).schema.names))
+        return self.results_class(fitted, estimate, errors, context, selection, evidence=evidence)

@@ -40,12 +40,17 @@ def coefficients(results: Any, ax: Axes) -> None:
     ax.grid(axis="y", alpha=0.3)
     title = canvas.cut_title("Coefficients", len(rows), len(candidates))
     what = "Log hazard ratio" if hasattr(results, "hazard_ratios") else "Estimate"
+    if getattr(results, "tests_withheld", False):
+        what += " (for intervals, see split_inference)"
+    elif hasattr(results, "selection") and results.selection.title and not np.isnan(bounds).all():
+        title += ", not adjusted for their selection"
     canvas.label(ax, title, what if np.isnan(bounds).all() else f"{what} and 95% interval")
 
 
 def _bounds(results: Any, params: pd.DataFrame) -> Array:
     """The lower and the upper limits, each in the shape of ``params``."""
-    if getattr(results, "shrunken", False) or hasattr(results, "confusion"):
+    untested = getattr(results, "shrunken", False) or getattr(results, "tests_withheld", False)
+    if untested or hasattr(results, "confusion"):
         return np.full((2, *params.shape), np.nan)
     limits = results.conf_int().to_numpy()
     return limits.T.reshape(2, *params.shape[::-1]).transpose(0, 2, 1)

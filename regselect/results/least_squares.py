@@ -52,7 +52,7 @@ class LeastSquaresResults(Results):
 
     def _fit_facts(self) -> dict[str, object]:
         facts: dict[str, object] = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj}
-        if not self.shrunken and not np.isnan(self.fvalue):
+        if not (self.shrunken or self.tests_withheld or np.isnan(self.fvalue)):
             facts["F-statistic"] = f"{self.fvalue:.4g}"
             facts["Prob (F-statistic)"] = f"{self.f_pvalue:.3g}"
         return facts | {"Residual SD": np.sqrt(self.scale), "Log-Likelihood": self.llf}

@@ -19,11 +19,13 @@ from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family
 from regselect.results import bridge, covariance, prediction, summaries
+from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
 from regselect.results.covariance import Covariance
+from regselect.results.evidence import Evidence
 from regselect.results.inference import Hypothesis, NoInference, Wald
 from regselect.results.prediction import NewRows
-from regselect.results.selection import Findings, ModelLike, Selection
+from regselect.results.selection import BUDGET, Findings, ModelLike, Selection
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
 from regselect.solvers.effective import effective_parameters
@@ -60,6 +62,7 @@ class Results(Findings, Saveable, Displayed):
     selection: Selection
     #: What a kind of results keeps of the training rows, even after `remove_data`.
     training: dict[str, Any] = field(default_factory=dict)
+    evidence: Evidence = field(default_factory=Evidence)
 
     #: Whether an unpenalized fit of this kind has standard errors.
     has_tests: ClassVar[bool] = True
@@ -271,6 +274,43 @@ class Results(Findings, Saveable, Displayed):
         """Test some linear hypotheses together, by an F statistic."""
         return replace(self._wald, df=self._need_covariance().df).test_all(r_matrix)
 
+    def anova(self) -> pd.DataFrame:
+        """Type II tests: each term beside all the others, but for interactions that contain it.
+
+        Returns
+        -------
+        DataFrame
+            By term, ``df``, ``statistic`` and ``pvalue``. The test is F where a scale is
+            estimated and otherwise the likelihood ratio, or under robust errors `wald_test`'s.
+            After a selection there is also ``pvalue_adjusted``.
+        """
+        self._need_covariance()
+        return self.evidence.table(self)
+
+    @property
+    def pvalues_adjusted(self) -> pd.Series:
+        """By selected term, a p-value that holds whatever the selector did.
+
+        It is the term's test among all the candidates, with Holm's correction, or NaN where
+        their model cannot support one. It is computed when it is first read.
+        """
+        if not self.has_tests:
+            self._need_covariance()
+        return self.evidence.pvalues(self, self.selected_terms)
+
+    @property
+    def _was_selected(self) -> bool:
+        return self.has_tests and bool(self.selection.title)
+
+    def _adjusted(self) -> Adjusted | None:
+        """After a selection, the full model's tests, if they can be had within the budget."""
+        return self.evidence.find_adjusted(self, BUDGET) if self._was_selected else None
+
+    @property
+    def tests_withheld(self) -> bool:
+        """Whether tables and plots show no tests, as none could allow for the selection."""
+        return bool((adjusted := self._adjusted()) and adjusted.obstacle)
+
     @with_serial_blas
     def with_covariance(self, cov_type: str | None, cov_kwds: dict[str, Any] | None = None) -> Self:
         """These results with other standard errors. See `Model.fit`."""
@@ -288,7 +328,7 @@ class Results(Findings, Saveable, Displayed):
             lambda: covariance.covariance(dataset, estimate, *asked, self.model.uses_t),
             dataset.exog.entries,
         )
-        return replace(self, covariance=found)
+        return replace(self, covariance=found, evidence=Evidence(self.evidence.candidates))
 
     @with_serial_blas
     def to_statsmodels(self) -> Any:
@@ -395,12 +435,17 @@ class Results(Findings, Saveable, Displayed):
 
     def _tables(self, alpha: float) -> list[Table]:
         table = self._coefficient_table(alpha)
+        if (adjusted := self._adjusted()) and not adjusted.obstacle:
+            table = summaries.with_adjusted(table, self.model.schema, adjusted.pvalues)
         if self.shrunken:
             return [frame_table(table)]
         return summaries.by_class(table, self.model.schema.response)
 
     def _coefficient_table(self, alpha: float) -> pd.DataFrame:
-        return summaries.non_zero(self.params) if self.shrunken else self._wald.table(alpha)
+        if self.shrunken:
+            return summaries.non_zero(self.params)
+        table = self._wald.table(alpha)
+        return table[["coef"]].copy() if self.tests_withheld else table
 
     def _notes(self) -> list[str]:
         said = self.family.notes(self.model.schema.response, self.shrunken)
@@ -410,9 +455,12 @@ class Results(Findings, Saveable, Displayed):
         return said + self.selection.notes + self.model.rows.notes() + self.model.schema.notes()
 
     def _caveats(self) -> list[str]:
-        if self.shrunken:
-            return [summaries.SHRUNKEN]
-        return [summaries.SELECTED] if self.selection.title else []
+        said = [summaries.SHRUNKEN] if self.shrunken else []
+        if not self._was_selected:
+            return said
+        if not (self.tests_withheld or self.shrunken):
+            said.append(summaries.SELECTED)
+        return said + self.evidence.notes(self, self.selected_terms)
 
     def plot(self, kind: str | None = None, ax: Axes = None) -> Figure:
         """Draw these results, and return the Figure.
@@ -427,11 +475,15 @@ class Results(Findings, Saveable, Displayed):
 
     def settle(self) -> None:
         self.selection.settle()
+        self._adjusted()
         _ = self.k_params
 
     def remove_data(self) -> None:
         """Forget the training rows. Summaries and predictions of new rows still work."""
         self.settle()
+        self.evidence = replace(self.evidence)  # A copy of these results may share it.
+        if self.has_tests:
+            self.evidence.find_anova(self, BUDGET)
         self.selection = replace(self.selection, model=None, shrunken=None)
         self.covariance = self.covariance and replace(self.covariance, options={})
         self.estimate = replace(self.estimate, eta=self.estimate.eta[:, :0].copy())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from regselect._typing import Array
+from regselect.design.predictors import Predictors
 from regselect.design.rows import Rows
 from regselect.design.schema import Schema
 from regselect.families.base import Family
@@ -19,8 +20,25 @@ from regselect.results.path import PathResults
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.problem import Dataset
 
-#: The seconds that saving gives to each figure that has not been computed yet.
+#: The seconds that a summary or a save gives to each figure that has not been computed yet.
 BUDGET = 2.0
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """All the columns of a model, as those restricted from it remember them. None is copied."""
+
+    schema: Schema
+    exog: Predictors
+    #: The rows of ``exog`` that the model has, if not all.
+    rows: Array | None = None
+
+    def take(self, rows: Array) -> "Candidates":
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def beside(self, dataset: Dataset) -> Dataset:
+        """A restricted model's data, with every candidate column."""
+        return replace(dataset, exog=self.exog.part(self.rows))
 
 
 class ModelLike(Protocol):
@@ -31,6 +49,8 @@ class ModelLike(Protocol):
     rows: Rows
     uses_t: ClassVar[bool]
 
+    @property
+    def candidates(self) -> Candidates: ...
     def counterpart(self, family: Family, obs: Observations, /) -> Recipe: ...
     def facts(self) -> dict[str, str]: ...
     def without_rows(self) -> Self: ...
@@ -78,6 +98,8 @@ class Selection:
         What the summary adds to its header, below the coefficients, and at its foot.
     picture : str
         The kind that ``plot()`` draws by default.
+    keep : tuple of str
+        Terms that were fixed before the data were seen. Their ``P adj.`` is not corrected.
 
     Notes
     -----
@@ -99,6 +121,7 @@ class Selection:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     picture: str = "coefficients"
+    keep: tuple[str, ...] = ()
     #: The penalized fit to report, in place of a refit of the columns.
     shrunken: Estimate | None = None
     # Searches

@@ -5,6 +5,7 @@ import pandas as pd
 from regselect._checks import listing
 from regselect._typing import Labelled
 from regselect.design.layout import Layout
+from regselect.design.schema import Schema
 from regselect.results.selection import ModelLike, Selection
 from regselect.results.tables import Table, frame_table
 from regselect.solvers.estimate import Estimate
@@ -31,6 +32,14 @@ def degrees_of_freedom(model: float, residual: float, shrunken: bool) -> dict[st
 def non_zero(params: Labelled) -> pd.DataFrame:
     frame = params.to_frame("coef") if params.ndim == 1 else params
     return frame[frame.to_numpy().any(axis=1)]
+
+
+def with_adjusted(table: pd.DataFrame, schema: Schema, pvalues: pd.Series) -> pd.DataFrame:
+    """A table of coefficients, in which each column has its term's adjusted p-value."""
+    by_column = pd.Series(pvalues[schema.term_names].to_numpy()[schema.term_of], schema.names)
+    return table.assign(
+        **{"P adj.": by_column.reindex(table.index.get_level_values(-1)).to_numpy()}
+    )
 
 
 def by_class(table: pd.DataFrame, response: str) -> list[Table]:

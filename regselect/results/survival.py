@@ -33,7 +33,7 @@ class SurvivalResults(Results):
         coefficients = super()._coefficient_table(alpha)
         with np.errstate(over="ignore"):
             coefficients.insert(1, "HR", np.exp(coefficients["coef"]))
-            if not self.shrunken:
+            if not (self.shrunken or self.tests_withheld):
                 coefficients.iloc[:, -2:] = np.exp(coefficients.iloc[:, -2:])
         return coefficients
 

@@ -111,7 +111,7 @@ def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> T
     columns = [[": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in keys]]
     for name, column in frame.items():
         values = column.to_numpy()[:most].tolist()
-        is_p = str(name).startswith("P>")
+        is_p = str(name).startswith(("P>", "P adj."))
         columns.append([f"{v:.3f}" if is_p and v == v else number(v) for v in values])
     rows = [list(row) for row in zip(*columns)]
     if len(frame) > most:

@@ -1,7 +1,10 @@
 """What every selector shares."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import wraps
 
+from regselect._checks import as_tuple
 from regselect._threads import with_serial_blas
 from regselect._typing import Data
 from regselect.models.base import Model
@@ -13,8 +16,14 @@ from regselect.results.selection import Selection
 class Selector:
     """A way to choose variables. It holds options and no data, and so can be used again.
 
-    A subclass writes `select`.
+    A subclass writes `select`. If it has an option ``keep``, the terms named there count as
+    fixed in advance, and so do those of a selector whose selection it returns.
     """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "select" in vars(cls):
+            cls.select = _recording_keep(cls.select)  # type: ignore[method-assign, assignment]
 
     def select(self, model: Model) -> Selection:
         """Choose the variables of a model, without fitting them.
@@ -63,6 +72,18 @@ class Selector:
         texts = [(option, repr(getattr(self, option.name))) for option in fields(self)]
         shown = [f"{option.name}={text}" for option, text in texts if text != repr(option.default)]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _recording_keep(select: Callable[..., Selection]) -> Callable[..., Selection]:
+    @wraps(select)
+    def recording(self: Selector, *arguments: object, **options: object) -> Selection:
+        selection = select(self, *arguments, **options)
+        if isinstance(selection, Selection):
+            names = (name for name in as_tuple(getattr(self, "keep", ())) if isinstance(name, str))
+            selection.keep = tuple(dict.fromkeys([*as_tuple(selection.keep), *names]))
+        return selection
+
+    return recording
 
 
 def check_model(model: object, caller: str) -> None:

@@ -1,0 +1,169 @@
+"""P-values that hold after any selection: each term's test in the full model, by Holm's method."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from regselect._typing import Array
+from regselect.design.schema import Schema
+from regselect.results.covariance import Covariance, covariance
+from regselect.results.selection import ModelLike
+from regselect.results.small_sample import SmallSample
+from regselect.results.term_tests import TermTests, Test
+from regselect.solvers.estimate import MAX_COLUMNS, unpenalized
+from regselect.solvers.influence import Influence
+from regselect.solvers.problem import Dataset
+
+#: What each slope needs, unless the tests are those of least squares. See the inference study.
+OBSERVATIONS_PER_SLOPE, EVENTS_PER_SLOPE, ROWS_PER_SLOPE_WITH_SCALE = 20, 5, 5
+#: The clusters that they need: in all, and for each column.
+LEAST_CLUSTERS, CLUSTERS_PER_COLUMN = 20, 3
+#: About how many products one core forms in a second, and how many passes a likelihood takes.
+_PRODUCTS_PER_SECOND, _PASSES = 5e9, 8
+
+
+@dataclass
+class Adjusted:
+    """What the full model says of every candidate term."""
+
+    pvalues: pd.Series
+    #: The terms that were fixed in advance, and so are not corrected.
+    kept: list[str] = field(default_factory=list)
+    #: The full model's slopes, for the terms in which a sign means the same in any model.
+    slopes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: Why the full model supports no test, if so.
+    obstacle: str = ""
+
+
+def adjust(
+    model: ModelLike, keep: tuple[str, ...], errors: Covariance | None, seconds: float
+) -> Adjusted | None:
+    """Test all of a model's candidates with errors of a given kind. None if time is too short."""
+    schema, dataset = model.candidates.schema, model.dataset
+
+    def unsupported(obstacle: str) -> Adjusted:
+        return Adjusted(pd.Series(np.nan, schema.term_names), obstacle=obstacle)
+
+    kind, options = (errors.kind, errors.options) if errors else (_default_kind(dataset), {})
+    ways = _ways(dataset, options) if kind == "cluster" else []
+    if obstacle := _too_few(dataset, len(schema.names), ways):
+        return unsupported(obstacle)
+    if seconds_to_fit(dataset, len(schema.names), kind) > seconds:
+        return None
+    dataset = model.candidates.beside(dataset)
+    fit = unpenalized(dataset)
+    if not fit.converged or (fit.separated and kind != "nonrobust"):
+        return unsupported("is separated" if fit.separated else "did not converge")
+    tests = TermTests(schema, dataset, fit)
+    table = tests.table(_test_for(tests, kind, options, model), seconds)
+    if table is None:
+        return None
+    pvalues = table["pvalue"].to_numpy(copy=True)
+    pvalues[schema.term_of[[j - dataset.intercept for j in fit.runaway]]] = np.nan
+    if len(pvalues) and np.isnan(pvalues).all():
+        return unsupported(_cause(tests, table, kind))
+    kept = _kept(schema, keep)
+    pvalues[~kept] = holm(pvalues[~kept])
+    names = pd.Index(schema.term_names)
+    return Adjusted(pd.Series(pvalues, names), list(names[kept]), _comparable_slopes(tests))
+
+
+def holm(pvalues: Array) -> Array:
+    """Holm's adjustment. A missing p-value counts among the tests, and stays missing."""
+    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1.0)
+
+
+def seconds_to_fit(dataset: Dataset, columns: int, kind: str) -> float:
+    """A rough forecast, by which a fit that cannot end within a budget is never begun."""
+    slopes = columns * len(dataset.family.free_outputs)
+    passes = 1 if dataset.family.quadratic and kind == "nonrobust" else _PASSES
+    return passes * dataset.exog.rows * slopes * (slopes + 50) / _PRODUCTS_PER_SECOND
+
+
+def _ways(dataset: Dataset, options: dict[str, Array]) -> list[Array]:
+    """Each row's cluster, in each way."""
+    return list(options["groups"].T) if "groups" in options else dataset.obs.sampling.clusters
+
+
+def _too_few(dataset: Dataset, columns: int, ways: list[Array]) -> str:
+    """What the data lack for tests among so many columns, if anything."""
+    family, obs = dataset.family, dataset.obs
+    slopes, lacking = columns * len(family.free_outputs), f"has too few {{}} for {columns} columns"
+    if columns + dataset.intercept >= obs.nobs:
+        return lacking.format("rows")
+    if min(columns, dataset.exog.rows) > MAX_COLUMNS:
+        return f"has more than {MAX_COLUMNS:,} columns"
+    if family.quadratic:
+        return ""
+    if any(way.max() + 1 < max(LEAST_CLUSTERS, CLUSTERS_PER_COLUMN * columns) for way in ways):
+        return lacking.format("clusters")
+    if family.estimates_scale:
+        return lacking.format("rows") if obs.nobs < ROWS_PER_SLOPE_WITH_SCALE * slopes else ""
+    # A row of many trials, or with a large count of known variance, is many observations.
+    events, total = obs.y @ obs.weights, obs.weights.sum()
+    observations = total if family.extras else max(total, events.sum())
+    if observations < OBSERVATIONS_PER_SLOPE * slopes:
+        return lacking.format("rows")
+    rarest = min(events.min(), total - events.max()) if family.classes else events.min()
+    return lacking.format("events") if rarest < EVENTS_PER_SLOPE * columns else ""
+
+
+def _cause(tests: TermTests, table: pd.DataFrame, kind: str) -> str:
+    """Why a model that could be fitted gave no test."""
+    if tests.estimate.separated:
+        return "is separated"
+    if not table["df"].any():
+        return "has only aliased terms"
+    if kind == "nonrobust":
+        return "fits perfectly"
+    return f"has too few {'clusters' if kind == 'cluster' else 'rows'} that bear on each term"
+
+
+def _default_kind(dataset: Dataset) -> str:
+    return "cluster" if dataset.design_based else dataset.family.default_cov_type(dataset.obs)
+
+
+def _test_for(
+    tests: TermTests, kind: str, options: dict[str, Array], model: ModelLike
+) -> Callable[[int], Test]:
+    """The test that suits a kind of errors."""
+    dataset, fit = tests.dataset, tests.estimate
+    if kind == "nonrobust":
+        return tests.classical
+    if kind not in ("cluster", _default_kind(dataset)):
+        return partial(tests.wald, covariance=covariance(dataset, fit, kind, options, model.uses_t))
+    influence = Influence(dataset, fit.family, fit.eta, tests.root)
+    clustered = SmallSample(influence, _ways(dataset, options))
+
+    def test(term: int) -> Test:
+        contrasts = tests.contrasts(term)
+        return clustered.test(contrasts.of(tests.params), contrasts.of(tests.root))
+
+    return test
+
+
+def _kept(schema: Schema, keep: tuple[str, ...]) -> Array:
+    """Which terms were kept whole."""
+    free = np.ones(len(schema.names), dtype=bool)
+    for name in keep:
+        with suppress(ValueError):  # A custom selector's ``keep`` need not name a term.
+            free[schema.find([name], "keep")] = False
+    return np.bincount(schema.term_of, free, len(schema.term_names)) == 0
+
+
+def _comparable_slopes(tests: TermTests) -> pd.DataFrame:
+    """Those of the terms that have one column, and are in no interaction."""
+    schema, starts = tests.schema, tests.schema.term_starts()
+    alone = [
+        start
+        for start, end, above in zip(starts, starts[1:], tests.containing)
+        if end == start + 1 and not above
+    ]
+    slopes = tests.estimate.coef[int(tests.dataset.intercept) :]
+    return pd.DataFrame(slopes[alone], [schema.names[j] for j in alone])

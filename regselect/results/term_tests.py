@@ -1,0 +1,199 @@
+"""Type II tests: each term against the model that lacks it and the interactions that contain it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, special
+
+from regselect._cached import cached_property
+from regselect._kernels import newton
+from regselect._typing import Array
+from regselect.design.schema import Schema
+from regselect.results.covariance import Covariance
+from regselect.results.inference import chi_square
+from regselect.solvers.estimate import Estimate
+from regselect.solvers.likelihood import Fitter, Optimum
+from regselect.solvers.problem import Dataset, Problem, standardized
+
+#: A standardized column with less weight than this in an aliased one plays no part in it.
+NO_PART = 1e-7
+
+
+class Test(NamedTuple):
+    df: int
+    statistic: float = np.nan
+    pvalue: float = np.nan
+
+    @classmethod
+    def of(cls, df: int, chi2: float, df_resid: float | None) -> "Test":
+        """The chi-squared test or, with residual degrees of freedom, the F test."""
+        if not df or np.isnan(chi2):
+            return cls(df)
+        chi2 = max(chi2, 0.0)
+        if df_resid is None:
+            return cls(df, chi2, special.chdtrc(df, chi2))
+        return cls(df, chi2 / df, special.fdtrc(df, df_resid, chi2 / df))
+
+
+class Contrasts(NamedTuple):
+    """Combinations of some parameters, one in each column. They are orthonormal in the fit."""
+
+    places: Array
+    weights: Array
+
+    @property
+    def count(self) -> int:
+        return int(self.weights.shape[1])
+
+    def of(self, values: Array) -> Array:
+        return self.weights.T @ values[self.places]
+
+
+@dataclass
+class TermTests:
+    """The tests of the terms of an unpenalized fit. Terms are given by their positions."""
+
+    schema: Schema
+    dataset: Dataset
+    estimate: Estimate
+
+    def table(self, test: Callable[[int], Test], seconds: float) -> pd.DataFrame | None:
+        """Each term's test, or None once it is plain that they would take longer than allowed."""
+        names, started = self.schema.term_names, perf_counter()
+        rows: list[Test] = []
+        for term in range(len(names)):
+            spent = perf_counter() - started
+            if spent > seconds / 4 and spent * len(names) > seconds * term:
+                return None
+            rows.append(test(term))
+        table = pd.DataFrame(rows, names, list(Test._fields), dtype=float)
+        return table.astype({"df": int})
+
+    def classical(self, term: int) -> Test:
+        """The F test where a scale is estimated, and otherwise the likelihood ratio."""
+        fit, obs = self.estimate, self.dataset.obs
+        if fit.family.quadratic:
+            effects = self.contrasts(term).of(self.params)
+            df, gain = len(effects), effects @ effects
+        else:
+            df, gain = self._gain(term)
+        if not fit.family.estimates_scale:
+            return Test.of(df, gain, None)
+        return Test.of(df, gain / fit.scale if fit.scale > 0 else np.nan, obs.nobs - fit.df)
+
+    def wald(self, term: int, covariance: Covariance) -> Test:
+        """What a term adds to the Wald statistic of the interactions that contain it."""
+
+        def joint(terms: list[int]) -> tuple[int, float]:
+            own = self._vanishing(terms)
+            block = covariance.matrix[np.ix_(own.places, own.places)]
+            chi2, rank = chi_square(own.of(self.params), own.weights.T @ block @ own.weights)
+            return own.count, chi2 if rank == own.count <= covariance.df else np.nan
+
+        above = self.containing[term]
+        (df, chi2), (df_above, chi2_above) = joint([term, *above]), joint(above)
+        return Test.of(
+            df - df_above, chi2 - chi2_above, covariance.df if covariance.use_t else None
+        )
+
+    @cached_property
+    def containing(self) -> list[list[int]]:
+        """For each term, the interactions that contain it."""
+        found: list[list[int]] = [[] for _ in self.schema.term_names]
+        for interaction, margins in self.schema.margins().items():
+            for term in margins:
+                found[term].append(interaction)
+        return found
+
+    def rows_of(self, terms: list[int]) -> Array:
+        """The solvers' rows of the columns of some terms."""
+        return np.flatnonzero(np.isin(self.schema.term_of, terms)) + self.dataset.intercept
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return standardized(replace(self.dataset, exog=self.dataset.exog.dense()))
+
+    # By refitting
+
+    @cached_property
+    def _fitter(self) -> Fitter:
+        return Fitter(self._problem, precise=True)
+
+    def _without(self, terms: list[int]) -> Optimum:
+        rows = np.setdiff1d(np.arange(self._problem.width), self.rows_of(terms))
+        return self._fitter.fit(rows, self._problem.standardized(self.estimate.coef)[rows])
+
+    @cached_property
+    def _whole(self) -> Optimum:
+        return self._without([])
+
+    def _gain(self, term: int) -> tuple[int, float]:
+        """The rank that a term adds, and the deviance that it takes away."""
+        above, obs = self.containing[term], self.dataset.obs
+        large, small = self._without(above) if above else self._whole, self._without([term, *above])
+        df = (len(large.columns) - len(small.columns)) * len(large.family.free_outputs)
+        if newton.FAILED in (large.status, small.status):
+            return df, np.nan
+        if not large.family.extras:
+            return df, 2 * (small.loss - large.loss)
+        # Deviances at different extra parameters are not comparable.
+        high, low = (fit.family.best_loglike(obs, fit.loss) for fit in (large, small))
+        return df, 2 * (high - low)
+
+    # By contrasts
+
+    @cached_property
+    def params(self) -> Array:
+        """The coefficients, in the order of the covariance."""
+        return self.estimate.coef[:, self.estimate.family.free_outputs.start :].ravel()
+
+    @cached_property
+    def root(self) -> Array:
+        assert self.estimate.root is not None
+        return np.nan_to_num(self.estimate.root)
+
+    def contrasts(self, term: int) -> Contrasts:
+        """What a term adds to all the others, apart from the interactions that contain it."""
+        above = self.containing[term]
+        both = self._vanishing([term, *above])
+        if not above:
+            return both
+        overlap = self._vanishing(above).of(self.root) @ both.of(self.root).T
+        rest = np.linalg.svd(overlap)[2][len(overlap) :]
+        return Contrasts(both.places, both.weights @ rest.T)
+
+    def _vanishing(self, terms: list[int]) -> Contrasts:
+        """The contrasts that are zero if the model can do without some terms."""
+        rows, aliased = self.rows_of(terms), self.estimate.aliased
+        fitted = np.setdiff1d(rows, aliased)
+        places = self._places(fitted)
+        weights = np.eye(len(places))
+        # An aliased column that stays takes over from those that explained it.
+        if len(places) and (staying := ~np.isin(aliased, rows)).any():
+            outputs = len(self.estimate.family.free_outputs)
+            parts = self._aliases[places][:, np.repeat(staying, outputs)]
+            axes, sizes, _ = np.linalg.svd(parts)
+            units = np.repeat(self._problem.scale[fitted - self._problem.first], outputs)
+            weights = units[:, None] * axes[:, np.count_nonzero(sizes > NO_PART) :]
+        if weights.size:
+            triangle = np.linalg.qr(self.root[places].T @ weights, "r")
+            weights = linalg.solve_triangular(triangle, weights.T, trans="T").T
+        return Contrasts(places, weights)
+
+    def _places(self, rows: Array) -> Array:
+        outputs = len(self.estimate.family.free_outputs)
+        return (rows[:, None] * outputs + np.arange(outputs)).ravel()
+
+    @cached_property
+    def _aliases(self) -> Array:
+        """The parameters of each aliased column, as a combination of the others, standardized."""
+        fit, columns = self.estimate, self._problem.values.T
+        rows = fit.family.information_rows(self.dataset.obs, fit.eta, columns)
+        rows, aliased = rows.reshape(-1, rows.shape[2]), self._places(np.array(fit.aliased))
+        others = rows.copy()
+        others[:, aliased] = 0.0
+        return np.linalg.lstsq(others, rows[:, aliased], rcond=None)[0]
