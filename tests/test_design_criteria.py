@@ -215,6 +215,33 @@ def test_stepwise_tests_are_cluster_robust():
     assert_allclose([step["statistic"], step["pvalue"]], [statistic, stats.f.sf(statistic, 1, df)])
 
 
+def test_a_term_is_tested_wherever_it_stands():
+    orders = ("y ~ c + f + d", "y ~ d + f + c")
+    models = [model_of("OLS", panel(), order, **DESIGNS["both"]) for order in orders]
+    search = rs.Stepwise("pvalue", direction="backward", p_remove=0)
+    one, other = (search.fit(model).history for model in models)
+    assert list(one["term"]) == list(other["term"]) and len(one) == 4
+    assert_allclose(one["pvalue"], other["pvalue"], rtol=1e-6)
+
+
+def test_strata_do_not_hide_clusters_that_are_fitted_exactly():
+    data = eighty_clusters(0, 80).assign(event=1).eval("y = exp(y)").eval("half = g // 40")
+    fit = model_of("PHReg", data, "y ~ f", groups="g", strata="half").fit()
+    assert fit.k_params > 9 * 78
+
+
+def test_a_separated_fit_has_the_charge_that_the_search_found():
+    data = panel("Logit").eval("sure = y * (c > 0.5)")
+    best = rs.Bruteforce().fit(model_of("Logit", data, "y ~ a + sure + f", groups="g"))
+    assert best.separated
+    assert_allclose(best.models["aic"][1], best.aic, rtol=1e-6)
+
+
+def test_a_perfect_fit_is_charged_its_rank():
+    best = rs.Bruteforce().fit(model_of("OLS", panel().eval("y = a + c"), groups="g"))
+    assert best.selected == ["a", "c"] and best.k_params == 3
+
+
 def test_a_search_that_spends_its_budget_says_so(monkeypatch):
     monkeypatch.setattr(bruteforce, "BUDGETS", (20, 20))
     model = rs.OLS.from_formula("y ~ .", eighty_clusters(3), groups="g")

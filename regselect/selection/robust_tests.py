@@ -1,9 +1,12 @@
 """The tests that steer a stepwise search under clusters or sampling weights."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from regselect._typing import Array
+from regselect.design.predictors import Predictors
 from regselect.solvers.clusters import Clusters, ways_of
 from regselect.solvers.estimate import unpenalized
 from regselect.solvers.influence import Influence
@@ -21,7 +24,8 @@ def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, 
     It is a Wald test with the CR2 covariance, referred to Hotelling's distribution (Pustejovsky
     and Tipton 2018). Two ways give the least statistic of each alone and of both together.
     """
-    dataset = dataset.select(np.concatenate([others, tested]))
+    # The tested columns come last, so that it is they that give way if any are aliased.
+    dataset = replace(dataset, exog=Predictors.of(dataset.exog.values[:, np.r_[others, tested]]))
     fit = unpenalized(dataset)
     assert fit.root is not None
     root, free = np.nan_to_num(fit.root), fit.family.free_outputs
@@ -33,7 +37,7 @@ def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, 
     axes, lengths = np.linalg.qr(root[places].T)
     effects, q = np.linalg.solve(lengths.T, coef[places]), len(places)
     influence, ways = Influence(dataset, fit.family, fit.eta, root), ways_of(dataset.obs.sampling)
-    rows = influence.rows() @ axes
+    rows = _shares_of_variance(influence.rows() @ axes, dataset.obs.sampling.weights)
     df = min(_degrees_of_freedom(way, rows) for way in ways[:2])
     if df <= q - 1:
         return NO_EVIDENCE
@@ -52,11 +56,18 @@ def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, 
     return statistic, float(special.fdtrc(q, df - q + 1, statistic))
 
 
+def _shares_of_variance(rows: Array, weights: Array | None) -> Array:
+    """Roots of each row's share in the variance of the score, were the rows independent."""
+    weighted = rows if weights is None else rows * np.sqrt(weights)[:, None, None]
+    return np.linalg.qr(weighted.reshape(-1, rows.shape[2]))[0].reshape(rows.shape)
+
+
 def _degrees_of_freedom(way: Clusters, rows: Array) -> float:
     """One less than the number of equal clusters that would estimate the covariance as well."""
     q, variance = rows.shape[2], 0.0
     for members, blocks in way.blocks(rows):
-        shares = blocks.transpose(0, 2, 1) @ blocks
+        turned = blocks.transpose(0, 2, 1)
+        shares = turned @ blocks if blocks.shape[1] > q else blocks @ turned
         spread = (shares**2).sum(axis=(1, 2)) + np.einsum("uii->u", shares) ** 2
         variance += spread @ (1 / way.repeats[members])
     return float(min(q * (q + 1) / max(variance, 1e-300), way.repeats.sum()) - 1)

@@ -82,7 +82,7 @@ class Clusters:
 
         They have no frequencies, so a trace that meets a full leverage is NaN.
         """
-        roots = [(own, np.linalg.qr(blocks, mode="r")) for own, blocks in self.blocks(rows)]
+        roots = [(own, np.asarray(np.linalg.qr(part, "r"))) for own, part in self.blocks(rows)]
         labels = np.concatenate([own.repeat(root.shape[1]) for own, root in roots])
         fewer = Clusters(labels, np.full(len(labels), np.nan), self.repeats, self.distinct)
         return fewer, np.vstack([root.reshape(-1, rows.shape[1]) for _, root in roots])

@@ -12,6 +12,7 @@ from regselect._threads import interruptible, with_serial_blas
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family, coordinates
+from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Observations
 from regselect.solvers.clusters import Clusters, combined, ways_of
 from regselect.solvers.degrees import MAX_SPARSE, FreeCoefficients
@@ -25,6 +26,8 @@ from regselect.solvers.problem import Dataset, Problem, standardized
 FLAT = 1e-12
 #: A sparse design's selected columns are made dense only up to this many entries.
 MAX_DENSE = 2 * 10**7
+#: Past this many strata, their baselines have the leverage of a single one.
+MAX_BASELINES = 100
 
 
 def unweighted(obs: Observations) -> Observations:
@@ -64,6 +67,8 @@ class Charges:
         self.ways, self.aliasing = ways_of(dataset.obs.sampling), problem.aliasing()
         stacked = np.vstack([problem.values, problem.obs.y]) * np.sqrt(problem.obs.weights)
         self.weighted, self.factor = stacked.T, triangle(stacked.copy())
+        #: Residuals with a sum of squares below this are rounding, and say nothing of the design.
+        self.perfect = Gaussian().rounding(dataset.obs)
         pays = many and dataset.family.quadratic
         self.compressed = [
             way.compressed(self.weighted)
@@ -82,7 +87,7 @@ class Charges:
         root, columns = self._factorize(columns)
         rank, nobs = len(columns), self.problem.nobs
         ssr = float((root[rank:, rank] ** 2).sum())
-        if not (0 < rank < nobs and ssr > 0):
+        if not (0 < rank < nobs and ssr > self.perfect):
             return float(rank)
         inverse, deviation = invert_upper(root[:rank, :rank]), np.sqrt(ssr / (nobs - rank))
 
@@ -169,19 +174,26 @@ def _leverage_rows(
 ) -> Array:
     """Whitened roots of the rows' information, made to sum with the penalty's to the identity.
 
-    Where the likelihood absorbs a constant, that has leverage as an intercept would. Without
-    it, a cluster that has a column to itself would not be seen to be fitted exactly.
+    Each constant that the likelihood absorbs has leverage, as an intercept would. Without
+    that, a cluster that has a column to itself would not be seen to be fitted exactly.
     """
     if family.has_intercept:
-        rows = family.information_rows(obs, eta, columns.T)
-    else:
-        weights = np.maximum(family.working_weights(obs, eta), 1e-300)
-        shares = weights / weights.sum()
-        rows = ((columns.T - columns @ shares) * np.sqrt(weights)[:, None])[:, None]
+        return _whitened(family.information_rows(obs, eta, columns.T), root, penalty)
+    roots = np.sqrt(np.maximum(family.working_weights(obs, eta), 1e-300))[:, None]
+    sets = family.centred_within(obs)
+    if sets is None or sets.max() >= MAX_BASELINES:
+        sets = np.zeros(len(roots), dtype=int)
+    constants = roots * (sets[:, None] == np.arange(sets.max() + 1))
+    constants /= np.linalg.norm(constants, axis=0)
+    rows = roots * columns.T
+    rows -= constants @ (constants.T @ rows)
+    return np.dstack([_whitened(rows[:, None], root, penalty), constants[:, None]])
+
+
+def _whitened(rows: Array, root: Array, penalty: Array | float) -> Array:
     flat = rows.reshape(-1, rows.shape[2]) @ root[: rows.shape[2]]
     inverse, axes = _inverse_root(flat.T @ flat + penalty)
-    rows = (flat @ (inverse @ axes.T)).reshape(*rows.shape[:2], root.shape[1])
-    return rows if family.has_intercept else np.dstack([rows, np.sqrt(shares)[:, None]])
+    return (flat @ (inverse @ axes.T)).reshape(*rows.shape[:2], root.shape[1])
 
 
 def _inverse_root(matrix: Array) -> tuple[Array, Array]:
