@@ -1,12 +1,12 @@
 """Stability selection."""
 
+from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from regselect._checks import check_between, check_choice, check_count
+from regselect._checks import as_tuple, check_between, check_choice, check_count
 from regselect._executor import check_jobs
 from regselect._typing import Array, Data
 from regselect.assessment import procedures, resampling
@@ -19,38 +19,48 @@ from regselect.selection.base import Selector
 from regselect.selection.folds import Folds
 from regselect.selection.penalized_cv import ElasticNetCV, LassoCV
 
+#: A path among at most so many columns has few supports, which are cheap to refit in any family.
+FEW_COLUMNS = 12
+
 
 @dataclass(frozen=True, repr=False)
 class StabilitySelection(Selector):
-    """The columns that are chosen in most resamples, refitted without penalty.
+    """The terms that are chosen in most resamples, refitted without penalty.
+
+    A resample chooses a term, such as a factor or a spline, if it chooses any of its columns.
 
     Parameters
     ----------
     selectors : Selector, list or dict, optional
-        A column is stable if any one of them chooses it often enough. By default the
-        cross-validated lasso and elastic net (``L1_wt=0.5``), neither refitted.
+        A term is stable if any one of them chooses it often enough. By default the
+        cross-validated lasso and elastic net (``L1_wt=0.5``), tuned to leave noise out. They
+        penalize each term as one block.
+    keep : str or list of str
+        Terms that are always in the final fit. The default selectors, and the path of
+        ``max_false``, do not penalize them. Your own ``selectors`` need their own ``keep``.
     n_splits : int
         The number of resamples.
     threshold : float
-        The share of the resamples that makes a column stable.
+        The share of the resamples that makes a term stable.
     max_false : float, optional
         A bound on the expected number of false selections, in place of ``selectors``. Each
-        half-sample then chooses the first q of the p columns to enter the lasso's path, with
+        half-sample then chooses the first q of the p free terms to enter the lasso's path, with
         ``q**2 <= max_false * (2 * threshold - 1) * p`` (Meinshausen and Bühlmann). The bound
-        assumes that the noise columns are exchangeable, and that the lasso beats guessing.
+        assumes that the noise terms are exchangeable, and that the lasso beats guessing.
     fraction : float
         The share of the rows in a subsample. More than half lets more noise through.
     bootstrap : bool
         Whether to draw all the rows with replacement instead, which also lets noise through.
     stratify, groups
-        As in `Folds`. By default classes keep their proportions.
+        As in `Folds`. By default classes keep their proportions, and the groups are the
+        model's. The folds within each resample keep the groups whole too.
     seed : int
     n_jobs : int, optional
         As in `cross_validate`.
 
     Notes
     -----
-    The results gain ``frequencies`` (by column and selector), ``threshold``, ``failures`` and,
+    The results gain ``frequencies`` (by term and selector), ``threshold``, ``failures`` and,
     with ``max_false``, ``false_bound``: the bound at the q that was used.
 
     Examples
@@ -63,6 +73,7 @@ class StabilitySelection(Selector):
 
     selectors: Data = None
     _: KW_ONLY
+    keep: Data = ()
     n_splits: int = 100
     threshold: float = 0.8
     max_false: float | None = None
@@ -80,6 +91,7 @@ class StabilitySelection(Selector):
         check_choice("bootstrap", self.bootstrap, (True, False))
         check_count("seed", self.seed)
         check_jobs(self.n_jobs)
+        object.__setattr__(self, "keep", as_tuple(self.keep))
         if self.bootstrap and self.fraction != 0.5:
             raise ValueError("fraction is for subsamples. A bootstrap sample has the data's size.")
         if self.selectors is not None:
@@ -99,73 +111,99 @@ class StabilitySelection(Selector):
             )
 
     def select(self, model: Model) -> Selection:
-        named, columns = self._procedures(model), model.schema.names
+        terms, kept = model.schema.term_names, _terms(model, model.schema.find(self.keep, "keep"))
         options = {"stratify": self.stratify, "groups": self.groups, "seed": self.seed}
         folds = Folds(repeats=self.n_splits, test_size=1 - self.fraction, **options)
-        resamples = map(Resample, folds.draw(model, self.bootstrap))
-        outcomes = resampling.run(_choose, model, named, resamples, self.n_jobs, "Stability")
+        named = self._procedures(model, tuple(terms[term] for term in kept))
+        resamples, grouped = map(Resample, folds.draw(model, self.bootstrap)), folds.grouped(model)
+        outcomes = resampling.run(_choose, grouped, named, resamples, self.n_jobs, "Stability")
         notes = outcomes.notes("are left out of the frequencies")
-        shares = [
-            resampling.shares_chosen(own.values(), len(columns)) for own in outcomes.successes
-        ]
-        found = self._stable(
-            model, pd.DataFrame(np.column_stack(shares), columns, name_index(named, "selector"))
-        )
+        shares = [resampling.shares_chosen(own.values(), len(terms)) for own in outcomes.successes]
+        frequencies = pd.DataFrame(np.column_stack(shares), terms, name_index(named, "selector"))
+        found = self._stable(model, frequencies, kept)
         found.failures, found.notes = outcomes.failures, found.notes + notes
         if self.max_false is not None:
-            found.false_bound = self._first(len(columns)) ** 2 / (
-                (2 * self.threshold - 1) * len(columns)
-            )
+            free = len(terms) - len(kept)
+            found.false_bound = self._first(free) ** 2 / ((2 * self.threshold - 1) * free)
             found.facts["Expected false"] = f"at most {found.false_bound:.3g}"
         return found
 
-    def _procedures(self, model: Model) -> dict[Any, Procedure]:
+    def _procedures(self, model: Model, keep: tuple[str, ...]) -> dict[Hashable, Procedure]:
+        # Column by column, a factor would have as many chances to enter as it has levels.
+        grouped = len(model.schema.term_names) < len(model.schema.names)
         if self.max_false is not None:
-            return {"lasso": _FirstToEnter(size=self._first(len(model.schema.names)))}
-        if self.selectors is None:
-            return {"lasso": LassoCV(), "elastic net": ElasticNetCV(L1_wt=0.5, refit=False)}
-        return procedures.read_procedures(self.selectors)
+            size = self._first(len(model.schema.term_names) - len(keep))
+            return {"lasso": _FirstToEnter(size=size, keep=keep, grouped=grouped)}
+        if self.selectors is not None:
+            return procedures.read_procedures(self.selectors)
+        tuning = _tuning(model, self.fraction * model.nobs)
+        return {
+            "lasso": LassoCV(keep=keep, grouped=grouped, **tuning),
+            "elastic net": ElasticNetCV(L1_wt=0.5, keep=keep, grouped=grouped, **tuning),
+        }
 
-    def _first(self, width: int) -> int:
-        """The most columns that a half-sample may choose under the bound."""
+    def _first(self, free: int) -> int:
+        """The most terms that a half-sample may choose under the bound, besides those kept."""
         assert self.max_false is not None
-        spread = (2 * self.threshold - 1) * width
-        size = min(int(np.sqrt(self.max_false * spread) + 1e-9), width)
+        spread = (2 * self.threshold - 1) * free
+        size = min(int(np.sqrt(self.max_false * spread) + 1e-9), free)
         if not size:
             raise ValueError(
-                f"With {width} columns, max_false={self.max_false:g} lets no column be chosen. "
-                "Raise it, or the threshold."
+                f"With {free} terms to choose from, max_false={self.max_false:g} lets no column "
+                "be chosen. Raise it, or the threshold."
             )
         return size
 
-    def _stable(self, model: Model, frequencies: pd.DataFrame) -> Selection:
+    def _stable(self, model: Model, frequencies: pd.DataFrame, kept: Array) -> Selection:
         highest = frequencies.max(axis=1).to_numpy()
-        found = Selection(model, highest >= self.threshold - 1e-12, "Stability selection")
-        found.picture, found.frequencies, found.threshold = (
-            "frequencies",
-            frequencies,
-            self.threshold,
-        )
+        stable = np.union1d(np.flatnonzero(highest >= self.threshold - 1e-12), kept)
+        found = Selection(model, np.isin(model.schema.term_of, stable), "Stability selection")
+        found.picture, found.threshold = "frequencies", self.threshold
         kind = "bootstrap" if self.bootstrap else f"of {self.fraction:.0%}"
         found.facts = {"Resamples": f"{self.n_splits} {kind}", "Threshold": f"{self.threshold:g}"}
-        shown = np.argsort(-highest, kind="stable")[: len(found.columns) + 5]
-        found.tables["Highest selection frequencies"] = frequencies.iloc[shown]
-        if not len(found.columns):
-            found.notes.append("No column reached the threshold.")
+        found.frequencies, shown = frequencies, np.argsort(-highest, kind="stable")
+        found.tables["Highest selection frequencies"] = frequencies.iloc[shown[: len(stable) + 5]]
+        if len(stable) == len(kept):
+            found.notes.append(f"No {'other ' * bool(len(kept))}term reached the threshold.")
         return found
+
+
+def _tuning(model: Model, rows: float) -> dict[str, Data]:
+    """How the default selectors are tuned on resamples of so many rows.
+
+    To undo its shrinkage, the lasso that predicts best takes in noise, and the same noise on
+    every resample. Scoring its refits cures that. Where those are dear, the one-standard-error
+    rule does much of it. With more columns than rows that would lose real ones, and the noise
+    differs between resamples anyway.
+    """
+    width = len(model.schema.names)
+    if model.family.quadratic or width <= FEW_COLUMNS:
+        return {"refit": True, "cv": 5}
+    return {"refit": False, "rule": "1se", "cv": 5} if width < rows else {"refit": False}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class _FirstToEnter(Selector):
-    """The columns that enter the lasso's path before more than ``size`` have."""
+    """The terms that enter the lasso's path before more than ``size`` have, and those kept."""
 
     size: int
+    keep: tuple[str, ...]
+    grouped: bool
 
     def select(self, model: Model) -> Selection:
-        path = model.fit_path()
-        entered = np.logical_or.accumulate(path.slopes.any(axis=2), axis=0)
-        return Selection(model, path.columns[entered[entered.sum(axis=1) <= self.size].any(axis=0)])
+        path = model.fit_path(keep=self.keep, grouped=self.grouped)
+        chosen, most = model.schema.find(self.keep, "keep"), self.size + len(self.keep)
+        for slopes in path.slopes:
+            entered = np.union1d(chosen, path.columns[slopes.any(axis=1)])
+            if len(_terms(model, entered)) > most:
+                break
+            chosen = entered
+        return Selection(model, chosen)
+
+
+def _terms(model: Model, columns: Array) -> Array:
+    return np.unique(model.schema.term_of[columns])
 
 
 def _choose(model: Model, procedure: Procedure, split: Split) -> Array:
-    return procedures.choose(procedure, model.take(split.train))
+    return _terms(model, procedures.choose(procedure, model.take(split.train)))
