@@ -1,4 +1,4 @@
-"""Nested validation, stability selection, averaging, and inference after selection."""
+"""Nested validation, averaging, and what all resampling shares: workers, failures and errors."""
 
 import pickle
 import threading
@@ -12,7 +12,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from scipy import sparse, stats
+from scipy import stats
 from sklearn import linear_model, metrics, model_selection
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
@@ -236,62 +236,6 @@ def test_dask_gets_the_data_once(monkeypatch):
     assert_frame_equal(checked.scores, expected.scores, check_exact=True)
 
 
-# Stability selection
-
-
-def test_stability_keeps_what_either_selector_chooses(tmp_path):
-    y, X = linear()
-    model, selectors = rs.OLS(y, X), {"one": rs.Stepwise(max_size=1), "bic": rs.Stepwise("bic")}
-    stable = rs.StabilitySelection(selectors, n_splits=10, threshold=0.9).fit(model)
-    for name, selector in selectors.items():
-        counts = pd.Series(0.0, X.columns)
-        for train, _ in rs.Folds(test_size=0.5, repeats=10).split(model):
-            counts[selector.fit(rs.OLS(y[train], X.loc[train])).selected] += 0.1
-        assert_allclose(stable.frequencies[name], counts)
-    assert stable.selected == ["x0", "x1"]
-    assert_allclose(stable.bse, ols(y, X[["x0", "x1"]]).bse)
-    stable.save(tmp_path / "stable")
-    assert_frame_equal(rs.load(tmp_path / "stable").frequencies, stable.frequencies)
-
-
-def test_default_stability_finds_the_signal():
-    stable = rs.StabilitySelection(n_splits=8, threshold=1).fit(rs.OLS(*linear(p=60)))
-    assert list(stable.frequencies) == ["lasso", "elastic net"]
-    assert {"x0", "x1"} <= set(stable.selected)
-    assert len(stable.selected) < 5
-
-
-@pytest.mark.parametrize("bootstrap", [False, True])
-def test_resamples_are_stratified_and_hold_no_observation_twice(bootstrap):
-    seen, y = [], (np.arange(80) < 20).astype(int)
-    model = rs.Logit(y, linear(p=2)[1], freq_weights=np.full(80, 2))
-    rs.StabilitySelection(spy(seen.append), n_splits=5, bootstrap=bootstrap).fit(model)
-    assert len(seen) == 5
-    for part in seen:
-        # Copies of an observation share a row, and so a fold. Each row of the table has two.
-        rows = np.unique(part.exog, axis=0, return_inverse=True)[1]
-        assert np.bincount(rows, part.dataset.obs.sampling.counts).max() == 2
-        assert rows.max() + 1 < 80
-        assert part.nobs == (160 if bootstrap else 80)
-        assert part.endog @ part.dataset.obs.frequency == part.nobs / 4
-
-
-def test_bound_on_false_selections():
-    selector = rs.StabilitySelection(max_false=1, n_splits=20)
-    fits = [selector.fit(rs.OLS(*linear(n=100, p=100, seed=seed))) for seed in range(3)]
-    for fit in fits:
-        assert 5 < fit.frequencies["lasso"].sum() <= 7 + 1e-9  # sqrt(1 * 0.6 * 100) is 7.7.
-        assert fit.false_bound == pytest.approx(49 / 60)
-        assert {"x0", "x1"} <= set(fit.selected)
-    assert np.mean([len(fit.selected) - 2 for fit in fits]) <= 1
-
-
-def test_stability_can_be_cross_validated():
-    selector = rs.StabilitySelection(rs.Stepwise("bic"), n_splits=5, groups=np.arange(80) // 2)
-    checked = rs.cross_validate(rs.OLS(*linear()), selector, cv=3, n_jobs=2)
-    assert checked.frequencies.loc["x0"].item() == 1
-
-
 # Averaging
 
 
@@ -333,82 +277,6 @@ def test_average_of_logits_averages_probabilities(tmp_path):
     assert list(averaged.predict(X, "class")) == list(expected > 0.5)
 
 
-# Sample splitting
-
-
-def test_split_pvalues_equal_ones_made_from_statsmodels():
-    y, X = linear(n=120)
-    model, selector, rows = rs.OLS(y, X), rs.Stepwise(), []
-    for train, test in rs.Folds(test_size=0.5, repeats=20).split(model):
-        chosen = selector.fit(rs.OLS(y[train], X.loc[train])).selected
-        rows.append(ols(y[test], X.loc[test, chosen]).pvalues[chosen] * len(chosen))
-    each = pd.DataFrame(rows).reindex(columns=X.columns).fillna(1)
-    levels = np.arange(1, 21) / 20
-    quantiles = np.quantile(each, levels - 1e-9, axis=0, method="inverted_cdf") / levels[:, None]
-    tests = rs.split_inference(model, selector, n_splits=20)
-    assert_allclose(tests.pvalues, np.minimum(quantiles.min(axis=0) * (1 - np.log(0.05)), 1))
-    assert tests.selected == ["x0", "x1"]
-    # An interval just touches zero at the level of the p-value.
-    assert tests.conf_int(tests.pvalues["x1"]).loc["x1", 1] == pytest.approx(0, abs=1e-6)
-    assert tests.conf_int().loc["x0", 0] < 2 < tests.conf_int().loc["x0", 1]
-
-
-def test_one_split_of_several_classes_is_bonferroni():
-    y, X = linear(n=300, p=3)
-    y = pd.qcut(y, 3, labels=False)
-    model = rs.MNLogit(y, X)
-    ((_, test),) = rs.Folds(test_size=0.5).split(model)
-    peer = sm.MNLogit(y[test], sm.add_constant(X.loc[test])).fit(disp=0)
-    tests = rs.split_inference(model, "full", n_splits=1)
-    assert_allclose(tests.params, peer.params[1:], rtol=1e-6)
-    assert_allclose(tests.pvalues, np.minimum(6 * peer.pvalues[1:], 1), rtol=1e-5)
-    assert "2: x0" in tests.summary().as_text()
-
-
-def test_splitting_finds_nothing_in_noise():
-    rng = np.random.default_rng(1)
-    model = rs.OLS(rng.normal(size=60), rng.normal(size=(60, 200)))
-    selector = rs.Stepwise(max_size=3)
-    assert selector.fit(model).pvalues.min() < 0.01
-    assert rs.split_inference(model, selector, n_splits=20).pvalues.min() > 0.05
-    nothing = rs.split_inference(model, rs.Stepwise(max_size=0), n_splits=2)
-    assert (nothing.pvalues == 1).all()
-    assert np.isinf(nothing.conf_int()).all(axis=None)
-    assert "(none)" in nothing.summary().as_text()
-
-
-# Double selection
-
-
-def confounded():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(150, 200))).add_prefix("x")
-    X["d"] = X.x0 + 0.4 * rng.normal(size=150)
-    return 0.5 * X.d - 0.5 * X.x0 + 2 * X.x1 + rng.normal(size=150), X
-
-
-def test_double_selection_keeps_the_confounder():
-    y, X = confounded()
-    effect = rs.double_selection(rs.OLS(y, X), "d")
-    assert list(effect.controls_for.values()) == [["x1"], ["x0"]]
-    peer = sm.OLS(y, sm.add_constant(X[["x0", "x1", "d"]])).fit(cov_type="HC3")
-    assert_allclose([effect.params["d"], effect.bse["d"]], [peer.params["d"], peer.bse["d"]])
-    assert_allclose(effect.conf_int(), peer.conf_int().loc[["d"]])
-    assert "2 of 200" in effect.summary().as_text()
-    assert rs.double_selection(rs.OLS(y, X), "d", keep="x7").controls == ["x0", "x1", "x7"]
-
-
-def test_double_selection_ignores_units_storage_and_aggregation():
-    y, X = confounded()
-    counts = np.arange(150) % 2 + 1
-    rows = np.repeat(np.arange(150), counts)
-    expected = rs.double_selection(rs.OLS(y.to_numpy()[rows], X.to_numpy()[rows]), "x201")
-    scaled = sparse.csr_array((X * np.geomspace(1e-3, 1, 201) + 1).to_numpy())
-    effect = rs.double_selection(rs.OLS(y, scaled, freq_weights=counts), "x201")
-    assert effect.controls == expected.controls
-    assert_allclose(effect.conf_int(), expected.conf_int())
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -444,9 +312,3 @@ def test_the_seed_shuffles_the_folds_of_a_number():
     scores = rs.cross_validate(model, "full", cv=3, seed=7).scores
     assert scores.equals(rs.cross_validate(model, "full", cv=rs.Folds(3, seed=7)).scores)
     assert not scores.equals(rs.cross_validate(model, "full", cv=3).scores)
-
-
-def test_double_selection_takes_one_sparse_column():
-    x, noise = np.random.default_rng(0).normal(size=(2, 40, 1))
-    dense, thin = (rs.OLS((x + noise)[:, 0], exog) for exog in (x, sparse.csc_array(x)))
-    assert_allclose(rs.double_selection(thin, "x1").bse, rs.double_selection(dense, "x1").bse)

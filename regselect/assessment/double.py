@@ -1,6 +1,8 @@
 """Double selection: the effect of named variables among many controls."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,15 @@ from regselect._checks import as_tuple, listing
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Axes, Data, Figure, dense
 from regselect.assessment import procedures
-from regselect.assessment.plug_in import PlugInLasso
+from regselect.assessment.plug_in import partial_out, plug_in_lasso, working_weights
+from regselect.families.gaussian import Gaussian
+from regselect.families.observations import Observations
 from regselect.models.base import Model
-from regselect.models.classes import OLS
+from regselect.models.classes import OLS, Logit, Poisson
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import Saveable
-from regselect.results.tables import (
-    Displayed,
-    Summary,
-    facts_table,
-    frame_table,
-)
+from regselect.results.tables import Displayed, Summary, facts_table, frame_table
 from regselect.selection.base import Selector, check_model
 
 
@@ -37,12 +36,11 @@ class DoubleSelectionResults(Saveable, Displayed):
     controls : list of str
         The controls in the final fit.
     controls_for : dict
-        The controls that were chosen for the response, and for each named column.
+        The controls that were chosen for the response, and for each named column, besides any
+        that were kept.
     results : Results
         The final fit. Its figures for the controls do not allow for their selection.
     """
-
-    title = "OLS, double selection"
 
     results: Results
     names: list[str]
@@ -52,6 +50,10 @@ class DoubleSelectionResults(Saveable, Displayed):
     bse = property(lambda self: self.results.bse[self.names])
     tvalues = property(lambda self: self.results.tvalues[self.names])
     pvalues = property(lambda self: self.results.pvalues[self.names])
+
+    @property
+    def title(self) -> str:
+        return f"{type(self.results.model).__name__}, double selection"
 
     @property
     def controls(self) -> list[str]:
@@ -76,6 +78,7 @@ class DoubleSelectionResults(Saveable, Displayed):
             for name, own in self.controls_for.items()
         ]
         notes.append("The figures allow for that choice, provided that few controls matter.")
+        notes += fit.family.notes(fit.model.schema.response, False) + fit._need_covariance().notes
         tables = [facts_table(self.title, left, right), frame_table(frame, most=len(frame))]
         return Summary(tables, notes + fit.model.rows.notes() + fit.model.schema.notes())
 
@@ -98,25 +101,29 @@ def double_selection(
     selector: Selector | None = None,
     *,
     keep: Data = (),
-    cov_type: str = "HC3",
+    cov_type: str | None = None,
     cov_kwds: dict[str, Any] | None = None,
 ) -> DoubleSelectionResults:
     """Estimate the effects of some variables, choosing among the others as controls.
 
     The controls are those that predict the response, and those that predict any named column
     (Belloni, Chernozhukov and Hansen). One that both selections miss biases the effect little.
+    For `Logit` and `Poisson` the response's regression holds the named columns, and their own
+    regressions take its working weights (Belloni, Chernozhukov and Wei).
 
     Parameters
     ----------
-    model : OLS
+    model : OLS, Logit or Poisson
     names : str or list of str
         The terms or columns of interest.
     selector : Selector, optional
-        By default the lasso with a plug-in penalty that allows for unequal variances.
+        By default the lasso with a plug-in penalty that allows for unequal variances, and for
+        the model's clusters.
     keep : str or list of str
-        Controls that are always in the final fit.
+        Controls that are partialled out before each selection, and are always in the final fit.
     cov_type, cov_kwds
-        The standard errors, as in `Model.fit`.
+        The standard errors, as in `Model.fit`. By default they follow the model's ``groups``
+        and ``prob_weights``, and without those are HC3.
 
     Returns
     -------
@@ -129,47 +136,77 @@ def double_selection(
     True
     """
     check_model(model, "double_selection")
-    if not isinstance(model, OLS):
+    if not isinstance(model, OLS | Logit | Poisson):
         raise TypeError(
-            f"double_selection takes an OLS model, not {type(model).__name__}. "
+            f"double_selection takes an OLS, Logit or Poisson model, not {type(model).__name__}. "
             "split_inference takes the others."
         )
     schema = model.schema
     targets = schema.find(as_tuple(names), "names")
     if not len(targets):
         raise ValueError("names is empty. Name at least one term or column.")
-    procedure = PlugInLasso() if selector is None else procedures.read_procedure(selector)
-    others = np.setdiff1d(np.arange(len(schema.names)), targets)
-    pool = model.with_columns(others)
-    regressions = [pool, *(_explaining(model, j, pool) for j in targets)]
-    chosen = [
-        others[procedures.choose(procedure, own)] if len(others) else others for own in regressions
-    ]
-    columns = np.unique(np.concatenate([targets, schema.find(as_tuple(keep), "keep"), *chosen]))
+    choose = plug_in_lasso if selector is None else partial(_choose_with, selector)
+    kept = np.setdiff1d(schema.find(as_tuple(keep), "keep"), targets)
+    chosen = _controls(model, targets, kept, choose)
+    columns = np.unique(np.concatenate([targets, kept, *chosen]))
+    _check_size(model, columns)
     _check_identified(model, targets, columns)
-    results = model.results_of(Selection(model, columns, "Double selection")).with_covariance(
-        cov_type, cov_kwds
-    )
+    results = model.results_of(Selection(model, columns, "Double selection"))
+    cov_type = cov_type or ("cluster" if model.dataset.design_based else "HC3")
     named = [schema.names[j] for j in targets]
-    controls = [[schema.names[j] for j in own] for own in chosen]
-    return DoubleSelectionResults(results, named, dict(zip([schema.response, *named], controls)))
+    controls = dict(zip([schema.response, *named], ([schema.names[j] for j in c] for c in chosen)))
+    return DoubleSelectionResults(results.with_covariance(cov_type, cov_kwds), named, controls)
 
 
-def _explaining(model: Model, column: int, predictors: Model) -> Model:
-    """The regression of one of ``model``'s columns on those of ``predictors``."""
-    obs, values = model.dataset.obs, dense(model.dataset.exog.values[:, [column]])
-    obs = replace(obs, y=np.array(values.T, order="C"), offset=np.zeros(len(values)))
-    return predictors.with_data(obs=obs)
+def _choose_with(selector: Selector, model: Model, kept: Array) -> Array:
+    return procedures.choose(procedures.read_procedure(selector), partial_out(model, kept))
 
 
-def _check_identified(model: Model, targets: Array, columns: Array) -> None:
+def _controls(
+    model: Model, targets: Array, kept: Array, choose: Callable[[Model, Array], Array]
+) -> list[Array]:
+    """The columns chosen for the response and then for each target, besides those kept."""
+    everything, fixed = np.arange(len(model.schema.names)), np.union1d(targets, kept)
+    _check_size(model, fixed)
+    if len(fixed) == len(everything):
+        return [everything[:0]] * (1 + len(targets))
+    others = np.setdiff1d(everything, targets)
+    pool = model.with_columns(others)
+
+    def among_others(regression: Model) -> Array:
+        return np.setdiff1d(others[choose(regression, np.searchsorted(others, kept))], kept)
+
+    # Only a linear model keeps its form when the targets are left out.
+    if model.family.quadratic:
+        first, weights = among_others(pool), model.dataset.obs.weights
+    else:
+        first = np.setdiff1d(choose(model, fixed), fixed)
+        _check_size(model, columns := np.union1d(fixed, first))
+        weights = working_weights(model.refit(columns))
+    return [first, *(among_others(_explaining(model, j, pool, weights)) for j in targets)]
+
+
+def _explaining(model: Model, column: int, predictors: Model, weights: Array) -> Model:
+    """The weighted least squares of one of ``model``'s columns on those of ``predictors``."""
+    sampling, values = model.dataset.obs.sampling, dense(model.dataset.exog.values[:, [column]])
+    y, precision = np.array(values.T, order="C"), weights / sampling.frequency
+    obs = Observations(y, sampling, precision, offset=np.zeros(len(values)))
+    dataset = replace(predictors.dataset, family=Gaussian(), obs=obs)
+    return OLS.assemble(predictors.schema, dataset, predictors.rows)
+
+
+def _check_size(model: Model, columns: Array) -> None:
     if len(columns) + model.k_constant >= model.nobs:
         raise ValueError(
             f"The {len(columns)} columns chosen are too many for {model.nobs:g} rows. "
-            "Use a selector that chooses fewer."
+            "Keep fewer, or use a selector that chooses fewer."
         )
+
+
+def _check_identified(model: Model, targets: Array, columns: Array) -> None:
     for target in targets:
-        fit = _explaining(model, target, model.with_columns(columns[columns != target])).fit()
+        rest = model.with_columns(columns[columns != target])
+        fit = _explaining(model, target, rest, model.dataset.obs.weights).fit()
         if fit.deviance <= 1e-14 * fit.null_deviance:
             raise ValueError(
                 f"The effect of {model.schema.names[target]!r} cannot be estimated, because it "

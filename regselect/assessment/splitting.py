@@ -275,7 +275,7 @@ def _jackknife(fit: Results) -> tuple[Array, Array]:
     assert estimate.root is not None
     influence = Influence(dataset, estimate.family, estimate.eta, np.nan_to_num(estimate.root))
     variances, df = np.zeros(len(estimate.root)), np.full(len(estimate.root), np.inf)
-    for clusters in sampling.clusters or [None]:
+    for clusters in sampling.clusters or (None,):
         scores, exact = influence.adjusted(1, clusters)
         variances += (1 / sampling.cluster_repeats(clusters)) @ (scores @ influence.root.T) ** 2
         variances[influence.rests_on(exact)] = np.inf
