@@ -89,7 +89,7 @@ def test_the_lasso_moves_along_the_edge(alpha):
     model = rs.GLM([0, 0, 1, 3, 6, 8], np.arange(6), family=family("Poisson", "Identity"))
     fit = model.fit_regularized(alpha=alpha, standardize=False)
     assert fit.converged
-    assert_allclose(fit.params, [0, 18 / (15 + 6 * alpha)], atol=2e-6)
+    assert_allclose(fit.params, [0, 18 / (15 + 6 * alpha)], atol=6e-6)  # The barrier is 1e-6.
 
 
 @pytest.mark.parametrize("options", [{}, {"grouped": True}, {"keep": ["smoke", "ht", "ui"]}])

@@ -65,7 +65,7 @@ class Edges:
     def slack(self, eta: Array) -> Array:
         return self.sides * (eta[0, self.rows] - self.limits)
 
-    def reached(self, eta: Array, within: float = 1e-6) -> Array:
+    def reached(self, eta: Array, within: float = 1e-5) -> Array:
         """Which of all the rows are on an edge."""
         reached = np.zeros(eta.shape[1], dtype=bool)
         reached[self.rows[self.slack(eta) < within * self.unit]] = True

@@ -26,7 +26,7 @@ MARGIN = 1e-11
 FIRST_BARRIER, LAST_BARRIER = 1e-2, 1e-13
 MAX_STEPS = 500
 #: For penalized fits, the shares of the way to their mean by which responses are moved.
-NUDGES = (1e-2, 1e-4, 1e-6, 1e-7)
+NUDGES = (1e-2, 1e-4, 1e-5, 1e-6)
 #: A path is checked for a stall, which is slow, after so many alphas.
 STRETCH = 10
 
