@@ -227,7 +227,9 @@ def test_a_term_is_tested_wherever_it_stands():
 def test_strata_do_not_hide_clusters_that_are_fitted_exactly():
     data = eighty_clusters(0, 80).assign(event=1).eval("y = exp(y)").eval("half = g // 40")
     fit = model_of("PHReg", data, "y ~ f", groups="g", strata="half").fit()
-    assert fit.k_params > 9 * 78
+    expected_events = (1 - fit.resid).to_numpy().reshape(80, 10)
+    greatest = np.sqrt(expected_events).sum(axis=1) ** 2 / expected_events.sum(axis=1)
+    assert_allclose(fit.k_params, greatest.sum(), rtol=0.02)  # The scores add what is left.
 
 
 def test_a_separated_fit_has_the_charge_that_the_search_found():
