@@ -93,7 +93,7 @@ def test_a_shrunken_fit_prints_no_p_values():
 
 
 def test_a_cox_summary_has_hazard_ratios():
-    fit = rs.PHReg.from_formula("y ~ bmi", DIABETES).fit()
+    fit = rs.PHReg.from_formula("y ~ bmi", DIABETES, status=1).fit()
     row = next(line.split() for line in str(fit.summary()).splitlines() if line.startswith("bmi"))
     expected = np.exp([fit.params["bmi"], *fit.conf_int().loc["bmi"]])
     assert_allclose(np.array(row[1:], dtype=float)[[1, -2, -1]], expected, atol=1e-4)
@@ -106,7 +106,7 @@ def test_compare():
     aic, k = np.array([fit.aic for fit in fits]), np.array([4, 6])
     assert table["size"].to_dict() == {"small": 3, "large": 5}
     assert_allclose(table[["llf", "aic", "bic"]], [[fit.llf, fit.aic, fit.bic] for fit in fits])
-    assert_allclose(table["aicc"], aic + 2 * k * (k + 1) / (442 - k - 1))
+    assert_allclose(table["aicc"], aic + 2 * (k + 1) * (k + 2) / (442 - k - 2))  # with the variance
     assert_allclose(table["delta_aic"], aic - aic[0])
     assert table["weight"].iloc[0] == pytest.approx(1 / (1 + np.exp((aic[0] - aic[1]) / 2)))
 
@@ -123,7 +123,7 @@ def test_compare_names_a_list_and_sorts_it():
     [
         (lambda: diabetes(data=DIABETES[1:]), "different rows"),
         (lambda: diabetes("np.log(y) ~ bmi"), "different responses"),
-        (lambda: rs.PHReg.from_formula("y ~ bmi", DIABETES), "kinds of likelihood"),
+        (lambda: rs.PHReg.from_formula("y ~ bmi", DIABETES, status=1), "kinds of likelihood"),
     ],
 )
 def test_compare_refuses_what_is_not_comparable(other, message):
@@ -133,6 +133,7 @@ def test_compare_refuses_what_is_not_comparable(other, message):
 
 @pytest.mark.parametrize("options", [{"status": DIABETES["sex"] == 1}, {"strata": "sex"}])
 def test_compare_refuses_cox_models_with_other_events_or_risk_sets(options):
-    fits = [rs.PHReg.from_formula("y ~ bmi", DIABETES, **given).fit() for given in ({}, options)]
+    both = ({"status": 1}, {"status": 1} | options)
+    fits = [rs.PHReg.from_formula("y ~ bmi", DIABETES, **given).fit() for given in both]
     with pytest.raises(ValueError, match="different responses"):
         rs.compare(fits)

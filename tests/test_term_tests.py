@@ -38,7 +38,7 @@ def make_frame(rows=240, seed=0):
     return frame.assign(
         f=rng.choice(list("uvw"), rows),
         g=rng.integers(0, 30, rows),
-        h=rng.integers(0, 20, rows),
+        h=np.arange(rows) % 32,
         w=rng.integers(1, 4, rows),
         y=rng.gamma(3, np.exp(eta)),
         k=rng.poisson(rng.gamma(2, np.exp(eta))),

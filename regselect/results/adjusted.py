@@ -21,7 +21,7 @@ from regselect.solvers.problem import Dataset
 #: What each slope needs, unless the tests are those of least squares. See the inference study.
 OBSERVATIONS_PER_SLOPE, EVENTS_PER_SLOPE, ROWS_PER_SLOPE_WITH_SCALE = 20, 5, 5
 #: The clusters that they need: in all, and for each column.
-LEAST_CLUSTERS, CLUSTERS_PER_COLUMN = 20, 3
+LEAST_CLUSTERS, CLUSTERS_PER_COLUMN = 30, 3
 #: About how many products one core forms in a second, and how many passes a likelihood takes.
 _PRODUCTS_PER_SECOND, _PASSES = 5e9, 8
 
@@ -55,7 +55,10 @@ def adjust(
     if seconds_to_fit(dataset, len(schema.names), kind) > seconds:
         return None
     dataset = model.candidates.beside(dataset)
-    fit = unpenalized(dataset)
+    try:
+        fit = unpenalized(dataset)
+    except ValueError:  # The selected model still has its summary, and can be saved.
+        return unsupported("could not be fitted")
     if not fit.converged or (fit.separated and kind != "nonrobust"):
         return unsupported("is separated" if fit.separated else "did not converge")
     tests = TermTests(schema, dataset, fit)

@@ -112,7 +112,7 @@ class Evidence:
             "P adj. alone allows for the selection. It asks whether a term is needed beside all "
             f"the candidates: it is the term's test in the full model of {len(adjusted.pvalues)} "
             "terms, with Holm's correction. So terms that can stand in for each other may all "
-            "have large values. No interval is adjusted."
+            "have large values. Columns of one term share its value. No interval is adjusted."
         ]
         untested = [term for term in terms if np.isnan(adjusted.pvalues[term])]
         remarks = {

@@ -46,7 +46,7 @@ class Contrasts(NamedTuple):
     weights: Array
 
     @property
-    def count(self) -> int:
+    def rank(self) -> int:
         return int(self.weights.shape[1])
 
     def of(self, values: Array) -> Array:
@@ -78,7 +78,7 @@ class TermTests:
         fit, obs = self.estimate, self.dataset.obs
         if fit.family.quadratic:
             effects = self.contrasts(term).of(self.params)
-            df, gain = len(effects), effects @ effects
+            df, gain = len(effects), float(effects @ effects)
         else:
             df, gain = self._gain(term)
         if not fit.family.estimates_scale:
@@ -92,7 +92,7 @@ class TermTests:
             own = self._vanishing(terms)
             block = covariance.matrix[np.ix_(own.places, own.places)]
             chi2, rank = chi_square(own.of(self.params), own.weights.T @ block @ own.weights)
-            return own.count, chi2 if rank == own.count <= covariance.df else np.nan
+            return own.rank, chi2 if rank == own.rank <= covariance.df else np.nan
 
         above = self.containing[term]
         (df, chi2), (df_above, chi2_above) = joint([term, *above]), joint(above)

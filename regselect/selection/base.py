@@ -23,7 +23,7 @@ class Selector:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "select" in vars(cls):
-            cls.select = _recording_keep(cls.select)  # type: ignore[method-assign, assignment]
+            cls.select = _recording_keep(cls.select)  # type: ignore[method-assign]
 
     def select(self, model: Model) -> Selection:
         """Choose the variables of a model, without fitting them.
