@@ -239,10 +239,10 @@ def test_summaries_of_the_training_rows_hold_for_new_rows(code):
 
 def test_a_cox_formula_with_a_factor_gives_the_same_fit_again():
     data = rs.datasets.load_diabetes().assign(band=lambda d: pd.qcut(d["bmi"], 3))
-    results = rs.PHReg.from_formula("y ~ band + age", data).fit()
+    results = rs.PHReg.from_formula("y ~ band + age", data, status=1).fit()
     assert results.formula == "y ~ band + age"
     pd.testing.assert_series_equal(
-        rs.PHReg.from_formula(results.formula, data).fit().params, results.params
+        rs.PHReg.from_formula(results.formula, data, status=1).fit().params, results.params
     )
     robust = results.with_covariance("HC0")
     pd.testing.assert_series_equal(robust.with_covariance("nonrobust").bse, results.bse)

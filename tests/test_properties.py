@@ -134,7 +134,7 @@ def test_inputs_are_never_modified(kind, layout):
     endog, folds = frame.y.to_numpy(copy=True), FOLDS.copy()
     inputs = [frame, exog, endog, weights, folds]
     copies = [value.copy() for value in inputs]
-    options = {} if kind == "PHReg" else MODELS[kind][1]
+    options = {"status": 1} if kind == "PHReg" else MODELS[kind][1]
     from_arrays = getattr(rs, kind)(endog, exog, var_weights=weights, **options)
     for model, new in [(from_arrays, exog), (build(kind, frame), frame)]:
         for fit in FITS:

@@ -49,7 +49,7 @@ RECORDS: dict[tuple[str, type], str] = {
     ("layout", Layout): "columns intercept outputs extras",
     # The data
     ("rows", Rows): "index=given positions labelled incomplete gaps weightless variables",
-    ("matrix", Predictors): "values",
+    ("matrix", Predictors): "values precedence",
     ("sampling", Sampling): "counts groups weights unweighted",
     ("observations", Observations): "response=y sampling precision offset others=extra",
     ("data", Dataset): "family predictors=exog observations=obs intercept",
@@ -59,7 +59,7 @@ RECORDS: dict[tuple[str, type], str] = {
         effective""",
     ("covariance", Covariance): "kind matrix df use_t options notes",
     ("candidates", Context): """columns=labels terms nobs sample_size llnull null_deviance
-        response_digest rows_given rows_digest has_data""",
+        response_digest rows_given rows_digest has_data groups_digest weights_digest""",
     ("selection", Selection): """columns title facts tables notes picture criterion history models
         top_columns exact by_size method alpha L1_wt path ic_table cv_table fold_scores scoring
         cv_score alpha_min alpha_1se frequencies threshold false_bound failures keep""",
@@ -74,7 +74,7 @@ RECORDS: dict[tuple[str, type], str] = {
     # Assessments
     ("average", AveragedResults): "fits criterion",
     ("double selection", DoubleSelectionResults): "results names controls_for",
-    ("splitting", SplitResults): "title layout tests failures notes",
+    ("splitting", SplitResults): "title layout tests failures notes overlapping",
     ("validation", ValidationResults): """table scores frequencies predictions comparisons failures
         permutation_scores scoring notes""",
 }

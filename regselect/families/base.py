@@ -45,6 +45,8 @@ class Family:
     joint_outputs: ClassVar[bool] = False
     #: Whether groups and sampling weights reach the errors and the criteria, or resamples alone.
     design_based: ClassVar[bool] = True
+    #: The power of one less a cluster's leverage that small-sample tests divide its score by.
+    leverage_power: ClassVar[float] = 0.5
     #: Only likelihoods of the same kind can be compared.
     likelihood: ClassVar[str] = "conditional"
     #: The default scores, for tuning and for the assessment of a whole procedure.

@@ -24,6 +24,8 @@ class Cox(Coupled):
 
     key: ClassVar[str] = "cox"
     has_intercept: ClassVar[bool] = False
+    #: Its leverages leave out the risk sets' own movement, so they need the jackknife's power.
+    leverage_power: ClassVar[float] = 1.0
     likelihood: ClassVar[str] = "partial"
 
     ties: str = "efron"
@@ -57,8 +59,8 @@ class Cox(Coupled):
     def loss(self, obs: Observations, scale: float = 1.0) -> CoxLoss:
         entry, leave, times = slots_of(obs)
         # A row of frequency 3 is three tied events. Fractional frequencies are case weights.
-        whole = (obs.frequency == np.round(obs.frequency)).all()
-        tied = np.bincount(leave, obs.y[0] * (obs.frequency if whole else 1), len(times))
+        repeats = obs.sampling.repeats
+        tied = np.bincount(leave, obs.y[0] * (1 if (repeats % 1).any() else repeats), len(times))
         steps = (tied if self.ties == "efron" else tied > 0).astype(np.int64)
         events = np.bincount(leave, obs.y[0] * obs.weights * scale, len(times))
         return CoxLoss(obs.y, obs.weights * scale, entry, leave, steps, events)

@@ -172,7 +172,6 @@ class Results(Findings, Saveable, Displayed):
                 self.model.dataset,
                 self.estimate.family,
                 self.estimate.eta,
-                self.estimate.root,
                 self.estimate.df,
             )
         return self.estimate.df if self.estimate.effective is None else self.estimate.effective

@@ -56,11 +56,13 @@ class Clustering:
         return rows.T * weights @ rows
 
     def stretched(self, directions: Array) -> Array:
-        """For each cluster, some directions times ``(I - R'R)**-0.5``, or zero at leverage one."""
+        """By cluster, some directions times a power of ``I - R'R``, or zero at leverage one."""
         result = np.tile(directions, (len(self._repeats), 1, 1))
         for members, leverages, axes in self._leverages:
             free = np.maximum(1 - leverages, EXACT_FIT)
-            stretch = np.where(free > EXACT_FIT, free**-0.5, 0.0) - 1
+            stretch = (
+                np.where(free > EXACT_FIT, free**-self.influence.family.leverage_power, 0.0) - 1
+            )
             result[members] += (axes @ directions.T * stretch[..., None]).swapaxes(1, 2) @ axes
         return result
 

@@ -59,7 +59,7 @@ def troubles(estimate: Estimate, layout: Layout) -> list[str]:
     said = []
     if estimate.aliased:
         aliased = listing(layout.names_of(estimate.aliased))
-        said.append(f"Aliased with earlier columns, and set to zero: {aliased}.")
+        said.append(f"Aliased with other columns, and set to zero: {aliased}.")
     if estimate.separated:
         remedy = "Firth's estimates" if estimate.family.has_firth else "from a weak ridge"
         said.append(

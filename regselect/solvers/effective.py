@@ -43,9 +43,7 @@ def sample_size(dataset: Dataset) -> float:
 
 
 @with_serial_blas
-def effective_parameters(
-    dataset: Dataset, family: Family, eta: Array, root: Array | None, df: float
-) -> float:
+def effective_parameters(dataset: Dataset, family: Family, eta: Array, df: float) -> float:
     """The count for an unpenalized fit of all of a dataset's columns, as a search finds it."""
 
     def count() -> float:
