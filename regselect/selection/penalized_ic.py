@@ -99,7 +99,7 @@ class _ByCriterion:
             dataset = dataset.select(columns)
             fit = unpenalized(dataset)
             if dataset.design_based:
-                fit.effective = effective_parameters(dataset, fit.family, fit.eta, fit.root, fit.df)
+                fit.effective = effective_parameters(dataset, fit.family, fit.eta, fit.df)
         else:
             fit = charged_shrunken(dataset, solver, path, k)
         if fit.shrunken and fit.df / len(dataset.family.free_outputs) - dataset.intercept > most:
