@@ -59,7 +59,7 @@ class Missed(Exception):
     """The answer misses the target, whatever the time."""
 
 
-def agree(ours: Any, theirs: Any, peer: str) -> str:
-    if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, rtol=1e-9, atol=0):
+def agree(ours: Any, theirs: Any, peer: str, tolerance: float = 1e-9) -> str:
+    if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, rtol=tolerance, atol=0):
         raise Missed(f"DISAGREES with {peer}")
     return f"agrees with {peer}"

@@ -12,7 +12,13 @@ from scipy import signal, sparse, special
 import regselect as rs
 
 FOLDS = 10
-MODELS = {"gaussian": rs.OLS, "binomial": rs.Logit, "multinomial": rs.MNLogit, "cox": rs.PHReg}
+MODELS = {
+    "gaussian": rs.OLS,
+    "binomial": rs.Logit,
+    "multinomial": rs.MNLogit,
+    "cox": rs.PHReg,
+    "poisson": rs.Poisson,
+}
 RESPONSES = {"riboflavin": "log_production", "diabetes64": "y"}
 
 _read = cache(pd.read_csv)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import regselect as rs
-from benchmarks.speed import interface, penalized, searches
+from benchmarks.speed import interface, large, penalized, searches
 from benchmarks.speed.contest import Contest, Job
 from benchmarks.speed.data import Data, Inputs
 from benchmarks.speed.penalized import cross_validation, lasso_path
@@ -155,4 +155,32 @@ OTHER_INPUTS = [
         None,
     ),
 ]
-JOBS = [*PATHS, *CROSS_VALIDATIONS, *SEARCHES, *INTERFACE, *OTHER_METHODS, *OTHER_INPUTS]
+CLAIMS, FLIGHTS = Source("Claims", large.claims), Source("nycflights13", large.flights)
+PANEL = Source("Panel", large.panel)
+LARGE_DATA = [
+    *(job("Fit with factors", source, large.factor_fit) for source in (CLAIMS, FLIGHTS)),
+    *(job("Lasso path with factors", source, lasso_path, 3) for source in (CLAIMS, FLIGHTS)),
+    job("Lasso CV with factors", CLAIMS, cross_validation, 4),
+    *(
+        job("Absorbed effects", source, large.absorbed_fit)
+        for source in (
+            PANEL,
+            Source("Panel, few movers", partial(large.panel, moving=0.01)),
+            Source("Panel, Poisson", partial(large.panel, family="poisson")),
+            Source("nycflights13", large.aircraft),
+        )
+    ),
+    *(
+        job(f"Absorbed effects, {selector!r}", PANEL, large.absorbed_search, 1, selector=selector)
+        for selector in (rs.Bruteforce(), rs.Stepwise())
+    ),
+]
+JOBS = [
+    *PATHS,
+    *CROSS_VALIDATIONS,
+    *SEARCHES,
+    *INTERFACE,
+    *OTHER_METHODS,
+    *OTHER_INPUTS,
+    *LARGE_DATA,
+]

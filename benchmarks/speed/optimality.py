@@ -59,6 +59,8 @@ def _score(data: Data, eta: np.ndarray) -> np.ndarray:
         return data.y - eta
     if data.family == "binomial":
         return data.y - special.expit(eta)
+    if data.family == "poisson":
+        return data.y - np.exp(eta)
     if data.family == "multinomial":
         return (data.y == np.arange(eta.shape[1])[:, None]) - special.softmax(eta, axis=1)
     order = np.argsort(data.y)

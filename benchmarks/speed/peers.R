@@ -1,10 +1,13 @@
 # The peers in R. workers.py describes the protocol.
 suppressPackageStartupMessages({
   library(glmnet)
+  library(fixest)
   library(leaps)
   library(survival)
   library(jsonlite)
 })
+setFixest_nthreads(0)
+setFixest_notes(FALSE)
 folder <- commandArgs(trailingOnly = TRUE)[1]
 
 read_data <- function(request) {
@@ -61,6 +64,19 @@ jobs <- list(
       }
     }
   }),
+  # The last two columns are the effects.
+  absorbed = job(
+    function(d) {
+      names <- colnames(d$x)
+      effects <- tail(names, 2)
+      formula <- as.formula(paste(
+        "y ~", paste(head(names, -2), collapse = "+"), "|", paste(effects, collapse = "+")
+      ))
+      (if (d$family == "gaussian") feols else fepois)(formula, d$frame, cluster = effects[1])
+    },
+    function(fit) cbind(coef(fit), se(fit)),
+    with_frame
+  ),
   subsets = job(
     function(d, method) regsubsets(d$x, d$y, nvmax = ncol(d$x), method = method, really.big = TRUE),
     function(fit) fit$ress[, 1]  # by size, from the intercept alone
@@ -97,7 +113,7 @@ reply <- function(value) {
 }
 
 version_of <- function(name) packageDescription(name)$Version
-reply(list(glmnet = version_of("glmnet"), leaps = version_of("leaps"), R = version_of("stats")))
+reply(lapply(c(glmnet = "glmnet", leaps = "leaps", fixest = "fixest", R = "stats"), version_of))
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {
   request <- fromJSON(line)
