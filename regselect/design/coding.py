@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import chain, product
 from math import prod
 from typing import Any
 
@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 import patsy
 from patsy.categorical import C
-from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
+from scipy import sparse
 
-from regselect._typing import Array
+from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
+from regselect.design.contrasts import contrast_of
 from regselect.design.operations import gaps_of
 from regselect.design.parser import TermCodes, quote
+from regselect.design.predictors import check_entries, is_better_sparse
 
-#: The most entries (8 GB) that a formula's matrix may have.
-MAX_ENTRIES = 10**9
-#: The most levels that a factor may have.
-MAX_LEVELS = 10_000
+#: The most levels that a factor may have, and the most columns that a formula may make.
+MAX_LEVELS = MAX_WIDTH = 10**6
 
 
 def _unboxed(value: Any, label: str, rows: int) -> Any:
@@ -94,7 +94,7 @@ class Term:
 
     name: str
     factors: TermCodes
-    parts: list[dict[str, Array | None]]
+    parts: list[dict[str, Matrix | None]]
     columns: list[str]
 
     @classmethod
@@ -106,17 +106,76 @@ class Term:
     def build(self, values: Mapping[str, Values]) -> Array:
         blocks = []
         for part in self.parts:
-            coded = (
-                values[code].data if contrast is None else contrast.take(values[code].data, axis=0)
-                for code, contrast in part.items()
-            )
+            coded = (_dense_rows(values[code].data, contrast) for code, contrast in part.items())
             blocks.append(reduce(_row_products, coded))
         return np.hstack(blocks)
+
+    def build_sparse(self, values: Mapping[str, Values]) -> list[Matrix]:
+        """The columns of each part, straight from the codes."""
+        blocks = []
+        for part in self.parts:
+            coded = (_sparse_rows(values[code].data, contrast) for code, contrast in part.items())
+            blocks.append(reduce(_sparse_row_products, coded).tocsc())
+        return blocks
+
+    def stored(self, values: Mapping[str, Values]) -> float:
+        """About how many entries of a row are not zero."""
+        widths = ([_stored(values[c].data, m) for c, m in part.items()] for part in self.parts)
+        return sum(map(prod, widths))
+
+
+def _dense_rows(data: Array, contrast: Matrix | None) -> Array:
+    return data if contrast is None else dense(contrast[data])
+
+
+def _sparse_rows(data: Array, contrast: Matrix | None) -> Matrix:
+    return sparse.csr_array(data) if contrast is None else sparse.csr_array(contrast)[data]
+
+
+def _stored(data: Array, contrast: Matrix | None) -> float:
+    if contrast is None:
+        return float(data.shape[1])
+    return float((contrast != 0).sum(axis=1)[data].mean())
 
 
 def _row_products(left: Array, right: Array) -> Array:
     """Every product of a left and a right column, with the left varying fastest."""
     return (right[:, :, None] * left[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
+
+
+def _sparse_row_products(left: Matrix, right: Matrix) -> Matrix:
+    """The same for compressed rows: each entry on the right takes a copy of its row on the left."""
+    copies = left[np.repeat(np.arange(left.shape[0]), np.diff(right.indptr))]
+    counts = np.diff(copies.indptr)
+    columns = copies.indices + np.repeat(right.indices, counts) * left.shape[1]
+    parts = copies.data * np.repeat(right.data, counts), columns, copies.indptr[right.indptr]
+    return sparse.csr_array(parts, shape=(left.shape[0], left.shape[1] * right.shape[1]))
+
+
+def build_matrix(terms: list[Term | Array], values: Mapping[str, Values], rows: int) -> Matrix:
+    """Some terms and plain columns side by side: sparse if that is large and mostly zeros."""
+    coded = [term for term in terms if isinstance(term, Term)]
+    width = len(terms) + sum(len(term.columns) - 1 for term in coded)
+    stored = 0.0
+    if is_better_sparse(rows, width, stored):
+        stored = len(terms) + sum(term.stored(values) - 1 for term in coded)
+    if is_better_sparse(rows, width, stored):
+        check_entries(rows, stored)
+        blocks = (t.build_sparse(values) if isinstance(t, Term) else [_column(t)] for t in terms)
+        matrix = sparse.csc_array(sparse.hstack([*chain.from_iterable(blocks)], format="csc"))
+        matrix.eliminate_zeros()
+        return matrix
+    check_entries(rows, width if coded else 0)
+    matrix, start = np.empty((rows, width), order="F"), 0
+    for term in terms:
+        part = term.build(values) if isinstance(term, Term) else term[:, None]
+        matrix[:, start : start + part.shape[1]], start = part, start + part.shape[1]
+    return matrix
+
+
+def _column(values: Array) -> Matrix:
+    places = np.arange(len(values), dtype=np.int32), np.array([0, len(values)], dtype=np.int32)
+    return sparse.csc_array((values, *places), shape=(len(values), 1))
 
 
 def order_terms(terms: list[TermCodes], categorical: Collection[str]) -> list[TermCodes]:
@@ -170,7 +229,7 @@ def code_term(
     name = ":".join(labels[code] for code in term)
     parts, columns = [], []
     for choice in choices:
-        part: dict[str, Array | None] = {}
+        part: dict[str, Matrix | None] = {}
         names = []
         for code in term:
             value = values[code]
@@ -178,8 +237,8 @@ def code_term(
                 part[code], width = None, value.data.shape[1]
                 suffixes = [f"[{j}]" for j in range(width)] if width > 1 else [""]
             elif code in choice:
-                contrast = _contrast(value, choice[code], labels[code])
-                part[code], suffixes = contrast.matrix.astype(float), contrast.column_suffixes
+                full, label = choice[code], labels[code]
+                part[code], suffixes = contrast_of(value.contrast, value.levels, full, label)
             else:
                 continue
             names.append([labels[code] + suffix for suffix in suffixes])
@@ -188,21 +247,11 @@ def code_term(
     return Term(name, term, parts, columns)
 
 
-def _contrast(value: Values, full: bool, label: str) -> Any:
-    try:
-        contrast = code_contrast_matrix(full, value.levels, value.contrast, patsy.Treatment)
-    except (patsy.PatsyError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"The contrast of {label!r} could not be built: {error}") from error
-    if len(contrast.matrix) != len(value.levels or ()):
-        raise ValueError(f"The contrast of {label!r} needs a row for each of {value.levels}.")
-    return contrast
-
-
-def check_entries(rows: int, columns: int) -> None:
-    if rows * columns > MAX_ENTRIES:
+def check_width(columns: int) -> None:
+    if columns > MAX_WIDTH:
         raise ValueError(
-            f"The formula makes a matrix of {rows:,} rows and {columns:,} columns, and the limit "
-            f"is {MAX_ENTRIES:,} entries. Use fewer terms, or pass a sparse matrix."
+            f"The formula makes {columns:,} columns, and the limit is {MAX_WIDTH:,}. "
+            "Use fewer terms or levels."
         )
 
 

@@ -10,9 +10,10 @@ from scipy import sparse
 from regselect._checks import listing
 from regselect._typing import Array, Data, Matrix, dense
 from regselect.design import frames
-from regselect.design.coding import Term, Values, choose_contrasts, missing_rows, pick_rows
+from regselect.design.coding import Term, Values, build_matrix, choose_contrasts, missing_rows, pick_rows
 from regselect.design.expressions import Expression
 from regselect.design.parser import quote
+from regselect.design.predictors import is_better_sparse
 
 
 def as_matrix(data: Data, name: str) -> Matrix:
@@ -60,6 +61,16 @@ def _check_ones(values: Array, name: str) -> None:
             f"{name!r} was all ones, so it is the intercept, but the new rows have other values. "
             "To make it a predictor, write a formula that starts with '0 +'."
         )
+
+
+def _with_gaps(matrix: Matrix, gaps: Array) -> Matrix:
+    """A matrix with NaN in some rows. In a sparse one, only the first column holds them."""
+    if not is_better_sparse(*matrix.shape, matrix.size):
+        matrix = dense(matrix)
+        matrix[gaps] = np.nan
+        return matrix
+    rows = np.flatnonzero(gaps)
+    return matrix + sparse.csc_array((np.full(len(rows), np.nan), (rows, 0 * rows)), matrix.shape)
 
 
 @dataclass
@@ -137,13 +148,13 @@ class FormulaEncoder:
             filled = np.zeros((len(frame), *value.data.shape[1:]), value.data.dtype)
             filled[rows] = value.data
             values[code], complete = replace(value, data=filled), complete & rows
+        complete &= ~np.isnan(block).any(axis=1)
         if not complete.any():
-            return np.full((len(frame), len(names)), np.nan)
+            return _with_gaps(sparse.csc_array((len(frame), len(names))), ~complete)
         coded = self._coded(terms)
-        built = [name for term in coded for name in term.columns]
-        matrix = np.hstack([term.build(values) for term in coded])
-        matrix[~complete] = np.nan
-        return matrix[:, pd.Index(built).get_indexer(pd.Index(names)).tolist()]
+        built = pd.Index([name for term in coded for name in term.columns])
+        matrix = build_matrix([*coded], values, len(frame))
+        return _with_gaps(matrix[:, built.get_indexer(pd.Index(names))], ~complete)
 
     def _coded(self, terms: list[str]) -> list[Term]:
         return [self.terms.get(name) or Term.of_column(name) for name in terms]

@@ -10,12 +10,13 @@ import pandas as pd
 
 from regselect._checks import listing
 from regselect._threads import with_serial_blas
-from regselect._typing import Array, Data
+from regselect._typing import Array, Data, Matrix
 from regselect.design import frames, parser
 from regselect.design.coding import (
     Term,
     Values,
-    check_entries,
+    build_matrix,
+    check_width,
     choose_contrasts,
     code_term,
     count_columns,
@@ -28,7 +29,7 @@ from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
 from regselect.design.layout import Intercept
 from regselect.design.parser import quote
-from regselect.design.predictors import Predictors
+from regselect.design.predictors import Predictors, check_entries
 from regselect.design.rows import Rows
 from regselect.design.sample import (
     Sample,
@@ -241,8 +242,7 @@ class _Builder:
         related = [term for term in ordered if len(term) > 1 or term[0] in self.expressions]
         chosen = choose_contrasts(related, categorical, self.has_intercept)
         if others:
-            width = count_columns(chosen, self.values) + len(ordered) - len(related)
-            check_entries(len(self.block), width)
+            check_width(count_columns(chosen, self.values) + len(ordered) - len(related))
         labels = {code: expression.label for code, expression in self.expressions.items()}
         coded = {term: code_term(term, chosen[term], self.values, labels) for term in others}
         self.left_out += [term.name for term in coded.values() if not term.columns]
@@ -254,17 +254,12 @@ class _Builder:
         _check_distinct(names, "terms")
         return names, {term.name: term for term in coded.values() if term.columns}
 
-    def matrix(self, term_names: list[str], coded: dict[str, Term], names: list[str]) -> Array:
+    def matrix(self, term_names: list[str], coded: dict[str, Term], names: list[str]) -> Matrix:
         if names == self.block_names:
             return self.block
-        exog, start = np.empty((len(self.block), len(names)), order="F"), 0
-        for name in term_names:
-            if name in coded:
-                part = coded[name].build(self.values)
-            else:
-                part = self.block[:, self.places[name], None]
-            exog[:, start : start + part.shape[1]], start = part, start + part.shape[1]
-        frames.check_finite(exog, names)
+        terms = [coded.get(name) or self.block[:, self.places[name]] for name in term_names]
+        exog = build_matrix(terms, self.values, len(self.block))
+        frames.check_finite(Predictors.of(exog).extremes(), names)
         return exog
 
     def design(self, intercept: Intercept) -> tuple[Schema, Predictors]:
@@ -286,7 +281,7 @@ class _Builder:
             left_out=[name for name in self.left_out if name not in self.revealing],
             dotted=self.unnamed,
         )
-        return schema, Predictors(self.matrix(term_names, coded, names), schema.precedence())
+        return schema, Predictors.of(self.matrix(term_names, coded, names), schema.precedence())
 
     def sample(self) -> Sample:
         response = []

@@ -10,6 +10,23 @@ from regselect._kernels.columns import Dense, Sparse
 from regselect._kernels.scaling import sparse_moments, standardize
 from regselect._typing import Array, Matrix, dense
 
+#: The most entries (8 GB) that a matrix may store.
+MAX_ENTRIES = 10**9
+#: A matrix with more entries than this (8 MB) is held sparse, unless too many are not zero.
+SMALL_ENTRIES, SPARSE_SHARE = 10**6, 0.25
+
+
+def is_better_sparse(rows: int, columns: int, stored: float) -> bool:
+    return rows * columns > SMALL_ENTRIES and stored < SPARSE_SHARE * rows * columns
+
+
+def check_entries(rows: int, columns: float) -> None:
+    if rows * columns > MAX_ENTRIES:
+        raise ValueError(
+            f"This needs a matrix of {rows:,} rows that each store {columns:,.0f} values, and the "
+            f"limit is {MAX_ENTRIES:,} entries. Use fewer terms or levels."
+        )
+
 
 @dataclass(frozen=True)
 class Predictors:
@@ -53,6 +70,14 @@ class Predictors:
     def dense(self) -> "Predictors":
         return Predictors(dense(self.values), self.precedence)
 
+    def suited(self) -> "Predictors":
+        """The same matrix, made dense if it is small or has few zeros."""
+        return self
+
+    def moments(self, shares: Array) -> tuple[Array, Array]:
+        """The weighted mean and deviation of each column."""
+        return self.scaled(None, shares, 0, True, False)[1:]
+
     def times(self, intercepts: Array, slopes: Array) -> Array:
         """The linear predictor, by output and row."""
         eta = np.asarray(slopes.T @ self.values.T)
@@ -62,6 +87,10 @@ class Predictors:
     def with_constant(self, place: int = 0, value: float = 1.0) -> Matrix:
         ones = np.full((self.rows, 1), value)
         return self._stack([self.values[:, :place], ones, self.values[:, place:]])
+
+    def design(self, intercept: bool) -> Matrix:
+        """The matrix in the solvers' order, after a column of ones if there is an intercept."""
+        return self.with_constant() if intercept else self.values
 
     def _stack(self, blocks: list[Matrix]) -> Matrix:
         return np.hstack(blocks)
@@ -94,11 +123,21 @@ class SparsePredictors(Predictors):
 
     compact: ClassVar[bool] = True
 
+    def dense(self) -> Predictors:
+        check_entries(self.rows, self.width)
+        return super().dense()
+
+    def suited(self) -> Predictors:
+        return self if is_better_sparse(self.rows, self.width, self.entries) else self.dense()
+
     def _stack(self, blocks: list[Matrix]) -> Matrix:
-        return sparse.hstack(blocks, format="csc")
+        return sparse.hstack([sparse.csc_array(block) for block in blocks], format="csc")
 
     def extremes(self) -> Array:
-        return abs(self.values).sum(axis=0)[None]
+        values, found = self.values, np.zeros((1, self.width))
+        places = np.flatnonzero(np.isinf(values.data))
+        found[0, np.searchsorted(values.indptr, places, "right") - 1] = np.inf
+        return found
 
     def sums_of_squares(self, weights: Array, centre: Array) -> Array:
         sums, squares = weights @ self.values, weights @ self.values**2

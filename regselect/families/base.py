@@ -159,6 +159,11 @@ class Family:
     def has_firth(self) -> bool:
         return False
 
+    @property
+    def by_row(self) -> bool:
+        """Whether the Hessian by ``eta`` is one curvature for each row."""
+        return self.outputs == 1
+
     def step_unit(self, obs: Observations) -> float:
         """What counts as a change of one in ``eta``."""
         return 1.0
@@ -198,6 +203,10 @@ class Family:
 
     def extra_scores(self, obs: Observations, eta: Array) -> list[Array]:
         """For each extra parameter, each row's part in its score."""
+        return []
+
+    def extra_information(self, obs: Observations, eta: Array) -> list[tuple[Array, float]]:
+        """For an extra parameter, its information with each row's ``eta``, and with itself."""
         return []
 
     def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
@@ -310,6 +319,10 @@ class Family:
 
 class Coupled(Family):
     """A family whose Hessian ties together several entries of ``eta``."""
+
+    @property
+    def by_row(self) -> bool:
+        return False
 
     def information(
         self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False

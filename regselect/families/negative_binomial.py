@@ -58,14 +58,19 @@ class EstimatedDispersion(Exponential):
         inner = super().joint_information(obs, eta, columns, observed=True)
         joint = np.pad(inner, (0, 1), constant_values=np.nan)
         if self.dispersion:
-            y, mean, size = obs.y[0], self.mean(eta)[0], 1 / self.dispersion
-            terms = special.polygamma(1, size) - special.polygamma(1, size + y)
-            terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
-            mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
+            ((mixed, joint[-1, -1]),) = self.extra_information(obs, eta)
             joint[-1, :-1] = joint[:-1, -1] = columns @ mixed
-            score = np.sum(self.extra_scores(obs, eta))
-            joint[-1, -1] = size**4 * (terms @ obs.weights) + 2 * size * score
         return joint
+
+    def extra_information(self, obs: Observations, eta: Array) -> list[tuple[Array, float]]:
+        if not self.dispersion:
+            return [(np.zeros(len(obs.weights)), np.nan)]
+        y, mean, size = obs.y[0], self.mean(eta)[0], 1 / self.dispersion
+        terms = special.polygamma(1, size) - special.polygamma(1, size + y)
+        terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
+        mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
+        score = np.sum(self.extra_scores(obs, eta))
+        return [(mixed, size**4 * (terms @ obs.weights) + 2 * size * score)]
 
     def held_out_loss(self, holdout: Holdout[Family]) -> Array:
         """Minus twice the log-likelihood: deviances at different dispersions are not comparable."""

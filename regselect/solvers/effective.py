@@ -21,6 +21,8 @@ from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.sparse_fit import fits_sparsely
+from regselect.solvers.sparse_influence import sparse_parameters
 
 #: A direction with less than this share of the largest curvature has none.
 FLAT = 1e-12
@@ -47,6 +49,8 @@ def effective_parameters(dataset: Dataset, family: Family, eta: Array, df: float
     """The count for an unpenalized fit of all of a dataset's columns, as a search finds it."""
 
     def count() -> float:
+        if fits_sparsely(dataset) and not family.extras:
+            return sparse_parameters(dataset, family, eta, df)
         charges = Charges(dataset)
         columns = np.arange(charges.problem.width)
         if family.quadratic:

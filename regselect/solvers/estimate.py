@@ -6,17 +6,18 @@ import numpy as np
 from scipy import linalg
 
 from regselect._kernels import newton
+from regselect._threads import interruptible
 from regselect._typing import Array
 from regselect.families.base import Family
 from regselect.solvers.degrees import effective_df
+from regselect.solvers.factored import FactoredRoot
 from regselect.solvers.likelihood import Fitter, Optimum
-from regselect.solvers.linalg import invert_upper
+from regselect.solvers.linalg import MAX_COLUMNS, invert_upper
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import FINAL_TOLERANCE, PenalizedSolver
 from regselect.solvers.problem import Dataset, Problem, standardized
-
-#: The most columns that an unpenalized fit may have.
-MAX_COLUMNS = 10_000
+from regselect.solvers.sparse_basis import Independent
+from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Estimate:
     residual: float  # of the optimality conditions, relative to the null model's gradient
     shrunken: bool = False
     #: Times its transpose, the inverse information. What is not identified has a row of NaN.
-    root: Array | None = None
+    root: Array | FactoredRoot | None = None
     aliased: list[int] = field(default_factory=list)  # rows of ``coef``
     runaway: list[int] = field(default_factory=list)
     separated: bool = False
@@ -66,6 +67,8 @@ def _stacked(problem: Problem, intercepts: Array, slopes: Array) -> Array:
 
 def unpenalized(dataset: Dataset) -> Estimate:
     """The maximum-likelihood fit of all of a dataset's columns."""
+    if fits_sparsely(dataset):
+        return interruptible(lambda: _sparse_estimate(dataset), 10 * dataset.exog.entries)
     if min(dataset.exog.rows, dataset.exog.width) > MAX_COLUMNS:
         raise ValueError(
             f"An unpenalized fit takes at most {MAX_COLUMNS:,} columns. Use a penalty."
@@ -73,17 +76,7 @@ def unpenalized(dataset: Dataset) -> Estimate:
     problem, obs = standardized(replace(dataset, exog=dataset.exog.dense())), dataset.obs
     fitter, everything = Fitter(problem, precise=True), np.arange(problem.width)
     best = fitter.fit_by_precedence(dataset.exog.precedence)
-    if best.loss == np.inf:
-        raise ValueError(
-            f"No start was found at which the means of the family {dataset.family.name} are in "
-            "range. Add an intercept, or use a link that keeps them there."
-        )
-    if problem.width > obs.nobs <= len(best.columns):
-        raise ValueError(
-            f"With {dataset.exog.width} columns and {obs.nobs:g} rows an unpenalized fit is "
-            "saturated. Use fit_regularized or a selector, with a penalty strong enough to "
-            "leave fewer columns than rows."
-        )
+    _check_fitted(dataset, best.loss, len(best.columns))
     fit = fitter.finite(best)
     coef = np.zeros((problem.width, fit.family.outputs))
     coef[fit.columns] = fit.coef
@@ -109,6 +102,45 @@ def unpenalized(dataset: Dataset) -> Estimate:
         separated=best is not fit,
         spans_constant=dataset.intercept or _spans_constant(fitter, fit),
     )
+
+
+def _sparse_estimate(dataset: Dataset) -> Estimate:
+    fitter, obs = SparseFitter(Independent(dataset)), dataset.obs
+    best, basis = fitter.fit(), fitter.basis
+    _check_fitted(dataset, best.loss, basis.width)
+    fit = fitter.finite(best)
+    eta, df = fitter.predictor(fit.coef), basis.width + len(fit.family.extras)
+    family, coef = fit.family.trained(obs, eta), basis.back @ fit.coef
+    return Estimate(
+        family=family,
+        coef=coef[:, None],
+        eta=eta,
+        loss=fit.loss,
+        llf=family.loglike(obs, eta, fit.loss, df),
+        scale=family.scale(obs, eta, df),
+        df=df,
+        converged=fit.status != newton.FAILED,
+        residual=fitter.relative_gradient(family, eta) if best is fit else np.nan,
+        root=fitter.root(fit, eta),
+        aliased=np.setdiff1d(np.arange(len(coef)), basis.sources).tolist(),
+        runaway=fitter.runaway(best) if best is not fit else [],
+        separated=best is not fit,
+        spans_constant=fitter.spans_constant,
+    )
+
+
+def _check_fitted(dataset: Dataset, loss: float, rank: int) -> None:
+    if loss == np.inf:
+        raise ValueError(
+            f"No start was found at which the means of the family {dataset.family.name} are in "
+            "range. Add an intercept, or use a link that keeps them there."
+        )
+    if dataset.exog.width + dataset.intercept > (nobs := dataset.obs.nobs) <= rank:
+        raise ValueError(
+            f"With {dataset.exog.width} columns and {nobs:g} rows an unpenalized fit is "
+            "saturated. Use fit_regularized or a selector, with a penalty strong enough to "
+            "leave fewer columns than rows."
+        )
 
 
 def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:

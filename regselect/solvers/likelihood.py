@@ -10,6 +10,7 @@ from regselect._kernels.losses import EXPECTED, Derivatives, GlmLoss, new_deriva
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
 from regselect.families.base import Family, coordinates
+from regselect.families.observations import Observations
 from regselect.solvers.boundary import maximize_within
 from regselect.solvers.linalg import drop_aliased, invert_upper, solve_upper, triangle
 from regselect.solvers.problem import Problem
@@ -45,6 +46,15 @@ class Optimum:
     push: Array | float = 0.0
 
 
+def newton_limits(family: Family, obs: Observations, precise: bool) -> tuple[float, float, float]:
+    """The step and the gain that count as none, and the loss that proves separation."""
+    null_loss = family.derivatives(obs, family.start(obs)[:, None] + obs.offset)[0]
+    size = null_loss if family.estimates_scale else max(abs(null_loss), 1.0)
+    # Close to the optimum a quadratic model gives the loss, so a search can stop early.
+    short_step = PRECISE_STEP if precise else 1e-3 if family.self_concordant else 1e-5
+    return short_step * family.step_unit(obs), 1e-12 * size, family.separated_below(obs)
+
+
 class Fitter:
     """Fits subsets of a problem's columns, each with the intercept."""
 
@@ -55,12 +65,7 @@ class Fitter:
             return
         self.loss, self.constant = self.family.loss(obs), self.family.start(obs)
         self.edges = self.family.edges(obs)
-        null_loss = self.family.derivatives(obs, self.constant[:, None] + obs.offset)[0]
-        size = null_loss if self.family.estimates_scale else max(abs(null_loss), 1.0)
-        # Close to the optimum a quadratic model gives the loss, so a search can stop early.
-        short_step = PRECISE_STEP if precise else 1e-3 if self.family.self_concordant else 1e-5
-        separated = self.family.separated_below(obs)
-        self.limits = (short_step * self.family.step_unit(obs), 1e-12 * size, separated)
+        self.limits = newton_limits(self.family, obs, precise)
 
     def fit(self, columns: Array, start: Array | None = None) -> Optimum:
         """Fit in an orthonormal basis, which gives the rank and the accuracy of QR."""

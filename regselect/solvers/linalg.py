@@ -8,6 +8,9 @@ from scipy.linalg import lapack
 from regselect._threads import LONG_JOB, interruptible
 from regselect._typing import Array
 
+#: The most columns that an unpenalized fit may have, beside those of its largest factor.
+MAX_COLUMNS = 10_000
+
 
 def triangle(columns: Array) -> Array:
     """The R of a QR factorization. ``columns`` has one in each row, and is overwritten."""
@@ -61,6 +64,10 @@ class Aliasing:
 
     def __getitem__(self, columns: Array) -> "Aliasing":
         return Aliasing(self.own[columns], self.rounding[columns], self.doubt[columns])
+
+    def is_rounding(self, length: float, column: int, combination: Array) -> bool:
+        """Whether a column is aliased, given the combination that leaves least of it."""
+        return bool(length <= max(self.own[column], np.linalg.norm(self.rounding * combination)))
 
     def first(self, root: Array, columns: Array) -> int | None:
         """The place of the first aliased column, in the R factor of some columns."""

@@ -1,0 +1,248 @@
+"""Sparse columns, made fit for the normal equations.
+
+Cross-products square the condition number. So full columns are centred, and a column that the
+others nearly explain is replaced by its residual, which is computed from the rows. That residual
+also says, as accurately as QR would, whether the column is aliased.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from regselect._cached import cached_property
+from regselect._kernels import cross_products
+from regselect._typing import Array, Matrix
+from regselect.design.predictors import Predictors, check_entries
+from regselect.solvers.factored import FactoredRoot
+from regselect.solvers.linalg import MAX_COLUMNS, invert_upper
+from regselect.solvers.problem import Dataset, Problem, from_moments
+
+#: With less than this share of its sum of squares to itself, a column has lost too many digits.
+WEAK_SHARE = 1e-6
+#: A column with less than this share in a dependence plays no part in it.
+NO_PART = 1e-7
+#: Each round of iterative refinement gains at least eight digits.
+REFINEMENTS = 3
+#: The most cross-products (1.6 GB) that a fit may hold.
+MAX_PRODUCTS = 2 * 10**8
+
+
+@dataclass(frozen=True)
+class Products:
+    """Weighted cross-products, with the diagonal block eliminated."""
+
+    diagonal: Array
+    #: The regression of each of the other columns on the block.
+    slopes: Array
+    #: The Schur complement's upper triangle, for columns of length one, and their true lengths.
+    rest: Array
+    lengths: Array
+
+    @cached_property
+    def triangle(self) -> Array:
+        """The Cholesky factor of the rest. It is damped if weights have all but vanished."""
+        root, failed = lapack.dpotrf(self.rest) if self.rest.size else (self.rest, 0)
+        for damping in 10.0 ** np.arange(-14, 1, 2):
+            if failed:
+                root, failed = lapack.dpotrf(self.rest + damping * np.eye(len(root)))
+        return root * self.lengths
+
+    def solve(self, vector: Array) -> Array:
+        own, rest = np.split(vector, [len(self.diagonal)])
+        if rest.size:
+            rest = lapack.dpotrs(self.triangle, rest - own @ self.slopes)[0]
+        return np.concatenate([own / self.diagonal - self.slopes @ rest, rest])
+
+    def log_determinant(self) -> float:
+        return float(np.log(self.diagonal).sum() + 2 * np.log(self.triangle.diagonal()).sum())
+
+    def root(self, back: Matrix) -> FactoredRoot:
+        inverse = invert_upper(self.triangle)
+        diagonal = np.pad(1 / self.diagonal, (0, len(inverse)))
+        return FactoredRoot(diagonal, np.vstack([-self.slopes @ inverse, inverse]), back)
+
+    def weak(self) -> Array:
+        """The columns to set aside, so that the others are far from collinear."""
+        if not self.rest.diagonal().max(initial=0.0) > WEAK_SHARE:
+            return len(self.diagonal) + np.arange(len(self.rest))
+        _, order, rank, _ = lapack.dpstrf(self.rest, tol=WEAK_SHARE)
+        return len(self.diagonal) + np.sort(order[rank:] - 1)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Sparse columns and then full ones. Of the first ``block``, no two share a row."""
+
+    coded: Matrix  # by rows
+    full: Array
+    block: int
+    #: Takes coefficients here to the user's, with the intercept first.
+    back: Matrix
+    #: The user's column that each one was made from.
+    sources: Array
+
+    @classmethod
+    def of(cls, dataset: Dataset, columns: Array) -> "Basis":
+        """The intercept, if there is one, and some of a dataset's columns."""
+        values, weights, first = dataset.exog.values, dataset.obs.weights, int(dataset.intercept)
+        is_full = np.diff(values.indptr)[columns] == len(weights)
+        others, filled = columns[~is_full], columns[is_full]
+        coded = values[:, others]
+        run = cross_products.longest_disjoint_run(*_unsigned(coded)[1:], len(weights))
+        order = np.r_[run[0] : run[1], : run[0], run[1] : len(others)]
+        _check_size(len(columns), run[1] - run[0])
+        full = np.ones((len(weights), first + len(filled)))
+        full[:, first:] = values[:, filled].toarray(order="F")
+        centre = first * (weights @ full) / weights.sum()
+        centre[:first] = 0.0
+        full -= centre
+        sources = np.r_[others[order] + first, :first, filled + first]
+        size, places = first + dataset.exog.width, np.arange(len(sources))
+        at = np.r_[sources, [0] * len(centre)].astype(int), np.r_[places, places[len(others) :]]
+        back = sparse.csc_array((np.r_[np.ones(len(places)), -centre], at), (size, len(places)))
+        return cls(coded[:, order].tocsr(), full, run[1] - run[0], back, sources)
+
+    @property
+    def width(self) -> int:
+        return len(self.sources)
+
+    @cached_property
+    def _rows(self) -> cross_products.Rows:
+        return _unsigned(self.coded)
+
+    def times(self, coef: Array) -> Array:
+        return self.coded @ coef[: self.coded.shape[1]] + self.full @ coef[self.coded.shape[1] :]
+
+    def dot(self, vector: Array) -> Array:
+        return np.concatenate([vector @ self.coded, vector @ self.full])
+
+    def products(self, weights: Array) -> Products:
+        block, count = self.block, self.coded.shape[1]
+        diagonal, among = np.zeros(block), np.zeros((count, count - block))
+        with_full = np.zeros((count, self.full.shape[1]))
+        cross_products.add_cross_products(
+            self._rows, self.full, weights, diagonal, among, with_full
+        )
+        corner = np.zeros((self.full.shape[1], self.width - block))
+        for some in (slice(i, i + 4096) for i in range(0, len(weights), 4096)):  # within the cache
+            corner[:, count - block :] += (self.full[some].T * weights[some]) @ self.full[some]
+        across, rest = np.split(np.block([[among, with_full], [corner]]), [block])
+        diagonal, lengths = np.maximum(diagonal, 1e-300), np.maximum(rest.diagonal(), 1e-300) ** 0.5
+        slopes = across / diagonal[:, None]
+        rest -= across.T @ slopes
+        return Products(diagonal, slopes, np.triu(rest) / lengths / lengths[:, None], lengths)
+
+    def forms(self, products: Products) -> Array:
+        """x'H⁻¹x for each row, where H holds the products."""
+        root, count = products.root(self.back), self.coded.shape[1]
+        own, rest = np.split(root.thin, [self.block])
+        diagonal = 1 / products.diagonal + (own**2).sum(axis=1)
+        among, with_full = map(np.ascontiguousarray, np.hsplit(root.thin @ rest.T, [count - len(own)]))
+        out = np.einsum("ik,ik->i", self.full @ with_full[count:], self.full)
+        cross_products.add_row_forms(self._rows, self.full, diagonal, among, with_full, out)
+        return out
+
+    def project(self, target: Array, weights: Array, products: Products) -> tuple[Array, Array]:
+        """The coefficients and residuals of least squares, by iterative refinement."""
+        coef, left = np.zeros(self.width), target
+        for _ in range(REFINEMENTS):
+            step = products.solve(self.dot(weights * left))
+            coef, left = coef + step, left - self.times(step)
+        return coef, left
+
+    def without(self, columns: Array) -> "Basis":
+        """Without some columns from past the block."""
+        stay, count = ~np.isin(np.arange(self.width), columns), self.coded.shape[1]
+        parts = self.coded[:, np.flatnonzero(stay[:count])], self.full.compress(stay[count:], 1)
+        return Basis(*parts, self.block, self.back[:, np.flatnonzero(stay)], self.sources[stay])
+
+    def extended(self, columns: list[Array], back: list[Array], sources: list[int]) -> "Basis":
+        """With more full columns."""
+        wider = sparse.hstack([self.back, sparse.csc_array(np.transpose(back))], format="csc")
+        full = np.ascontiguousarray(np.column_stack([self.full, *columns]))
+        return Basis(self.coded, full, self.block, wider, np.append(self.sources, sources))
+
+
+def _unsigned(matrix: Matrix) -> tuple[Array, Array, Array]:
+    """A compressed matrix's arrays. Unsigned indices spare the kernels a test of their sign."""
+    return matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uint32)
+
+
+def _check_size(columns: int, block: int) -> None:
+    if (rest := columns - block) > (most := min(MAX_COLUMNS, MAX_PRODUCTS // max(columns, 1))):
+        raise ValueError(
+            f"Beside a factor of {block:,} columns, an unpenalized fit takes at most {most:,} "
+            f"others, and there are {rest:,}. Use a penalty."
+        )
+
+
+class Independent:
+    """A basis of the columns that are not aliased, by the rule and the precedence of dense fits."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.weights = dataset, dataset.obs.weights
+        self.problem = problem = _as_if_dense(dataset)
+        used = np.flatnonzero(problem.norm)
+        if dependences := self._span(used):
+            precedence = dataset.exog.precedence
+            claims = np.zeros(dataset.exog.width) if precedence is None else precedence
+            order = problem.with_intercept(np.argsort(-claims, kind="stable"))
+            aliased = order[_last_involved((np.array(dependences) * problem.norm)[:, order])]
+            if np.isin(aliased, self.basis.sources).any():
+                self._span(np.setdiff1d(used, aliased))
+
+    def project(self, target: Array) -> tuple[Array, Array]:
+        return self.basis.project(target, self.weights, self.products)
+
+    def _span(self, columns: Array) -> list[Array]:
+        """Set the basis to span some columns. Returns the combinations of them that vanish."""
+        whole = self.basis = Basis.of(self.dataset, self.problem.original(columns))
+        self.products = whole.products(self.weights)
+        if not (weak := self.products.weak()).size:
+            return []
+        self.basis = whole.without(weak)
+        self.products, aliasing = self.basis.products(self.weights), self.problem.aliasing()
+        residuals: list[Array] = []
+        recipes: list[Array] = []  # each residual, as a combination of the user's columns
+        sources, dependences = [], []
+        for j in weak:
+            unit = 1.0 * (np.arange(whole.width) == j)
+            coef, left = self.project(whole.times(unit))
+            recipe = whole.back @ unit - self.basis.back @ coef
+            for earlier, its_recipe in [*zip(residuals, recipes)] * 2:  # Gram-Schmidt, twice
+                share = (self.weights * left) @ earlier
+                left, recipe = left - share * earlier, recipe - share * its_recipe
+            length = np.sqrt(self.weights @ left**2)
+            if aliasing.is_rounding(length, whole.sources[j], recipe):
+                dependences.append(recipe)
+                continue
+            check_entries(len(left), len(residuals) + 1)
+            residuals.append(left / length)
+            recipes.append(recipe / length)
+            sources.append(whole.sources[j])
+        if residuals:
+            self.basis = self.basis.extended(residuals, recipes, sources)
+            self.products = self.basis.products(self.weights)
+        return dependences
+
+
+def _as_if_dense(dataset: Dataset) -> Problem:
+    """A problem with no matrix, which has the lengths of the centred columns in their own units."""
+    mean, sd = dataset.exog.moments(dataset.obs.weights / dataset.obs.weights.sum())
+    plain = replace(dataset, exog=Predictors(np.empty((0, 0))))
+    return from_moments(plain, dataset.obs, mean, sd, False, None)
+
+
+def _last_involved(dependences: Array) -> list[int]:
+    """The columns that earlier ones explain, by elimination from the right. It overwrites."""
+    found = []
+    dependences /= np.abs(dependences[:, 1:]).max(axis=1, keepdims=True)
+    for j in np.flatnonzero(np.abs(dependences).max(axis=0) > NO_PART)[::-1]:
+        parts = dependences[:, j].copy()
+        if abs(parts[pivot := np.abs(parts).argmax()]) > NO_PART:
+            rows = np.flatnonzero(np.abs(parts) > NO_PART**2)
+            dependences[rows] -= np.outer(parts[rows] / parts[pivot], dependences[pivot])
+            found.append(int(j))
+    return found

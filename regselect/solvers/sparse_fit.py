@@ -1,0 +1,199 @@
+"""Unpenalized fits of sparse columns, for likelihoods in which each row has one curvature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regselect._kernels import tolerances as tol
+from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
+from regselect._threads import stop_flag
+from regselect._typing import Array
+from regselect.families.base import Family
+from regselect.solvers.factored import FactoredRoot
+from regselect.solvers.likelihood import MAX_ALTERNATIONS, PRECISE_STEP, WEAK_RIDGE, newton_limits
+from regselect.solvers.problem import Dataset
+from regselect.solvers.sparse_basis import Independent
+
+MAX_STEPS = 500
+#: The step of a central difference, at which its two errors are both about 1e-11.
+DIFFERENCE = 1e-5
+
+#: The value of an objective, and what gives its downhill gradient and Newton's step.
+Evaluated = tuple[float, Callable[[], tuple[Array, Array]]]
+
+
+def fits_sparsely(dataset: Dataset) -> bool:
+    """Whether an unpenalized fit leaves the columns sparse."""
+    family = dataset.family
+    return dataset.exog.suited().compact and family.by_row and not family.edges(dataset.obs)
+
+
+class Solution(NamedTuple):
+    family: Family
+    coef: Array  # in the basis
+    loss: float  # its infimum, where the coefficients run away
+    status: int
+    step: Array  # the last
+
+
+@dataclass
+class SparseFitter:
+    """What `Fitter` does for dense columns, by the normal equations."""
+
+    columns: Independent
+
+    def __post_init__(self) -> None:
+        self.basis, self.dataset = self.columns.basis, self.columns.dataset
+        self.family, self.obs = self.dataset.family, self.dataset.obs
+        self.shares = self.obs.weights / self.obs.weights.sum()
+        self.ones, self.spans_constant = 1.0 * (self.basis.sources == 0), True
+        if not (self.dataset.intercept and (self.basis.times(self.ones) == 1).all()):
+            self.ones, left = self.columns.project(np.ones(len(self.shares)))
+            self.spans_constant = bool(self.shares @ left**2 < 1e-20)
+
+    def predictor(self, coef: Array) -> Array:
+        return (self.basis.times(coef) + self.obs.offset)[None]
+
+    def fit(self) -> Solution:
+        family, cold = self.family, self.ones * self.family.start(self.obs)
+        if family.quadratic:
+            problem = self.columns.problem
+            coef, left = self.columns.project(problem.obs.y[0])
+            loss = float(self.obs.weights @ left**2) / 2
+            return Solution(family, coef + self.ones * problem.y_centre, loss, CONVERGED, 0 * coef)
+        limits = newton_limits(family, self.obs, precise=True)
+        fit = self._newton(family, self._likelihood, cold, limits)
+        for _ in range(MAX_ALTERNATIONS if family.extras else 0):
+            family = fit.family.given(self.obs, self.predictor(fit.coef))
+            if family.settled(fit.family):
+                break
+            start = cold if fit.status == FAILED else fit.coef
+            fit = self._newton(family, self._likelihood, start, limits)
+        return fit
+
+    def finite(self, fit: Solution) -> Solution:
+        """A fit with finite coefficients in the place of any that ran away."""
+        if fit.status != RUNAWAY:
+            return fit
+        objective = self._firth if self.family.has_firth else self._ridged
+        limits = (PRECISE_STEP, newton_limits(self.family, self.obs, True)[1], -np.inf)
+        cold = self.ones * self.family.start(self.obs)
+        found = self._newton(fit.family, objective, cold, limits, bounded=True)
+        return fit._replace(coef=found.coef, status=FAILED if found.status == FAILED else RUNAWAY)
+
+    def runaway(self, fit: Solution) -> list[int]:
+        """The columns along which the likelihood has flattened out."""
+        problem = self.columns.problem
+        if fit.loss == 0:
+            return np.sort(self.basis.sources)[problem.slopes].tolist()
+        sizes = np.abs(self.basis.back @ fit.step) * problem.norm
+        sizes[: problem.first] = 0.0
+        return np.flatnonzero(sizes > 1e-3 * sizes.max()).tolist()
+
+    def root(self, fit: Solution, eta: Array) -> FactoredRoot:
+        """The inverse information, of the coefficients and any extra parameter."""
+        family, basis = fit.family, self.basis
+        if family.quadratic:
+            return self.columns.products.root(basis.back)
+        weights = family.working_weights(self.obs, eta, observed=bool(family.extras))
+        if fit.status == RUNAWAY and not family.has_firth:
+            root = self._ridged_root(weights)
+        else:
+            root = basis.products(weights).root(basis.back)
+        for mixed, own in family.extra_information(self.obs, eta):
+            root = root.bordered(basis.dot(mixed), own)
+        return root
+
+    def relative_gradient(self, family: Family, eta: Array) -> float:
+        """The largest score of a standardized column, as a share of the null model's."""
+        problem, obs = self.columns.problem, self.obs
+        null = family.start(obs)[:, None] + obs.offset
+        scores = [family.derivatives(obs, at)[1].score[0] for at in (eta, null)]
+        sizes = np.where(problem.norm > 0, problem.norm, np.inf)[problem.slopes]
+        slopes = ((s @ self.dataset.exog.values - s.sum() * problem.centre) / sizes for s in scores)
+        left, initial = (np.abs(own).max(initial=0.0) for own in slopes)
+        floor = 1e-6 * np.sqrt(problem.total_weight * (scores[1] ** 2 / obs.weights).sum())
+        return float(left / max(initial, floor, 1e-300))
+
+    # The objectives
+
+    def _likelihood(self, family: Family, eta: Array) -> Evaluated:
+        loss, at = family.derivatives(self.obs, eta)
+        return loss, partial(self._step, at.score[0], at.curvature[0])
+
+    def _step(self, score: Array, curvature: Array) -> tuple[Array, Array]:
+        gradient = self.basis.dot(score)
+        return gradient, self.basis.products(curvature).solve(gradient)
+
+    def _ridged(self, family: Family, eta: Array) -> Evaluated:
+        """The loss, with the weak ridge on the variance of the linear predictor."""
+        (loss, at), spread = family.derivatives(self.obs, eta), eta[0] - self.obs.offset
+        spread -= self.dataset.intercept * (self.shares @ spread)
+        pull = WEAK_RIDGE * self.shares * spread
+
+        def step() -> tuple[Array, Array]:
+            gradient = self.basis.dot(at.score[0] - pull)
+            return gradient, self._ridged_root(at.curvature[0]).solve(gradient)
+
+        return loss + pull @ spread / 2, step
+
+    def _ridged_root(self, curvature: Array) -> FactoredRoot:
+        """The mean is free of the ridge, which is a change of rank one (Sherman and Morrison)."""
+        root = self.basis.products(curvature + WEAK_RIDGE * self.shares).root(self.basis.back)
+        if not self.dataset.intercept:
+            return root
+        along = root.solve(means := self.basis.dot(self.shares))
+        return root.widened(along / np.sqrt(max(1 / WEAK_RIDGE - means @ along, tol.TINY)))
+
+    def _firth(self, family: Family, eta: Array) -> Evaluated:
+        """The loss less the log of Jeffreys' prior. Each row gains its leverage as weight."""
+        loss, at = family.derivatives(self.obs, eta)
+        weights = family.working_weights(self.obs, eta)
+        products = self.basis.products(weights)
+
+        def step() -> tuple[Array, Array]:
+            up, down = (family.working_weights(self.obs, eta + d * DIFFERENCE) for d in (1, -1))
+            forms = self.basis.forms(products)
+            score = at.score[0] + forms * (up - down) / (4 * DIFFERENCE)
+            gained = forms * weights**2 / self.obs.weights
+            return self._step(score, at.curvature[0] + gained)
+
+        return loss - products.log_determinant() / 2, step
+
+    def _newton(
+        self,
+        family: Family,
+        objective: Callable[[Family, Array], Evaluated],
+        coef: Array,
+        limits: tuple[float, float, float],
+        bounded: bool = False,
+    ) -> Solution:
+        """The method and the limits of `maximize_likelihood`. A ``bounded`` fit cannot run away."""
+        short_step, no_gain, separated = limits
+        best, gain, length = Solution(family, coef, np.inf, FAILED, 0 * coef), np.inf, 0.0
+        eta, move = self.predictor(coef), np.zeros(len(self.shares))
+        for _ in range(MAX_STEPS):
+            value, derive = objective(family, eta + length * move)
+            if stop_flag()[0]:
+                break
+            if not value - tol.LOSS_ROUNDING * abs(value) <= best.loss + no_gain / 100:
+                if (length := length / 2) < tol.SHORTEST_STEP:
+                    break
+                continue
+            coef, eta = best.coef + length * best.step, eta + length * move
+            if value < separated:
+                return Solution(family, coef, 0.0, RUNAWAY, best.step)
+            gradient, step = derive()
+            best, move = Solution(family, coef, value, FAILED, step), self.basis.times(step)
+            last_gain, gain, reach, length = gain, gradient @ step / 2, np.abs(move).max(), 1.0
+            if reach <= short_step:
+                return Solution(family, coef + step, value - gain, CONVERGED, step)
+            if last_gain / 10 < gain <= no_gain:
+                if reach > tol.RUNAWAY_STEP and not bounded:
+                    return Solution(family, coef, value - gain, RUNAWAY, step)
+                if gain >= last_gain and reach <= tol.RUNAWAY_STEP:  # Only rounding is left.
+                    return best._replace(status=CONVERGED)
+        return best
