@@ -38,8 +38,8 @@ def blas_threads():
         ("y ~ .**9", (20, 100), "terms, and the limit is 200,000"),
         ("y ~ .**2", (100_000, 150), "limit is 1,000,000,000 entries"),
         ("y ~ " + ":".join(f"x{j}" for j in range(30)), (20, 30), "30 factors, and the limit"),
-        ("y ~ C(x0)", (10_001, 1), "levels; the limit is 10,000"),
-        ("y ~ C(x0):C(x1)", (9000, 2), "limit is 1,000,000,000 entries"),
+        ("y ~ C(x0, Helmert)", (10_001, 1), "past 10,000 levels it must be Treatment or Sum"),
+        ("y ~ C(x0):C(x1)", (9000, 2), "columns, and the limit is 1,000,000"),
     ],
 )
 def test_a_huge_formula_is_refused_before_it_takes_memory(formula, shape, message):

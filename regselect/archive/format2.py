@@ -34,6 +34,7 @@ from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import READERS, WRITERS
 from regselect.solvers.estimate import Estimate
+from regselect.solvers.factored import Factored
 from regselect.solvers.problem import Dataset
 
 #: Each record's name, class and entries. An entry is ``key=attribute``, or one word for both.
@@ -57,6 +58,7 @@ RECORDS: dict[tuple[str, type], str] = {
     ("estimate", Estimate): """family coefficients=coef linear_predictor=eta loss llf scale df
         converged kkt_residual=residual shrunken aliased runaway separated spans_constant
         effective""",
+    ("factored matrix", Factored): "core left right unknown",
     ("covariance", Covariance): "kind matrix df use_t options notes",
     ("candidates", Context): """columns=labels terms nobs sample_size llnull null_deviance
         response_digest rows_given rows_digest has_data groups_digest weights_digest""",

@@ -10,7 +10,14 @@ from scipy import sparse
 from regselect._checks import listing
 from regselect._typing import Array, Data, Matrix, dense
 from regselect.design import frames
-from regselect.design.coding import Term, Values, build_matrix, choose_contrasts, missing_rows, pick_rows
+from regselect.design.coding import (
+    Term,
+    Values,
+    build_matrix,
+    choose_contrasts,
+    missing_rows,
+    pick_rows,
+)
 from regselect.design.expressions import Expression
 from regselect.design.parser import quote
 from regselect.design.predictors import is_better_sparse
@@ -65,7 +72,7 @@ def _check_ones(values: Array, name: str) -> None:
 
 def _with_gaps(matrix: Matrix, gaps: Array) -> Matrix:
     """A matrix with NaN in some rows. In a sparse one, only the first column holds them."""
-    if not is_better_sparse(*matrix.shape, matrix.size):
+    if not is_better_sparse(len(gaps), matrix.shape[1], matrix.size):
         matrix = dense(matrix)
         matrix[gaps] = np.nan
         return matrix

@@ -41,6 +41,10 @@ class Discriminant(Gaussian):
     log_priors: Any = None
 
     @property
+    def by_row(self) -> bool:
+        return False
+
+    @property
     def outputs(self) -> int:
         return len(self.classes) - 1
 

@@ -259,7 +259,7 @@ class Model(LikelihoodModel):
         if len(columns) == len(self.schema.names):
             return self.with_data()
         schema, exog = self.schema.select(columns), self.dataset.exog.part(columns=columns)
-        dataset = replace(self.dataset, exog=exog.dense() if dense else exog)
+        dataset = replace(self.dataset, exog=exog.suited() if dense else exog)
         return self.assemble(schema, dataset, self.rows.keeping(schema.variables), self.candidates)
 
     def with_data(self, **changes: Any) -> Self:

@@ -36,7 +36,7 @@ class LikelihoodAt:
         return self.layout.to_user(total, 1) / self.scale
 
     def hessian(self) -> Array:
-        columns = self.dataset.columns().T
+        columns = self.dataset.exog.suited().design(self.dataset.intercept).T
         information = self.family.joint_information(self.obs, self.eta, columns, observed=True)
         profiled = 2 * np.outer(*[self.score()] * 2) / self.obs.nobs if self.family.quadratic else 0
         return profiled - self.layout.square_to_user(information, 1) / self.scale

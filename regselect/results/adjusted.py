@@ -14,8 +14,9 @@ from regselect.results.covariance import Covariance, covariance
 from regselect.results.selection import ModelLike
 from regselect.results.small_sample import SmallSample
 from regselect.results.term_tests import TermTests, Test
-from regselect.solvers.estimate import MAX_COLUMNS, unpenalized
+from regselect.solvers.estimate import unpenalized
 from regselect.solvers.influence import Influence
+from regselect.solvers.linalg import MAX_COLUMNS
 from regselect.solvers.problem import Dataset
 
 #: What each slope needs, unless the tests are those of least squares. See the inference study.

@@ -16,11 +16,15 @@ from statsmodels.stats.sandwich_covariance import kernel_dict
 
 from regselect._checks import check_choice, check_count, listing
 from regselect._threads import in_worker
-from regselect._typing import Array
+from regselect._typing import Array, Matrix, dense
 from regselect.design.rows import Rows, each_way
 from regselect.solvers.estimate import Estimate
+from regselect.solvers.factored import Factored, FactoredRoot, scale_rows, without
 from regselect.solvers.influence import Influence
 from regselect.solvers.problem import Dataset
+from regselect.solvers.sparse_influence import SparseInfluence
+
+AnyInfluence = Influence | SparseInfluence
 
 _LAGGED = ("maxlags", "kernel", "weights_func", "use_correction")
 #: The options of each kind, besides ``use_t`` and ``scaling_factor``. The first is required.
@@ -40,7 +44,7 @@ class Covariance:
     """A covariance in the solvers' order, with NaN for what is not identified, and its tests."""
 
     kind: str
-    matrix: Array
+    matrix: Array | Factored
     df: float  # of t and F tests
     use_t: bool
     options: dict[str, Any] = field(default_factory=dict)
@@ -71,43 +75,51 @@ def covariance(
     dataset: Dataset, estimate: Estimate, kind: str | None, options: dict[str, Any], uses_t: bool
 ) -> Covariance:
     """The covariance of an unpenalized estimate, by default the one that its sampling calls for."""
-    assert estimate.root is not None
     if estimate.separated and kind not in (None, "nonrobust"):
         raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
     kind = kind or (
         "cluster" if dataset.design_based else dataset.family.default_cov_type(dataset.obs)
     )
-    root, unknown = np.nan_to_num(estimate.root), np.isnan(estimate.root).any(axis=1)
+    influence, unknown = _influence(dataset, estimate)
     df, notes = dataset.obs.nobs - estimate.df + len(estimate.family.extras), []
-    if kind == "nonrobust" or not root.size:
-        matrix = estimate.scale * (root @ root.T)
+    if kind == "nonrobust" or unknown.all():
+        matrix = influence.inverse() * estimate.scale
     elif estimate.separated:
-        matrix, notes = np.full((len(root),) * 2, np.nan), ["A separated fit has no robust errors."]
+        matrix, notes = influence.inverse(), ["A separated fit has no robust errors."]
+        unknown[:] = True
     else:
-        influence = Influence(dataset, estimate.family, estimate.eta, root)
         meat = _MEATS[kind](influence, estimate.df, options)
-        matrix, notes = _sandwich(root, meat), meat.notes
+        matrix, notes = _sandwich(influence, meat), meat.notes
         if meat.df and options.get("df_correction", True):
             df = meat.df
         if (exact := influence.rests_on(meat.unknown)).any():
             unknown |= exact
             notes.append("A coefficient that rests on rows which are fitted exactly has no error.")
-    matrix[unknown] = matrix[:, unknown] = np.nan
+    matrix = without(matrix, unknown)
     use_t = options.get("use_t", kind == "cluster" or (uses_t and kind == "nonrobust"))
     return Covariance(kind, matrix * options.get("scaling_factor", 1), df, use_t, options, notes)
 
 
-def _sandwich(root: Array, meat: "_Meat") -> Array:
-    matrix = root @ meat.matrix @ root.T
+def _influence(dataset: Dataset, estimate: Estimate) -> tuple[AnyInfluence, Array]:
+    """How rows move an estimate, and which of its parameters are not identified."""
+    root, fit = estimate.root, (dataset, estimate.family, estimate.eta)
+    assert root is not None
+    if isinstance(root, FactoredRoot):
+        return SparseInfluence(*fit, root), root.unknown
+    return Influence(*fit, np.nan_to_num(root)), np.isnan(root.sum(axis=1))
+
+
+def _sandwich(influence: AnyInfluence, meat: "_Meat") -> Array | Factored:
+    matrix = influence.sandwich(meat.matrix)
     if not meat.indefinite:
         return matrix
-    variances, axes = np.linalg.eigh(matrix)
+    variances, axes = np.linalg.eigh(np.asarray(matrix))
     return axes * np.maximum(variances, 0) @ axes.T
 
 
 @dataclass
 class _Meat:
-    matrix: Array
+    matrix: Matrix
     df: float | None = None
     #: The directions, one in each row, in which the scores say nothing.
     unknown: Array | None = None
@@ -118,17 +130,17 @@ class _Meat:
 def _rows(power: float, corrected: bool = False) -> Callable[..., _Meat]:
     """White's meat, with each residual divided by a power of one less its leverage."""
 
-    def meat(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+    def meat(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
         obs = influence.dataset.obs
         scores, unknown = influence.adjusted(power) if power else (influence.scores(), None)
-        scores /= np.sqrt(obs.sampling.repeats)[:, None]
+        scores = scale_rows(scores, 1 / np.sqrt(obs.sampling.repeats))
         factor = obs.nobs / max(obs.nobs - parameters, 1) if corrected else 1.0
         return _Meat(factor * (scores.T @ scores), unknown=unknown)
 
     return meat
 
 
-def _clusters(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+def _clusters(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
     """The products of the clusters' scores. Two ways add theirs, less those of their cells."""
     sampling, correction = influence.dataset.obs.sampling, options.get("use_correction", True)
     ways = list(np.atleast_2d(options["groups"].T)) if "groups" in options else sampling.clusters
@@ -137,17 +149,17 @@ def _clusters(influence: Influence, parameters: float, options: dict[str, Any]) 
         repeats = sampling.cluster_repeats(clusters)
         if len(repeats) < 2:
             raise ValueError("groups needs at least two different labels.")
-        scores = influence.scores(clusters) / np.sqrt(repeats)[:, None]
+        scores = scale_rows(influence.scores(clusters), 1 / np.sqrt(repeats))
         factor = _correction(correction and "cluster", influence, repeats.sum(), parameters)
         return factor * (scores.T @ scores), float(repeats.sum())
 
     matrices, counts = zip(*map(products, ways or [None]))
-    meat = _Meat(np.sum(matrices, axis=0), min(counts) - 1)
+    meat = _Meat(sum(matrices), min(counts) - 1)
     if ways:
-        meat.notes = _about_clusters(counts, len(meat.matrix) - influence.dataset.intercept)
+        meat.notes = _about_clusters(counts, meat.matrix.shape[0] - influence.dataset.intercept)
     if len(ways) == 2:
         meat.matrix -= products(pd.factorize(ways[0] * (ways[1].max() + 1) + ways[1])[0])[0]
-        sizes = np.linalg.eigvalsh(meat.matrix)
+        sizes = np.linalg.eigvalsh(dense(meat.matrix))
         if sizes[0] < -1e-12 * abs(sizes[-1]):
             meat.indefinite = True
             meat.notes.append("The two-way covariance had negative eigenvalues, now set to zero.")
@@ -163,7 +175,7 @@ def _about_clusters(counts: tuple[float, ...], slopes: int) -> list[str]:
     return [note]
 
 
-def _series(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+def _series(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
     """Newey and West's meat: over all rows in their order, or within each panel."""
     obs = influence.dataset.obs
     starts = np.zeros(len(obs.frequency), dtype=bool)  # of each panel after the first
@@ -177,16 +189,17 @@ def _series(influence: Influence, parameters: float, options: dict[str, Any]) ->
     return _Meat(factor * matrix, int(starts.sum()))
 
 
-def _periods(influence: Influence, parameters: float, options: dict[str, Any]) -> _Meat:
+def _periods(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
     """Driscoll and Kraay's meat: Newey and West's, on the sums of each period."""
     scores = influence.scores(options["time"][:, 0])
-    matrix = _lagged_products(scores, np.ones(len(scores)), np.zeros(len(scores)), options)
+    periods = scores.shape[0]
+    matrix = _lagged_products(scores, np.ones(periods), np.zeros(periods), options)
     correction = options.get("use_correction", "cluster")
-    factor = _correction(correction, influence, len(scores), parameters)
-    return _Meat(factor * matrix, len(scores) - 1)
+    factor = _correction(correction, influence, periods, parameters)
+    return _Meat(factor * matrix, periods - 1)
 
 
-def _correction(name: object, influence: Influence, groups: float, parameters: float) -> float:
+def _correction(name: object, influence: AnyInfluence, groups: float, parameters: float) -> float:
     nobs = influence.dataset.obs.nobs
     if name == "cluster":
         return influence.family.cluster_factor(influence.dataset.obs, groups, parameters)
@@ -194,8 +207,8 @@ def _correction(name: object, influence: Influence, groups: float, parameters: f
 
 
 def _lagged_products(
-    scores: Array, lengths: Array, starts: Array, options: dict[str, Any]
-) -> Array:
+    scores: Matrix, lengths: Array, starts: Array, options: dict[str, Any]
+) -> Matrix:
     """Kernel-weighted products of a series in which each row lasts for its frequency."""
     check_count("maxlags", most := options["maxlags"])
     kernel = options.get("kernel", options.get("weights_func", "bartlett"))
@@ -211,15 +224,15 @@ def _lagged_products(
         return distance * totals[below] - moments[below]
 
     ends = np.cumsum(lengths + (most + 1) * starts)
-    scores, matrix = scores / lengths[:, None], np.zeros((scores.shape[1],) * 2)
-    for lag in range(len(scores)):
-        early, late = slice(len(scores) - lag), slice(lag, None)
+    scores, matrix = scale_rows(scores, 1 / lengths), 0.0
+    for lag in range(len(lengths)):
+        early, late = slice(len(lengths) - lag), slice(lag, None)
         apart, first, second = ends[late] - ends[early], lengths[early], lengths[late]
         if not (near := (gap := apart - second) < most).any():
             break
         pairs = ramp(apart + first) - ramp(apart) - ramp(gap + first) + ramp(gap)
-        products = scores[early].T @ (scores[late] * (pairs * near)[:, None])
-        matrix += products + products.T if lag else products
+        products = scores[early].T @ scale_rows(scores[late], pairs * near)
+        matrix = matrix + products + products.T if lag else products
     return matrix
 
 

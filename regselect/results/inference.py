@@ -10,6 +10,7 @@ from statsmodels.stats.contrast import ContrastResults
 from regselect._checks import check_between
 from regselect._typing import Array, Labelled
 from regselect.design.coding import linear_constraint
+from regselect.solvers.factored import Factored
 
 #: Text such as ``"a = 2 * b"``, a matrix, or a matrix with its right-hand side.
 Hypothesis = str | Array | list | tuple
@@ -34,7 +35,7 @@ class Wald:
     """Estimates with their covariance. Tests use the normal law where ``df`` is None."""
 
     params: pd.Series
-    cov: Array
+    cov: Array | Factored
     df: float | None
 
     @property
@@ -67,7 +68,8 @@ class Wald:
         names = ["_".join(map(str, k)) if isinstance(k, tuple) else k for k in self.params.index]
         matrix, values = linear_constraint(hypothesis, names)
         known = ~np.isnan(self.cov.diagonal())
-        cov = matrix[:, known] @ self.cov[np.ix_(known, known)] @ matrix[:, known].T
+        used = known & matrix.any(axis=0)
+        cov = matrix[:, used] @ self.cov[np.ix_(used, used)] @ matrix[:, used].T
         cov[matrix[:, ~known].any(axis=1)] = np.nan
         return matrix @ self.params.to_numpy(), values, cov
 

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from regselect._typing import Array, Data, Labelled
+from regselect._typing import Array, Data, Labelled, Matrix, dense
 from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family
 from regselect.results.inference import critical_value
 from regselect.results.selection import ModelLike
+from regselect.solvers.factored import Factored, quadratic_forms
 
 
 class NewRows(NamedTuple):
@@ -121,19 +122,20 @@ class Prediction:
         return pd.concat(by_class, axis=1)
 
 
-def delta_method(family: Family, eta: Array, rows: Array, cov: Array, scale: float) -> Prediction:
+def delta_method(
+    family: Family, eta: Array, rows: Matrix, cov: Array | Factored, scale: float
+) -> Prediction:
     """Means with errors, by way of the linear predictor or, with several classes, the log-odds."""
     free, mean = len(family.free_outputs), family.mean(eta)
-    size = rows.shape[1] * free
-    cov = np.nan_to_num(cov[:size, :size])
     if free == family.outputs:
-        se = np.sqrt(np.maximum(((rows @ cov) * rows).sum(axis=1), 0))
+        se = np.sqrt(np.maximum(quadratic_forms(rows, cov), 0))
         if family.quadratic:
             return Prediction(mean[0], se, eta[0], se, family.mean, scale)
         step = 1e-5 * np.maximum(se, 1e-3 * np.abs(eta) + 1e-300)
         slope = (family.mean(eta + step) - family.mean(eta - step)) / (2 * step)
         return Prediction(mean[0], np.abs(slope[0]) * se, eta[0], se, family.mean)
-    cov = cov.reshape(-1, free, rows.shape[1], free)
+    rows, size = dense(rows), rows.shape[1] * free
+    cov = np.nan_to_num(cov)[:size, :size].reshape(-1, free, rows.shape[1], free)
     blocks = np.einsum("ia,akbl,ib->ikl", rows, cov, rows, optimize=True)
     p = mean.T
     slopes = (p[:, :, None] * (np.eye(free + 1) - p[:, None, :]))[:, :, 1:]

@@ -30,6 +30,7 @@ from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
 from regselect.solvers.effective import effective_parameters
 from regselect.solvers.estimate import Estimate, unpenalized
+from regselect.solvers.factored import to_user
 
 
 @dataclass(eq=False, repr=False)
@@ -230,7 +231,7 @@ class Results(Findings, Saveable, Displayed):
         known = self._need_covariance()
         params = pd.Series(self._vector, self.layout.index)
         df = known.df if known.use_t else None
-        return Wald(params, self.layout.square_to_user(known.matrix), df)
+        return Wald(params, to_user(known.matrix, self.layout), df)
 
     @property
     def cov_type(self) -> str:
@@ -243,7 +244,7 @@ class Results(Findings, Saveable, Displayed):
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients. Aliased columns have NaN."""
-        return pd.DataFrame(self._wald.cov, self.layout.index, self.layout.index, copy=True)
+        return pd.DataFrame(np.array(self._wald.cov), self.layout.index, self.layout.index)
 
     @property
     def bse(self) -> Labelled:
@@ -407,9 +408,9 @@ class Results(Findings, Saveable, Displayed):
         """
         cov, rows = self._need_covariance().matrix, self._new_rows(exog, offset, exposure)
         eta = self._linear(rows.exog) + rows.offset
-        columns = replace(self.model.dataset, exog=rows.exog).columns()
+        columns = rows.exog.suited().design(self.model.dataset.intercept)
         means = prediction.delta_method(self.family, eta, columns, cov, self.scale)
-        precision = partial(prediction.precision, self.model, exog, var_weights, len(columns))
+        precision = partial(prediction.precision, self.model, exog, var_weights, rows.exog.rows)
         return replace(means, df=self._wald.df, index=rows.index, precision=precision)
 
     # Output

@@ -18,6 +18,8 @@ from regselect.results.inference import chi_square
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.sparse_basis import Independent
+from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
 
 #: A standardized column with less weight than this in an aliased one plays no part in it.
 NO_PART = 1e-7
@@ -124,6 +126,9 @@ class TermTests:
         return Fitter(self._problem, precise=True)
 
     def _without(self, terms: list[int]) -> Optimum:
+        if fits_sparsely(self.dataset):
+            columns = np.flatnonzero(~np.isin(self.schema.term_of, terms))
+            return SparseFitter(Independent(self.dataset.select(columns))).optimum()
         rows = np.setdiff1d(np.arange(self._problem.width), self.rows_of(terms))
         return self._fitter.fit(rows, self._problem.standardized(self.estimate.coef)[rows])
 

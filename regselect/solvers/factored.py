@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from regselect._typing import Array, Matrix, dense
+from regselect.design.layout import Layout
 
 #: Rows are made dense about this many entries (16 MB) at a time.
 BATCH_ENTRIES = 2 * 10**6
@@ -79,6 +80,15 @@ def without(matrix: Array | Factored, unknown: Array) -> Array | Factored:
         return replace(matrix, unknown=unknown)
     matrix[unknown] = matrix[:, unknown] = np.nan
     return matrix
+
+
+def to_user(matrix: Array | Factored, layout: Layout) -> Array | Factored:
+    """A covariance in the user's order and units."""
+    if not isinstance(matrix, Factored):
+        return layout.square_to_user(matrix)
+    places = np.arange(len(matrix))
+    order, units = layout.to_user(places, 0).astype(int), layout.to_user(np.ones(len(places)))
+    return matrix.mapped(sparse.csr_array((units, (places, order))))
 
 
 def quadratic_forms(rows: Matrix, matrix: Array | Factored) -> Array:

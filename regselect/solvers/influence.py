@@ -22,6 +22,13 @@ class Influence:
     eta: Array
     root: Array  # times its transpose, the inverse information
 
+    def sandwich(self, meat: Array) -> Array:
+        return self.root @ meat @ self.root.T
+
+    def inverse(self) -> Array:
+        """The inverse information."""
+        return self.root @ self.root.T
+
     def scores(self, units: Array | None = None) -> Array:
         """The score of each row, or of each unit of rows."""
         data = self.dataset

@@ -139,7 +139,9 @@ class Basis:
         root, count = products.root(self.back), self.coded.shape[1]
         own, rest = np.split(root.thin, [self.block])
         diagonal = 1 / products.diagonal + (own**2).sum(axis=1)
-        among, with_full = map(np.ascontiguousarray, np.hsplit(root.thin @ rest.T, [count - len(own)]))
+        among, with_full = map(
+            np.ascontiguousarray, np.hsplit(root.thin @ rest.T, [count - len(own)])
+        )
         out = np.einsum("ik,ik->i", self.full @ with_full[count:], self.full)
         cross_products.add_row_forms(self._rows, self.full, diagonal, among, with_full, out)
         return out

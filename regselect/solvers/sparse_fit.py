@@ -13,7 +13,13 @@ from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.families.base import Family
 from regselect.solvers.factored import FactoredRoot
-from regselect.solvers.likelihood import MAX_ALTERNATIONS, PRECISE_STEP, WEAK_RIDGE, newton_limits
+from regselect.solvers.likelihood import (
+    MAX_ALTERNATIONS,
+    PRECISE_STEP,
+    WEAK_RIDGE,
+    Optimum,
+    newton_limits,
+)
 from regselect.solvers.problem import Dataset
 from regselect.solvers.sparse_basis import Independent
 
@@ -73,6 +79,12 @@ class SparseFitter:
             start = cold if fit.status == FAILED else fit.coef
             fit = self._newton(family, self._likelihood, start, limits)
         return fit
+
+    def optimum(self) -> Optimum:
+        """The fit as `Fitter` gives it, but in the user's units."""
+        fit, columns = self.fit(), np.sort(self.basis.sources)
+        coef = (self.basis.back @ fit.coef)[columns, None]
+        return Optimum(fit.family, columns, coef, fit.loss, fit.status, self.predictor(fit.coef))
 
     def finite(self, fit: Solution) -> Solution:
         """A fit with finite coefficients in the place of any that ran away."""

@@ -27,10 +27,6 @@ class SparseInfluence:
     eta: Array
     root: FactoredRoot
 
-    @property
-    def unknown(self) -> Array:
-        return self.root.unknown
-
     @cached_property
     def _rows(self) -> Matrix:
         """The rows in the basis, with zero for any extra parameter."""
