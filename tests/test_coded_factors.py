@@ -162,7 +162,7 @@ def test_tests_derivatives_and_files(both, kind, response):
     frame, options = table(3), {"status": "b"} if kind is rs.PHReg else {}
 
     def run():
-        model = kind.from_formula(f"{response} ~ x + g", frame, **options)
+        model = kind.from_formula(f"{response} ~ x + g + level", frame, **options)
         fit = pickle.loads(pickle.dumps(model.fit()))
         at = 0.9 * fit.params.to_numpy()
         derivatives = {"loglike": model.loglike(at), "score": model.score(at)}

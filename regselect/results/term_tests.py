@@ -182,7 +182,7 @@ class TermTests:
             outputs = len(self.estimate.family.free_outputs)
             parts = self._aliases[places][:, np.repeat(staying, outputs)]
             axes, sizes, _ = np.linalg.svd(parts)
-            units = np.repeat(self._problem.scale[fitted - self._problem.first], outputs)
+            units = np.repeat(self._scales[fitted], outputs)
             weights = units[:, None] * axes[:, np.count_nonzero(sizes > NO_PART) :]
         if weights.size:
             triangle = np.linalg.qr(self.root[places].T @ weights, "r")
@@ -194,9 +194,20 @@ class TermTests:
         return (rows[:, None] * outputs + np.arange(outputs)).ravel()
 
     @cached_property
+    def _scales(self) -> Array:
+        """The deviation of each of the solvers' columns, or one if it has none."""
+        weights = self.dataset.obs.weights
+        sd = self.dataset.exog.moments(weights / weights.sum())[1]
+        return np.r_[np.ones(int(self.dataset.intercept)), np.where(sd > 0, sd, 1.0)]
+
+    @cached_property
     def _aliases(self) -> Array:
         """The parameters of each aliased column, as a combination of the others, standardized."""
-        fit, columns = self.estimate, self._problem.values.T
+        fit = self.estimate
+        if fits_sparsely(self.dataset):
+            parts = Independent(self.dataset).combinations(fit.aliased)
+            return parts * self._scales[:, None] / self._scales[fit.aliased]
+        columns = self._problem.values.T
         rows = fit.family.information_rows(self.dataset.obs, fit.eta, columns)
         rows, aliased = rows.reshape(-1, rows.shape[2]), self._places(np.array(fit.aliased))
         others = rows.copy()

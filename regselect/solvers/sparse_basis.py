@@ -198,6 +198,12 @@ class Independent:
     def project(self, target: Array) -> tuple[Array, Array]:
         return self.basis.project(target, self.weights, self.products)
 
+    def combinations(self, columns: list[int]) -> Array:
+        """Each of some aliased columns, as a combination of the others."""
+        design = self.dataset.exog.design(self.dataset.intercept)
+        coefs = [self.project(design[:, [j]].toarray()[:, 0])[0] for j in columns]
+        return self.basis.back @ np.transpose(coefs)
+
     def _span(self, columns: Array) -> list[Array]:
         """Set the basis to span some columns. Returns the combinations of them that vanish."""
         whole = self.basis = Basis.of(self.dataset, self.problem.original(columns))
