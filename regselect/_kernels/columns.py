@@ -25,6 +25,37 @@ column_add_weighted = method("add_weighted")
 column_square = method("square")
 column_dot_four = method("dot_four")
 column_dot_tile = method("dot_tile")
+#: Computes the rows and columns of a loss's Hessian from ``done`` onwards.
+fill_hessian = method("fill_hessian")
+
+
+def _fill_hessian_by_columns(
+    self: "Columns",
+    loss: Loss,
+    at: Derivatives,
+    columns: Array,
+    outputs: Array,
+    done: int,
+    batch: Array,
+    hessian: Array,
+) -> None:
+    outputs = outputs[: columns.size]
+    for first in range(done, columns.size, BATCH):
+        end = min(first + BATCH, columns.size)
+        for i in range(first, end):
+            product = batch[i - first]
+            for output in range(product.shape[0]):
+                clear(product[output])
+            weights = at.curvature[outputs[i]]
+            column_add_weighted(self, columns[i], 1.0, weights, product[outputs[i]])
+            couple(loss, at, product)
+        for left in range(0, end, 4):
+            some, rows = _four(columns, left), _four(outputs, left)
+            for top in range(first, end, 4):
+                tile = column_dot_tile(self, some, rows, batch[top - first :])
+                for i in range(top, min(top + 4, end)):
+                    for j in range(left, min(left + 4, i + 1)):
+                        hessian[i, j] = hessian[j, i] = tile[i - top][j - left]
 
 
 class Dense(NamedTuple):
@@ -69,6 +100,8 @@ class Dense(NamedTuple):
             d = _add_products(d, entries, fourth, same, i)
         return a, b, c, d
 
+    fill_hessian = _fill_hessian_by_columns  # type: ignore[misc]
+
 
 @inner
 def _gather(matrix: Array, rows: Indices, i: int) -> Four:
@@ -83,19 +116,27 @@ def _add_products(sums: Four, entries: Four, vectors: Array, outputs: Indices, i
 
 
 class Sparse(NamedTuple):
-    """Compressed sparse columns. The indices are unsigned, which spares a test for each."""
+    """Compressed sparse columns. The indices are unsigned, which spares a test for each.
+
+    A full column is in the order of the rows, so that its indices need not be read.
+    """
 
     values: Array
     rows: Array
     starts: Array
 
     def dot(self, j: int, vector: Array) -> float:
+        if self.starts[j + 1] - self.starts[j] == vector.size:
+            return dot(vector, self.values[self.starts[j] :])
         total = 0.0
         for k in range(self.starts[j], self.starts[j + 1]):
             total += self.values[k] * vector[self.rows[k]]
         return total
 
     def add(self, j: int, scale: float, target: Array) -> None:
+        if self.starts[j + 1] - self.starts[j] == target.size:
+            add_scaled(target, scale, self.values[self.starts[j] :])
+            return
         for k in range(self.starts[j], self.starts[j + 1]):
             target[self.rows[k]] += scale * self.values[k]
 
@@ -120,8 +161,65 @@ class Sparse(NamedTuple):
     def dot_tile(self, columns: Indices, outputs: Indices, batch: Array) -> Tile:
         return _tile_by_rows(self, columns, outputs, batch)
 
+    fill_hessian = _fill_hessian_by_columns  # type: ignore[misc]
 
-Columns: TypeAlias = Dense | Sparse
+
+class Crossed(NamedTuple):
+    """Tall sparse columns that can be read by row too, which makes a Hessian cheap.
+
+    It is for losses with one output and no coupling. ``by_row`` leaves out the full columns.
+    """
+
+    values: Array
+    rows: Array
+    starts: Array
+    by_row: Sparse
+
+    dot, add, dot_four = Sparse.dot, Sparse.add, Sparse.dot_four  # type: ignore[misc]
+    add_weighted, square = Sparse.add_weighted, Sparse.square  # type: ignore[misc]
+
+    def fill_hessian(
+        self,
+        loss: Loss,
+        at: Derivatives,
+        columns: Array,
+        outputs: Array,
+        done: int,
+        batch: Array,
+        hessian: Array,
+    ) -> None:
+        weights, weighted, sums = at.curvature[0], batch[0, 0], batch[1, 0, : self.starts.size]
+        for i in range(done, columns.size):
+            first, end = self.starts[columns[i]], self.starts[columns[i] + 1]
+            if end - first == weights.size:
+                column = self.values[first:end]
+                for row in range(weights.size):
+                    weighted[row] = weights[row] * column[row]
+                for j in range(columns.size):
+                    if j <= i or not _is_full(self, columns[j], weights):
+                        hessian[i, j] = hessian[j, i] = column_dot(self, columns[j], weighted)
+                continue
+            clear(sums)
+            rows, scaled = self.rows[first:end], weighted[: end - first]
+            for k in range(rows.size):
+                scaled[k] = weights[rows[k]] * self.values[first:end][k]
+                column_add(self.by_row, rows[k], scaled[k], sums)
+            for j in range(i + 1):
+                if not _is_full(self, columns[j], weights):
+                    hessian[i, j] = hessian[j, i] = sums[columns[j]]
+                elif j < done:
+                    column, total = self.values[self.starts[columns[j]] :], 0.0
+                    for k in range(rows.size):
+                        total += scaled[k] * column[rows[k]]
+                    hessian[i, j] = hessian[j, i] = total
+
+
+@inner
+def _is_full(matrix: Crossed, j: int, vector: Array) -> bool:
+    return matrix.starts[j + 1] - matrix.starts[j] == vector.size
+
+
+Columns: TypeAlias = Dense | Sparse | Crossed
 
 
 def columns_of(values: Matrix) -> Columns:
@@ -129,6 +227,7 @@ def columns_of(values: Matrix) -> Columns:
     if not sparse.issparse(values):
         return Dense(np.ascontiguousarray(values))
     rows = sparse.csr_array(values)
+    rows = rows if rows.has_sorted_indices else rows.sorted_indices()
     return Sparse(rows.data, rows.indices.astype(np.uint32), rows.indptr.astype(np.uint32))
 
 
@@ -180,34 +279,3 @@ def loss_at(
         assign(eta[k], offset)
     add_predictor(matrix, coefs, eta)
     return evaluate(loss, eta, at)
-
-
-@helper
-def fill_hessian(
-    matrix: Columns,
-    loss: Loss,
-    at: Derivatives,
-    columns: Array,
-    outputs: Array,
-    done: int,
-    batch: Array,
-    hessian: Array,
-) -> None:
-    """Compute the rows and columns of the loss's Hessian from ``done`` onwards."""
-    outputs = outputs[: columns.size]
-    for first in range(done, columns.size, BATCH):
-        end = min(first + BATCH, columns.size)
-        for i in range(first, end):
-            product = batch[i - first]
-            for output in range(product.shape[0]):
-                clear(product[output])
-            weights = at.curvature[outputs[i]]
-            column_add_weighted(matrix, columns[i], 1.0, weights, product[outputs[i]])
-            couple(loss, at, product)
-        for left in range(0, end, 4):
-            some, rows = _four(columns, left), _four(outputs, left)
-            for top in range(first, end, 4):
-                tile = column_dot_tile(matrix, some, rows, batch[top - first :])
-                for i in range(top, min(top + 4, end)):
-                    for j in range(left, min(left + 4, i + 1)):
-                        hessian[i, j] = hessian[j, i] = tile[i - top][j - left]

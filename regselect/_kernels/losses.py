@@ -10,12 +10,14 @@ import numpy as np
 
 from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import helper, kernel, method
-from regselect._kernels.links import BINOMIAL, half_deviance, inverse_link, variance
+from regselect._kernels.links import BINOMIAL, LOG, POISSON, half_deviance, inverse_link, variance
 from regselect._kernels.vectors import assign, clear
 from regselect._typing import Array
 
 #: Which curvature a GLM reports. Newton steps use the observed one wherever it is positive.
 POSITIVE, OBSERVED, EXPECTED = range(3)
+
+_LOG_COUNTS = np.log(np.maximum(np.arange(32), 1))
 
 evaluate = method("evaluate")
 couple = method("couple")
@@ -95,6 +97,8 @@ class GlmLoss(NamedTuple):
     information: int
 
     def evaluate(self, eta: Array, at: Derivatives) -> float:
+        if self.kind == POISSON and self.link == LOG and self.dispersion == 0:
+            return _evaluate_poisson(self, eta[0], at)
         total = 0.0
         for i in range(eta.shape[1]):
             y, weight = self.y[0, i], self.weights[i]
@@ -114,6 +118,24 @@ class GlmLoss(NamedTuple):
 
     def couple(self, at: Derivatives, product: Array) -> None:
         pass
+
+
+@helper
+def _evaluate_poisson(loss: GlmLoss, eta: Array, at: Derivatives) -> float:
+    """The canonical link needs no division, and small counts no logarithm."""
+    y, weights, means, total = loss.y[0], loss.weights, at.fitted[0], 0.0
+    score, curvature = at.score[0], at.curvature[0]
+    for i in range(eta.size):
+        means[i] = inverse_link(LOG, 0.0, eta[i])[0]
+    for i in range(eta.size):
+        score[i], curvature[i] = weights[i] * (y[i] - means[i]), weights[i] * means[i]
+    for i in range(eta.size):
+        count = int(min(y[i], len(_LOG_COUNTS) - 1))
+        if count == y[i] and abs(eta[i]) < tol.PLAIN_PREDICTOR:
+            total += weights[i] * y[i] * (_LOG_COUNTS[count] - eta[i]) - score[i]
+        else:
+            total += weights[i] * half_deviance(POISSON, 0.0, y[i], means[i], 0.0)
+    return total
 
 
 class MultinomialLoss(NamedTuple):

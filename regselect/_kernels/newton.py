@@ -30,7 +30,7 @@ CONVERGED, RUNAWAY, FAILED = range(3)
 
 @kernel
 def maximize_likelihood(
-    matrix: Dense,
+    matrix: Columns,
     loss: Loss,
     offset: Array,
     columns: Array,
@@ -106,7 +106,7 @@ def _inner_solve(
 
 
 @helper
-def _longest_move(matrix: Dense, step: Coefficients, eta: Array) -> float:
+def _longest_move(matrix: Columns, step: Coefficients, eta: Array) -> float:
     for k in range(eta.shape[0]):
         clear(eta[k])
     add_predictor(matrix, step, eta)

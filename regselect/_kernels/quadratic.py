@@ -1,7 +1,7 @@
 """The quadratic model of the loss on the working set, and the optimality conditions.
 
-While the working set is small the Hessian is stored. Past that, and for sparse columns, it
-is applied through the columns. ``add_product`` and ``get_product`` hide the difference.
+While the working set is small the Hessian is stored. Past that, and for most sparse columns,
+it is applied through the columns. ``add_product`` and ``get_product`` hide the difference.
 """
 
 import math

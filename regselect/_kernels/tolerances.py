@@ -11,6 +11,8 @@ LEAST_DIAGONAL = 1e-280
 PENALTY_ROUNDING, LOSS_ROUNDING = 1e-15, 1e-13
 #: A step on a quadratic loss is exact, so a rise of this share comes from cancellation alone.
 RSS_ROUNDING = 1e-9
+#: Within this of zero, a linear predictor is the logarithm of its mean, however that is clipped.
+PLAIN_PREDICTOR = 30.0
 #: A coefficient has to beat zero by this share, so that a tie cannot cycle.
 TIE_MARGIN = 1e-9
 

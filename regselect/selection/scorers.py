@@ -16,12 +16,15 @@ from regselect.selection.term_space import TermSpace
 from regselect.solvers.compression import Problems
 from regselect.solvers.effective import Charges, sample_size
 from regselect.solvers.estimate import null_loglike, unpenalized
-from regselect.solvers.likelihood import Fitter, Optimum
+from regselect.solvers.likelihood import Optimum
 from regselect.solvers.linalg import drop_aliased, triangle
 from regselect.solvers.problem import Dataset
+from regselect.solvers.sparse_fits import factor, fitter_for, is_small
 
 #: Where each column has this share of its variance to itself, fits need no orthonormal basis.
 INDEPENDENT = 1e-5
+#: The most entries in the triangular factor of a sparse matrix.
+MAX_FACTOR = 10**8
 
 
 @dataclass(slots=True)
@@ -67,11 +70,14 @@ def criterion_for(dataset: Dataset, rule: Rule) -> Criterion:
 
 
 def make_scorer(dataset: Dataset, space: TermSpace) -> "Scorer":
-    if dataset.exog.compact:
+    rows, width = dataset.exog.rows, dataset.exog.width
+    if dataset.exog.compact and min(rows, width) * width > MAX_FACTOR:
         raise ValueError(
-            "Subset searches need a dense design. Screen the columns with a penalized fit, and "
-            "search its selection: model.restrict(results.selected)."
+            f"A search cannot hold the cross-products of {width:,} sparse columns. Screen them "
+            "with a penalized fit, and search its selection: model.restrict(results.selected)."
         )
+    if rows <= 2 * width or is_small(rows, width):
+        dataset = replace(dataset, exog=dataset.exog.dense())
     kind = LeastSquaresScorer if dataset.family.quadratic else LikelihoodScorer
     return kind(dataset, space)
 
@@ -92,6 +98,9 @@ class Scorer:
     @cached_property
     def projection(self) -> Projection:
         obs = self.problem.obs
+        if self.problem.is_sparse:
+            square = factor(self.problem, np.arange(self.problem.width))
+            return Projection(square.T.copy(), self.problem.aliasing())
         stacked = np.vstack([self.problem.values, obs.y]) * np.sqrt(obs.weights)
         return Projection(stacked, self.problem.aliasing())
 
@@ -201,7 +210,7 @@ class LikelihoodScorer(Scorer):
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         super().__init__(dataset, space)
         precise = self.family.estimates_scale or dataset.design_based
-        self.fitter = Fitter(self.problem, precise)
+        self.fitter = fitter_for(self.problem, precise)
         self.independent = self.full_rank and self.geometry[1] > INDEPENDENT
         self.fixed_scale = not (self.family.estimates_scale or self.family.extras)
         self.highest = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
@@ -254,6 +263,9 @@ class LikelihoodScorer(Scorer):
         regular = unaliased and best.status == newton.CONVERGED
         if self.family.self_concordant and self.fixed_scale and regular:
             for places, blocks in self.space.by_width(units):
+                count = len(best.columns) + blocks.size
+                if self.problem.is_sparse and not is_small(self.problem.rows, count):
+                    continue  # Sparse fits cost less than this bound.
                 change = self._bound_change(best, self.problem.positions(blocks), adding)
                 slack = 1e-7 * (1 + abs(change))  # The fit stopped just short of its optimum.
                 bounds[places] = np.minimum(bounds[places], fit.llf + change + slack)
@@ -274,7 +286,7 @@ class LikelihoodScorer(Scorer):
             return np.full(len(blocks), np.inf)
         inverse = np.linalg.inv(hessian)
         if adding:
-            own = self.problem.values[blocks.ravel()]
+            own = self.problem.dense(blocks.ravel())
             own = (own - (own * weights) @ values.T @ inverse @ values).reshape(*blocks.shape, -1)
             inner = (own * weights) @ own.transpose(0, 2, 1) + 1e-300 * np.eye(blocks.shape[1])
             steps = np.linalg.pinv(inner, hermitian=True) @ (own @ score)[:, :, None]

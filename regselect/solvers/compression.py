@@ -9,16 +9,18 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from regselect._cached import cached_property
 from regselect._kernels.columns import Dense
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import stop_flag, thread_map
-from regselect._typing import Array
+from regselect._typing import Array, dense
 from regselect.design.sampling import Part, Sampling, Split
 from regselect.families.observations import Observations
 from regselect.solvers.problem import Dataset, Problem, from_moments, standardized
+from regselect.solvers.sparse import cross_products, suits_products
 
 #: Cross-products are trusted while each column keeps this share of its variance to itself.
 LEAST_PIVOT = 1e-7
@@ -33,7 +35,9 @@ class Problems:
         self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits
         self.exog, rows, width = dataset.exog.values, dataset.exog.rows, dataset.exog.width
         pays = rows >= 2 * (width + 2) and rows * width > 2000
-        self.tall = dataset.family.quadratic and not dataset.exog.compact and pays
+        if dataset.exog.compact:
+            pays = pays and suits_products(width, dataset.exog.entries) and not dataset.design_based
+        self.tall = dataset.family.quadratic and pays
         self.held_out: list[Array] = []
         if self.tall:
             self.total = self._total_products()
@@ -56,8 +60,8 @@ class Problems:
     def _origin(self) -> Array:
         """A typical value of each column and response. Without it, large means would cancel."""
         exog, obs = self.exog, self.dataset.obs
-        some = slice(None, None, max(len(exog) // 15, 1))
-        probe = np.hstack([exog[some], (obs.y[:, some] - obs.offset[some]).T])
+        some = slice(None, None, max(exog.shape[0] // 15, 1))
+        probe = np.hstack([dense(exog[some]), (obs.y[:, some] - obs.offset[some]).T])
         return np.sort(probe, axis=0)[len(probe) // 2]
 
     def _total_products(self) -> Array:
@@ -74,6 +78,8 @@ class Problems:
         exog, obs, width = self.exog, self.dataset.obs, self.exog.shape[1]
         rows, weights = part.rows, obs.weights[part.rows]
         weights *= 1 if part.counts is None else part.counts / obs.sampling.counts[rows]
+        if self.dataset.exog.compact:
+            return self._sparse_products(rows, weights)
         size, step = 1 + len(self._origin), max(512, min(width, 1024))
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
@@ -90,6 +96,15 @@ class Problems:
             if stop_flag()[0]:
                 break
         return total
+
+    def _sparse_products(self, rows: Array, weights: Array) -> Array:
+        """The same. A column whose typical value is not zero is mostly full already."""
+        obs, width = self.dataset.obs, self.exog.shape[1]
+        columns, origin = self.dataset.exog.part(rows).values.T, self._origin[:, None]
+        shift = sparse.csr_array(origin[:width]) @ sparse.csr_array(np.ones((1, len(rows))))
+        y = obs.y[:, rows] - obs.offset[rows] - origin[width:]
+        blocks = map(sparse.csr_array, [np.ones((1, len(rows))), columns - shift, y])
+        return cross_products(sparse.vstack([*blocks], format="csr"), weights)
 
     def _compress(self, products: Array, obs: Observations) -> Problem | None:
         """The square problem, unless the cross-products have lost too many digits."""

@@ -8,10 +8,10 @@ from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Coordinates, Family, coordinates
 from regselect.solvers.linalg import invert_upper
-from regselect.solvers.penalized import PenalizedSolver
+from regselect.solvers.penalized import MAX_HESSIAN, PenalizedSolver
 from regselect.solvers.ridge import spectrum
 
-#: Past this many non-zero coefficients of a sparse design, their correlations are ignored.
+#: Past this many non-zero coefficients of a wide sparse design, their correlations are ignored.
 MAX_SPARSE = 1000
 
 
@@ -22,7 +22,8 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
     this is the rank of the selected columns.
     """
     free, problem = FreeCoefficients(solver, alpha, coef), solver.problem
-    if problem.is_sparse and len(free.ridge) > MAX_SPARSE:
+    tall = problem.width <= min(problem.rows, MAX_HESSIAN)
+    if problem.is_sparse and len(free.ridge) > (MAX_HESSIAN if tall else MAX_SPARSE):
         curvature = family.derivatives(problem.obs, problem.predictor(coef))[1].curvature
         diagonal = (problem.values[free.used].power(2) @ curvature.T)[free.places]
         return float((diagonal / (diagonal + free.ridge)).sum()) + len(family.extras)

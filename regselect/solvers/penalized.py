@@ -7,7 +7,7 @@ import numpy as np
 
 from regselect._cached import cached_property
 from regselect._kernels import thresholds
-from regselect._kernels.columns import Dense
+from regselect._kernels.columns import Columns, Crossed, Dense
 from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED
 from regselect._kernels.path import first_entry, follow_path
@@ -22,6 +22,7 @@ from regselect.solvers.likelihood import MAX_ALTERNATIONS, Fitter
 from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
 from regselect.solvers.ridge import ridge_path, spectrum
+from regselect.solvers.sparse_fits import fitter_for, kernel_columns
 
 #: The optimality conditions hold to these shares of the null model's largest gradient.
 PATH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-8
@@ -54,8 +55,13 @@ class PenalizedSolver:
         self._measure_gradient()
 
     @cached_property
+    def columns(self) -> Columns:
+        return kernel_columns(self.problem, self.loss)
+
+    @cached_property
     def workspace(self) -> Workspace:
-        room = 0 if self.problem.is_sparse else 5 * self.problem.obs.y.size // 2 + 100
+        stored = isinstance(self.columns, Dense | Crossed)
+        room = 5 * self.problem.obs.y.size // 2 + 100 if stored else 0
         capacity = min(self.null.size, room, MAX_HESSIAN)
         return new_workspace(self.loss, self.groups, capacity, self.family.quadratic)
 
@@ -66,6 +72,7 @@ class PenalizedSolver:
 
     def free_workspace(self) -> None:
         vars(self).pop("workspace", None)
+        vars(self).pop("columns", None)
 
     def take_up(self, problem: Problem) -> None:
         """Work on a problem. After `set_aside`, it has to be the same one, built again."""
@@ -123,7 +130,7 @@ class PenalizedSolver:
         """The effective degrees of freedom of a ridge fit, times alpha, as alpha grows."""
         shrunk = self.l2 > 0
         steepness = self.at_null.curvature.sum() / self.problem.obs.weights.sum()
-        return float(steepness * (self.problem.norm[shrunk] ** 2 / self.l2[shrunk]).sum()) or 1.0
+        return float(steepness * (self.problem.spread[shrunk] ** 2 / self.l2[shrunk]).sum()) or 1.0
 
     @cached_property
     def alpha_max(self) -> float:
@@ -160,9 +167,10 @@ class PenalizedSolver:
     def _unpenalized(self) -> Array | None:
         """The fit at alpha = 0 by QR, if it exists. Cross-products may lack the digits for it."""
         problem = self.problem
-        if self.penalty.bounded or problem.is_sparse or problem.width > problem.rows:
+        most = min(problem.rows, MAX_HESSIAN) if problem.is_sparse else problem.rows
+        if self.penalty.bounded or problem.width > most:
             return None
-        fit = Fitter(problem, precise=True).fit(np.flatnonzero(self.usable))
+        fit = fitter_for(problem, precise=True).fit(np.flatnonzero(self.usable))
         coef = np.zeros(self.null.shape)
         coef[fit.columns] = fit.coef
         if self.family.free_outputs.start:  # No class is the reference here.
@@ -221,7 +229,7 @@ class PenalizedSolver:
         first = np.clip(start.reshape(-1), self.groups.lower, self.groups.upper)
 
         def run() -> None:
-            fixed = (problem.matrix, loss, problem.obs.offset, self.groups)
+            fixed = (self.columns, loss, problem.obs.offset, self.groups)
             workspace = self.workspace._replace(stop=stop_flag())
             follow_path(*fixed, workspace, first, alphas, tolerances, coefs, residuals)
 

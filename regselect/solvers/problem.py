@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from regselect._cached import cached_property
-from regselect._kernels.columns import Dense, Sparse
+from regselect._kernels.columns import Dense, Sparse, columns_of
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
@@ -15,6 +15,7 @@ from regselect.design.sampling import Part
 from regselect.families.base import Family, summing
 from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
+from regselect.solvers.sparse import centre_full, cross_products, wavelets
 
 #: A column with less than this share of its length to itself is aliased, however exact it is.
 LEAST_SHARE = 1e-10
@@ -88,6 +89,10 @@ class Problem:
         return self.obs.y.shape[1]
 
     @property
+    def centred(self) -> bool:
+        return self.intercept or not self.family.has_intercept
+
+    @property
     def is_sparse(self) -> bool:
         return isinstance(self.matrix, Sparse)
 
@@ -98,6 +103,14 @@ class Problem:
             return self.matrix.values
         parts = (self.matrix.values, *(index.view(np.int32) for index in self.matrix[1:]))
         return sparse.csr_array(parts, shape=(self.width, self.rows))
+
+    @property
+    def spread(self) -> Array:
+        """What ``norm`` would be, were sparse columns centred as dense ones are."""
+        if not (self.is_sparse and self.centred):
+            return self.norm
+        sums = self.values @ self.obs.weights
+        return np.sqrt(np.maximum(self.norm**2 - sums**2 / self.total_weight / self.nobs, 0.0))
 
     def aliasing(self) -> Aliasing:
         """When what is left of each column is rounding error.
@@ -190,6 +203,8 @@ class Problem:
         """The problem with some blocks of columns made orthonormal, and free of their margins."""
         if not blocks:
             return self
+        if self.is_sparse:
+            return self._orthonormalized_sparse(starts, blocks)
         values, norm, bases = self.values.copy(), self.norm.copy(), []
         root = np.sqrt(self.obs.weights / self.nobs)
         unit = np.sqrt(self.total_weight / self.nobs)
@@ -205,14 +220,45 @@ class Problem:
             bases.append((source, made, weights))
         return replace(self, matrix=Dense(values), norm=norm, bases=bases)
 
+    def _orthonormalized_sparse(self, starts: Array, blocks: dict[int, Array]) -> "Problem":
+        """Blocks with no margins, whose columns share no row, stay sparse. Others fill up."""
+        shares, norm, bases = self.obs.weights / self.total_weight, self.norm.copy(), []
+        unit, pieces, done = np.sqrt(self.total_weight / self.nobs), [], 0
+        for group, margins in sorted(blocks.items()):
+            made = self.positions(np.arange(starts[group], starts[group + 1]))
+            source = np.concatenate([self.positions(margins), made])
+            columns = sparse.diags_array(1.0 * (self.norm[source] > 0)) @ self.values[source]
+            means, floor = columns @ shares * self.centred, 1e-9 * self.norm[made].max() / unit
+            if not len(margins) and np.bincount(columns.indices, minlength=1).max() <= 1:
+                weights = wavelets(cross_products(columns, shares).diagonal(), means)
+                shift = np.where(np.arange(len(made)) == 0, means @ weights, 0.0)
+                block = sparse.csr_array(weights.T) @ columns
+                pieces += [self.values[done : made[0]], block[:1].toarray() - shift[0], block[1:]]
+            else:
+                columns = columns.toarray() - means[:, None]
+                weights = whitening(columns * np.sqrt(shares), len(margins), floor)
+                shift = means @ weights
+                pieces += [self.values[done : made[0]], weights.T @ columns]
+            norm[made], done = unit * weights.any(axis=0), made[-1] + 1
+            if self.intercept:
+                source, weights = np.append(0, source), np.vstack([-shift, weights])
+            bases.append((source, made, weights))
+        values = sparse.vstack([*map(sparse.csr_array, pieces), self.values[done:]], format="csr")
+        return replace(self, matrix=columns_of(values), norm=norm, bases=bases)
+
 
 def from_moments(
     dataset: Dataset, obs: Observations, mean: Array, sd: Array, unit_scale: bool, matrix: Matrix
 ) -> Problem:
-    """A problem from the means and deviations of the columns, whichever way they were found."""
-    centred = dataset.centred and not dataset.exog.compact
+    """A problem from the means and deviations of the columns, whichever way they were found.
+
+    Of a sparse matrix, it centres the full columns. The intercept takes up the others' means.
+    """
+    centre = mean * dataset.centred
     scale = np.where(sd > 0, sd, 1.0) if unit_scale else np.ones(len(sd))
-    norm = (sd if centred else np.hypot(sd, mean) * ((sd > 0) | (not dataset.centred))) / scale
+    if isinstance(matrix, Sparse):
+        centre *= centre_full(matrix, len(obs.weights), centre / scale)
+    norm = np.hypot(sd, mean - centre) * ((sd > 0) | (not dataset.centred)) / scale
     total = float(obs.weights.sum())
     norm = np.concatenate([np.ones(int(dataset.intercept)), norm]) * np.sqrt(total / obs.nobs)
     family, y_centre, y_scale = dataset.family, np.zeros(dataset.family.outputs), 1.0
@@ -222,7 +268,7 @@ def from_moments(
         y = obs.y - obs.offset - y_centre[:, None]
         obs = replace(obs, y=y, offset=np.zeros(len(obs.offset)))
         y_scale = float(np.sqrt((y**2 @ obs.weights).mean() / total)) or 1.0
-    scaling = (mean if centred else np.zeros(len(mean)), scale, norm, y_centre, y_scale)
+    scaling = (centre, scale, norm, y_centre, y_scale)
     return Problem(family, obs, matrix, nobs, total, intercept, *scaling)
 
 

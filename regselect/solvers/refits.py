@@ -8,10 +8,11 @@ from regselect._kernels import newton
 from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.solvers.compression import LEAST_PIVOT
-from regselect.solvers.likelihood import Fitter
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Problem
+from regselect.solvers.sparse import cross_products
+from regselect.solvers.sparse_fits import fitter_for
 
 
 def supporting_path(solver: PenalizedSolver, alphas: Array, start: Array | None) -> Path:
@@ -49,7 +50,7 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
     if problem.family.quadratic and feasible.size:
         coefs[feasible], weakest = _least_squares(problem, path.columns, distinct[feasible])
         feasible = feasible[weakest < LEAST_PIVOT]
-    fitter = Fitter(problem) if feasible.size else None
+    fitter = fitter_for(problem) if feasible.size else None
     last = None
     for k in feasible:
         assert fitter is not None
@@ -67,8 +68,8 @@ def _least_squares(problem: Problem, columns: Array, supports: Array) -> tuple[A
     used = supports.any(axis=0)
     values = problem.values[columns[used]]
     weighted = values * problem.obs.weights
-    gram, targets = weighted @ values.T, (weighted @ problem.obs.y.T).T.copy()
-    gram = gram.toarray(order="C") if problem.is_sparse else gram
+    gram = cross_products(values, problem.obs.weights) if problem.is_sparse else weighted @ values.T
+    targets = (weighted @ problem.obs.y.T).T.copy()
     solved, weakest = np.zeros((len(supports), *targets.shape)), np.empty(len(supports))
     newton.solve_supports(gram, targets, np.ascontiguousarray(supports[:, used]), solved, weakest)
     coefs = np.zeros((len(supports), len(columns), len(targets)))
