@@ -13,9 +13,9 @@ from regselect._kernels.columns import Columns, column_square, fill_gradient, fi
 from regselect._kernels.compiler import by_reference, helper, kernel
 from regselect._kernels.least_squares import TRIAL, inner_solve
 from regselect._kernels.losses import Loss, copy_derivatives
-from regselect._kernels.quadratic import feasible, penalty_change, violation
+from regselect._kernels.quadratic import GRADIENT, feasible, penalty_change, violation
 from regselect._kernels.thresholds import LASSO, enters
-from regselect._kernels.vectors import assign
+from regselect._kernels.vectors import assign, clear
 from regselect._kernels.workspace import Groups, Workspace
 from regselect._typing import Array
 
@@ -40,6 +40,7 @@ def follow_path(
     state = w.state
     state.n_coefs = state.blocks = state.modelled = 0
     state.stored = True
+    clear(w.missed)
     for group in range(groups.l1.size):
         wanted = groups.l1[group] == 0 and groups.norm[group] > 0
         for coordinate in range(groups.first[group], groups.first[group + 1]):
@@ -72,6 +73,9 @@ def _solve(
     """Iterate until every group is optimal. Returns the largest violation that is left."""
     state = w.state
     previous, best, stalled, checked = math.inf, math.inf, 0, False
+    # An old Hessian errs alike from one alpha to the next, so the first step can allow for that.
+    learns = state.patient and state.stored and groups.kind == LASSO and not state.quadratic
+    foresight, first = next_alpha / state.alpha if next_alpha < state.alpha else 0.0, True
     for _ in range(MAX_STEPS):
         _extend_model(matrix, loss, groups, w)
         worst = _largest_violation(groups, w)
@@ -88,14 +92,20 @@ def _solve(
         if w.stop[0]:
             break
         # A Hessian serves across steps and alphas, for as long as the steps converge quickly.
-        slow = worst > previous * min(0.02 + state.n_coefs / 1500, 0.3)
+        slow = worst > previous * (0.3 if state.patient else min(0.02 + state.n_coefs / 1500, 0.3))
         if not state.quadratic and (slow or not state.stored):
             state.modelled = 0
             _extend_model(matrix, loss, groups, w)
+            clear(w.missed[: state.n_coefs])
+        for i in range(state.n_coefs * (learns and first)):
+            w.missed[i] *= foresight
+            w.gradient[i] += w.missed[i]
         accuracy = goal / 2 if state.quadratic else max(goal / 3, worst / 100)
         inner_solve(matrix, loss, groups, w, accuracy)
         _line_search(matrix, loss, offset, groups, w, goal)
-        previous, checked = worst, False
+        for i in range(state.n_coefs * (learns and state.stored)):
+            w.missed[i] += w.gradient[i] - w.products[GRADIENT, i]
+        previous, checked, first = worst, False, False
     return math.inf
 
 

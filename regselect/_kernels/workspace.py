@@ -46,6 +46,7 @@ _STATE = np.dtype(
         ("stalled", "?"),  # whether the last step had to be cut to almost nothing
         ("unshifted", "?"),  # whether the factor is that of the Hessian alone
         ("stored", "?"),  # whether the Hessian is stored
+        ("patient", "?"),  # whether a new Hessian costs several steps, however small it is
         ("quadratic", "?"),  # whether the Hessian is the same everywhere
     ],
     align=True,
@@ -75,6 +76,7 @@ class Workspace(NamedTuple):
     coef: Array
     old_coef: Array  # the coefficients at which the quadratic model was built
     gradient: Array  # minus the gradient there
+    missed: Array  # how much of the gradient's change the model missed, at the last alpha
     active: Array  # whether it is in the active set
     support: Array  # the columns of the factor
     vectors: Array
@@ -92,12 +94,14 @@ class Workspace(NamedTuple):
     frozen: Derivatives
 
 
-def new_workspace(loss: Loss, groups: Groups, capacity: int, quadratic: bool) -> Workspace:
+def new_workspace(
+    loss: Loss, groups: Groups, capacity: int, quadratic: bool, patient: bool = False
+) -> Workspace:
     """Make room to solve a problem, with a stored Hessian for up to ``capacity`` coefficients."""
     n_groups, n_coefs = groups.l1.size, groups.column.size
     outputs, rows = loss.y.shape
     state = np.zeros(1, _STATE)[0]
-    state["quadratic"] = quadratic
+    state["quadratic"], state["patient"] = quadratic, patient
     coordinate, column, output, block, support = np.empty((5, n_coefs), np.uint32)
     coef, old_coef, gradient = np.empty((3, n_coefs))
     return Workspace(
@@ -118,6 +122,7 @@ def new_workspace(loss: Loss, groups: Groups, capacity: int, quadratic: bool) ->
         coef=coef,
         old_coef=old_coef,
         gradient=gradient,
+        missed=np.zeros(n_coefs),
         active=np.zeros(n_coefs, np.bool_),
         support=support,
         vectors=np.empty((10, n_coefs)),

@@ -63,7 +63,8 @@ class PenalizedSolver:
         stored = isinstance(self.columns, Dense | Crossed)
         room = 5 * self.problem.obs.y.size // 2 + 100 if stored else 0
         capacity = min(self.null.size, room, MAX_HESSIAN)
-        return new_workspace(self.loss, self.groups, capacity, self.family.quadratic)
+        patient = isinstance(self.columns, Crossed)
+        return new_workspace(self.loss, self.groups, capacity, self.family.quadratic, patient)
 
     def set_aside(self) -> None:
         """Free the columns and the workspace, until `take_up`."""

@@ -15,7 +15,7 @@ from regselect.design.sampling import Part
 from regselect.families.base import Family, summing
 from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
-from regselect.solvers.sparse import centre_full, cross_products, wavelets
+from regselect.solvers.sparse import centre_full, wavelets
 
 #: A column with less than this share of its length to itself is aliased, however exact it is.
 LEAST_SHARE = 1e-10
@@ -230,18 +230,15 @@ class Problem:
             columns = sparse.diags_array(1.0 * (self.norm[source] > 0)) @ self.values[source]
             means, floor = columns @ shares * self.centred, 1e-9 * self.norm[made].max() / unit
             if not len(margins) and np.bincount(columns.indices, minlength=1).max() <= 1:
-                weights = wavelets(cross_products(columns, shares).diagonal(), means)
-                shift = np.where(np.arange(len(made)) == 0, means @ weights, 0.0)
-                block = sparse.csr_array(weights.T) @ columns
-                pieces += [self.values[done : made[0]], block[:1].toarray() - shift[0], block[1:]]
+                block, weights = wavelets(columns, shares, means)
             else:
                 columns = columns.toarray() - means[:, None]
                 weights = whitening(columns * np.sqrt(shares), len(margins), floor)
-                shift = means @ weights
-                pieces += [self.values[done : made[0]], weights.T @ columns]
+                block = weights.T @ columns
+            pieces += [self.values[done : made[0]], block]
             norm[made], done = unit * weights.any(axis=0), made[-1] + 1
             if self.intercept:
-                source, weights = np.append(0, source), np.vstack([-shift, weights])
+                source, weights = np.append(0, source), np.vstack([-means @ weights, weights])
             bases.append((source, made, weights))
         values = sparse.vstack([*map(sparse.csr_array, pieces), self.values[done:]], format="csr")
         return replace(self, matrix=columns_of(values), norm=norm, bases=bases)

@@ -35,16 +35,21 @@ def cross_products(columns: sparse.csr_array, weights: Array) -> Array:
     products[np.ix_(filled, filled)] = weighted @ thick.T
     products[np.ix_(~filled, filled)] = mixed = thin @ weighted.T
     products[np.ix_(filled, ~filled)] = mixed.T
-    products[np.ix_(~filled, ~filled)] = (thin @ sparse.diags_array(weights) @ thin.T).toarray()
+    products[np.ix_(~filled, ~filled)] = (
+        thin @ sparse.diags_array(weights, dtype=float) @ thin.T
+    ).toarray()
     return products
 
 
-def wavelets(squares: Array, means: Array) -> Array:
-    """Weights that make columns with no row in common orthonormal, once they are centred.
+def wavelets(
+    columns: sparse.csr_array, shares: Array, means: Array
+) -> tuple[sparse.csr_array, Array]:
+    """An orthonormal basis of columns with no row in common, less their means, and its weights.
 
     These are unbalanced Haar wavelets (Girardi and Sweldens 1997): a row is in about log2 of
-    them. Only the first has a mean to be taken out. Directions that are missing get zeros.
+    them. Only the first can be full. Directions that are missing get zeros.
     """
+    squares = columns**2 @ shares
     weights, used = np.zeros((len(squares),) * 2), np.flatnonzero(squares)
     weights[used, used] = squares[used] ** -0.5
     along = means * weights.diagonal()
@@ -59,4 +64,9 @@ def wavelets(squares: Array, means: Array) -> Array:
         spare = 1 - along[first] ** 2
         weights[first] *= spare**-0.5 if spare > LEAST_SHARE else 0.0
         weights[[0, first]] = weights[[first, 0]]
-    return weights.T
+    basis = sparse.csr_array(weights) @ columns
+    top = sparse.csr_array(basis[:1].toarray() - weights[0] @ means)
+    if used.size and not weights[0].any():  # The columns sum to a constant: take the least weights.
+        idle = np.divide(means, squares, out=np.zeros(len(means)), where=squares > 0)
+        weights -= np.outer(weights @ idle, idle / (idle @ idle))
+    return sparse.vstack([top, basis[1:]], format="csr"), weights.T
