@@ -25,37 +25,6 @@ column_add_weighted = method("add_weighted")
 column_square = method("square")
 column_dot_four = method("dot_four")
 column_dot_tile = method("dot_tile")
-#: Computes the rows and columns of a loss's Hessian from ``done`` onwards.
-fill_hessian = method("fill_hessian")
-
-
-def _fill_hessian_by_columns(
-    self: "Columns",
-    loss: Loss,
-    at: Derivatives,
-    columns: Array,
-    outputs: Array,
-    done: int,
-    batch: Array,
-    hessian: Array,
-) -> None:
-    outputs = outputs[: columns.size]
-    for first in range(done, columns.size, BATCH):
-        end = min(first + BATCH, columns.size)
-        for i in range(first, end):
-            product = batch[i - first]
-            for output in range(product.shape[0]):
-                clear(product[output])
-            weights = at.curvature[outputs[i]]
-            column_add_weighted(self, columns[i], 1.0, weights, product[outputs[i]])
-            couple(loss, at, product)
-        for left in range(0, end, 4):
-            some, rows = _four(columns, left), _four(outputs, left)
-            for top in range(first, end, 4):
-                tile = column_dot_tile(self, some, rows, batch[top - first :])
-                for i in range(top, min(top + 4, end)):
-                    for j in range(left, min(left + 4, i + 1)):
-                        hessian[i, j] = hessian[j, i] = tile[i - top][j - left]
 
 
 class Dense(NamedTuple):
@@ -99,8 +68,6 @@ class Dense(NamedTuple):
             c = _add_products(c, entries, third, same, i)
             d = _add_products(d, entries, fourth, same, i)
         return a, b, c, d
-
-    fill_hessian = _fill_hessian_by_columns  # type: ignore[misc]
 
 
 @inner
@@ -161,8 +128,6 @@ class Sparse(NamedTuple):
     def dot_tile(self, columns: Indices, outputs: Indices, batch: Array) -> Tile:
         return _tile_by_rows(self, columns, outputs, batch)
 
-    fill_hessian = _fill_hessian_by_columns  # type: ignore[misc]
-
 
 class Crossed(NamedTuple):
     """Tall sparse columns that can be read by row too, which makes a Hessian cheap.
@@ -170,13 +135,23 @@ class Crossed(NamedTuple):
     It is for losses with one output and no coupling. ``by_row`` leaves out the full columns.
     """
 
-    values: Array
-    rows: Array
-    starts: Array
+    by_column: Sparse
     by_row: Sparse
 
-    dot, add, dot_four = Sparse.dot, Sparse.add, Sparse.dot_four  # type: ignore[misc]
-    add_weighted, square = Sparse.add_weighted, Sparse.square  # type: ignore[misc]
+    def dot(self, j: int, vector: Array) -> float:
+        return column_dot(self.by_column, j, vector)
+
+    def add(self, j: int, scale: float, target: Array) -> None:
+        column_add(self.by_column, j, scale, target)
+
+    def add_weighted(self, j: int, scale: float, weights: Array, target: Array) -> None:
+        column_add_weighted(self.by_column, j, scale, weights, target)
+
+    def square(self, j: int, weights: Array) -> float:
+        return column_square(self.by_column, j, weights)
+
+    def dot_four(self, columns: Indices, outputs: Indices, vectors: Array) -> Four:
+        return column_dot_four(self.by_column, columns, outputs, vectors)
 
     def fill_hessian(
         self,
@@ -188,34 +163,35 @@ class Crossed(NamedTuple):
         batch: Array,
         hessian: Array,
     ) -> None:
-        weights, weighted, sums = at.curvature[0], batch[0, 0], batch[1, 0, : self.starts.size]
+        matrix = self.by_column
+        weights, weighted, sums = at.curvature[0], batch[0, 0], batch[1, 0, : matrix.starts.size]
         for i in range(done, columns.size):
-            first, end = self.starts[columns[i]], self.starts[columns[i] + 1]
+            first, end = matrix.starts[columns[i]], matrix.starts[columns[i] + 1]
             if end - first == weights.size:
-                column = self.values[first:end]
+                column = matrix.values[first:end]
                 for row in range(weights.size):
                     weighted[row] = weights[row] * column[row]
                 for j in range(columns.size):
-                    if j <= i or not _is_full(self, columns[j], weights):
-                        hessian[i, j] = hessian[j, i] = column_dot(self, columns[j], weighted)
+                    if j <= i or not _is_full(matrix, columns[j], weights):
+                        hessian[i, j] = hessian[j, i] = column_dot(matrix, columns[j], weighted)
                 continue
             clear(sums)
-            rows, scaled = self.rows[first:end], weighted[: end - first]
+            rows, scaled = matrix.rows[first:end], weighted[: end - first]
             for k in range(rows.size):
-                scaled[k] = weights[rows[k]] * self.values[first:end][k]
+                scaled[k] = weights[rows[k]] * matrix.values[first:end][k]
                 column_add(self.by_row, rows[k], scaled[k], sums)
             for j in range(i + 1):
-                if not _is_full(self, columns[j], weights):
+                if not _is_full(matrix, columns[j], weights):
                     hessian[i, j] = hessian[j, i] = sums[columns[j]]
                 elif j < done:
-                    column, total = self.values[self.starts[columns[j]] :], 0.0
+                    column, total = matrix.values[matrix.starts[columns[j]] :], 0.0
                     for k in range(rows.size):
                         total += scaled[k] * column[rows[k]]
                     hessian[i, j] = hessian[j, i] = total
 
 
 @inner
-def _is_full(matrix: Crossed, j: int, vector: Array) -> bool:
+def _is_full(matrix: Sparse, j: int, vector: Array) -> bool:
     return matrix.starts[j + 1] - matrix.starts[j] == vector.size
 
 
@@ -279,3 +255,36 @@ def loss_at(
         assign(eta[k], offset)
     add_predictor(matrix, coefs, eta)
     return evaluate(loss, eta, at)
+
+
+def _fill_hessian_by_columns(
+    self: Columns,
+    loss: Loss,
+    at: Derivatives,
+    columns: Array,
+    outputs: Array,
+    done: int,
+    batch: Array,
+    hessian: Array,
+) -> None:
+    outputs = outputs[: columns.size]
+    for first in range(done, columns.size, BATCH):
+        end = min(first + BATCH, columns.size)
+        for i in range(first, end):
+            product = batch[i - first]
+            for output in range(product.shape[0]):
+                clear(product[output])
+            weights = at.curvature[outputs[i]]
+            column_add_weighted(self, columns[i], 1.0, weights, product[outputs[i]])
+            couple(loss, at, product)
+        for left in range(0, end, 4):
+            some, rows = _four(columns, left), _four(outputs, left)
+            for top in range(first, end, 4):
+                tile = column_dot_tile(self, some, rows, batch[top - first :])
+                for i in range(top, min(top + 4, end)):
+                    for j in range(left, min(left + 4, i + 1)):
+                        hessian[i, j] = hessian[j, i] = tile[i - top][j - left]
+
+
+#: Computes the rows and columns of a loss's Hessian from ``done`` onwards.
+fill_hessian = method("fill_hessian", _fill_hessian_by_columns)

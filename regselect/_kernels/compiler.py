@@ -62,17 +62,18 @@ def allocating_helper(function: F) -> F:
     return cast(F, register_jitable(**_ALLOCATING)(function))
 
 
-def method(name: str) -> Callable[..., Any]:
+def method(name: str, default: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """Let kernels call ``function(record, ...)``, which runs the named tuple's own method.
 
     The choice is made at compile time, so it costs nothing and the disk cache still works.
+    ``default`` serves the tuples that have no such method.
     """
 
     def call(record: object, *arguments: object) -> object:
-        return getattr(record, name)(*arguments)
+        return getattr(type(record), name, default)(record, *arguments)  # type: ignore[misc]
 
     @overload(call, jit_options=_HELPER, strict=False)
     def choose(record: "numba.types.BaseNamedTuple", *arguments: object) -> object:
-        return getattr(record.instance_class, name)
+        return getattr(record.instance_class, name, default)
 
     return call

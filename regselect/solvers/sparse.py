@@ -63,7 +63,7 @@ def wavelets(
     for first in used:
         spare = 1 - along[first] ** 2
         weights[first] *= spare**-0.5 if spare > LEAST_SHARE else 0.0
-        weights[[0, first]] = weights[[first, 0]]
+        weights[np.r_[0, first]] = weights[np.r_[first, 0]]
     basis = sparse.csr_array(weights) @ columns
     top = sparse.csr_array(basis[:1].toarray() - weights[0] @ means)
     if used.size and not weights[0].any():  # The columns sum to a constant: take the least weights.

@@ -42,7 +42,7 @@ def kernel_columns(problem: Problem, loss: Loss) -> Columns:
     assert not isinstance(by_row, Dense | Crossed)
     if (np.diff(by_row.starts).astype(float) ** 2).sum() > MAX_PAIRS * matrix.values.size:
         return matrix
-    return Crossed(*matrix, by_row._replace(rows=thin.astype(np.uint32)[by_row.rows]))
+    return Crossed(matrix, by_row._replace(rows=thin.astype(np.uint32)[by_row.rows]))
 
 
 def factor(problem: Problem, columns: Array) -> Array:
