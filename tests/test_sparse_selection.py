@@ -10,7 +10,7 @@ from scipy import sparse
 
 import regselect as rs
 from regselect.design.predictors import Predictors
-from regselect.solvers import sparse_fits
+from regselect.solvers import sparse_subsets
 
 RESPONSES = {"OLS": "y", "Poisson": "count", "Logit": "event", "MNLogit": "kind", "PHReg": "time"}
 PLAIN, ALIASED = "a + b + x + year", "a + b + nest + x + year + b:x"
@@ -18,7 +18,7 @@ PLAIN, ALIASED = "a + b + x + year", "a + b + nest + x + year + b:x"
 
 @pytest.fixture(autouse=True)
 def nothing_is_small(monkeypatch):
-    monkeypatch.setattr(sparse_fits, "SMALL", 0)
+    monkeypatch.setattr(sparse_subsets, "SMALL", 0)
 
 
 def pair(family, terms, rows=500, **options):

@@ -14,12 +14,12 @@ from regselect.families.gaussian import Gaussian, log_determinant
 from regselect.selection.projection import Projection
 from regselect.selection.term_space import TermSpace
 from regselect.solvers.compression import Problems
-from regselect.solvers.effective import Charges, sample_size
+from regselect.solvers.effective import Charges, effective_parameters, sample_size
 from regselect.solvers.estimate import null_loglike, unpenalized
 from regselect.solvers.likelihood import Optimum
 from regselect.solvers.linalg import drop_aliased, triangle
 from regselect.solvers.problem import Dataset
-from regselect.solvers.sparse_fits import factor, fitter_for, is_small
+from regselect.solvers.sparse_subsets import factor, fitter_for, is_small
 
 #: Where each column has this share of its variance to itself, fits need no orthonormal basis.
 INDEPENDENT = 1e-5
@@ -93,7 +93,8 @@ class Scorer:
         self.problem = Problems(dataset).whole()
         #: The fits that did not converge. A search that met one has not proved its answer.
         self.failures = 0
-        self.charges = Charges(dataset, many=True) if dataset.design_based else None
+        #: Whether fits are charged for their effective parameters.
+        self.charges = dataset.design_based
 
     @cached_property
     def projection(self) -> Projection:
@@ -145,10 +146,22 @@ class Scorer:
     def charged(self, fit: Fit) -> Fit:
         """The fit, which now has its effective parameters if the sampling calls for them."""
         if self.charges and fit.effective is None:
-            fit.effective = self._effective(self.charges, fit)
+            fit.effective = (self._refitted if self.problem.is_sparse else self._effective)(fit)
         return fit
 
-    def _effective(self, charges: Charges, fit: Fit) -> float:
+    @cached_property
+    def _charges(self) -> Charges:
+        return Charges(self.dataset, many=True)
+
+    def _refitted(self, fit: Fit) -> float:
+        """The effective parameters as results find them, from the subset's own columns."""
+        if not np.isfinite(fit.llf):
+            return len(self.columns(fit.subset))
+        dataset = self.dataset.select(self.space.columns(fit.subset))
+        own = unpenalized(dataset)
+        return effective_parameters(dataset, own.family, own.eta, own.df)
+
+    def _effective(self, fit: Fit) -> float:
         raise NotImplementedError
 
     def wald(self, fit: Fit, units: Array) -> Array:
@@ -200,8 +213,8 @@ class LeastSquaresScorer(Scorer):
         products, ranks = self._project(fit, units, adding)
         return self._loglike(products), ranks
 
-    def _effective(self, charges: Charges, fit: Fit) -> float:
-        return charges.least_squares(self.columns(fit.subset))
+    def _effective(self, fit: Fit) -> float:
+        return self._charges.least_squares(self.columns(fit.subset))
 
 
 class LikelihoodScorer(Scorer):
@@ -228,7 +241,7 @@ class LikelihoodScorer(Scorer):
             llf, ceiling = llf if np.isfinite(llf) else -np.inf, self.highest
         return Fit(subset, llf, len(best.columns) - self.problem.first, ceiling, best)
 
-    def _effective(self, charges: Charges, fit: Fit) -> float:
+    def _effective(self, fit: Fit) -> float:
         best = fit.optimum
         assert best is not None
         df = len(best.columns) * len(self.family.free_outputs) + len(self.family.extras)
@@ -236,7 +249,7 @@ class LikelihoodScorer(Scorer):
             return df
         if best.status == newton.RUNAWAY:  # It is charged at the estimates that results report.
             best = self.fitter.finite(self.fitter.fit(self.columns(fit.subset)))
-        return charges.likelihood(best.columns, best.family, best.eta, df)
+        return self._charges.likelihood(best.columns, best.family, best.eta, df)
 
     def _start(self, near: Optimum, columns: Array) -> Array | None:
         """A fit's coefficients on other columns, adjusted for those that leave."""

@@ -22,7 +22,7 @@ from regselect.solvers.likelihood import MAX_ALTERNATIONS, Fitter
 from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
 from regselect.solvers.ridge import ridge_path, spectrum
-from regselect.solvers.sparse_fits import fitter_for, kernel_columns
+from regselect.solvers.sparse_subsets import fitter_for, kernel_columns
 
 #: The optimality conditions hold to these shares of the null model's largest gradient.
 PATH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-8

@@ -12,7 +12,7 @@ from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Problem
 from regselect.solvers.sparse import cross_products
-from regselect.solvers.sparse_fits import fitter_for
+from regselect.solvers.sparse_subsets import fitter_for
 
 
 def supporting_path(solver: PenalizedSolver, alphas: Array, start: Array | None) -> Path:

@@ -28,7 +28,7 @@ def is_small(rows: int, width: int) -> bool:
 
 
 def fitter_for(problem: Problem, precise: bool = False) -> Fitter:
-    return (SparseFitter if problem.is_sparse else Fitter)(problem, precise)
+    return (SubsetFitter if problem.is_sparse else Fitter)(problem, precise)
 
 
 def kernel_columns(problem: Problem, loss: Loss) -> Columns:
@@ -87,7 +87,7 @@ def _averaging(problem: Problem) -> sparse.csr_array:
     return summing(sets, weights / np.sqrt(np.bincount(sets, weights))[sets]).tocsr()
 
 
-class SparseFitter(Fitter):
+class SubsetFitter(Fitter):
     """Makes columns dense only if they are few, or need an orthonormal basis."""
 
     def __init__(self, problem: Problem, precise: bool = False) -> None:
