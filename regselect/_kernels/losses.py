@@ -11,7 +11,7 @@ import numpy as np
 from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import helper, kernel, method
 from regselect._kernels.links import BINOMIAL, LOG, POISSON, half_deviance, inverse_link, variance
-from regselect._kernels.vectors import assign, clear
+from regselect._kernels.vectors import assign, clear, dot
 from regselect._typing import Array
 
 #: Which curvature a GLM reports. Newton steps use the observed one wherever it is positive.
@@ -123,7 +123,7 @@ class GlmLoss(NamedTuple):
 @helper
 def _evaluate_poisson(loss: GlmLoss, eta: Array, at: Derivatives) -> float:
     """The canonical link needs no division, and small counts no logarithm."""
-    y, weights, means, total = loss.y[0], loss.weights, at.fitted[0], 0.0
+    y, weights, means, terms = loss.y[0], loss.weights, at.fitted[0], at.scratch
     score, curvature = at.score[0], at.curvature[0]
     for i in range(eta.size):
         means[i] = inverse_link(LOG, 0.0, eta[i])[0]
@@ -132,10 +132,10 @@ def _evaluate_poisson(loss: GlmLoss, eta: Array, at: Derivatives) -> float:
     for i in range(eta.size):
         count = int(min(y[i], len(_LOG_COUNTS) - 1))
         if count == y[i] and abs(eta[i]) < tol.PLAIN_PREDICTOR:
-            total += weights[i] * y[i] * (_LOG_COUNTS[count] - eta[i]) - score[i]
+            terms[i] = y[i] * (_LOG_COUNTS[count] - eta[i] - 1) + means[i]
         else:
-            total += weights[i] * half_deviance(POISSON, 0.0, y[i], means[i], 0.0)
-    return total
+            terms[i] = half_deviance(POISSON, 0.0, y[i], means[i], 0.0)
+    return dot(weights, terms)
 
 
 class MultinomialLoss(NamedTuple):

@@ -124,7 +124,7 @@ def _line_search(
 ) -> None:
     """Halve the step from ``old_coef`` until the true objective has not risen."""
     state = w.state
-    rounding = tol.LOSS_ROUNDING * abs(state.loss)
+    rounding = max(tol.LOSS_ROUNDING, tol.ROW_ROUNDING * w.eta.size) * abs(state.loss)
     if state.quadratic:
         rounding = tol.RSS_ROUNDING * state.loss + goal * goal
     for attempt in range(40):

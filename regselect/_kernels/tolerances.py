@@ -9,6 +9,8 @@ LEAST_DIAGONAL = 1e-280
 
 #: Relative rounding errors: of one block's penalty, and of a loss summed over the rows.
 PENALTY_ROUNDING, LOSS_ROUNDING = 1e-15, 1e-13
+#: On many rows, each can add this much to the error of their sum.
+ROW_ROUNDING = 1e-16
 #: A step on a quadratic loss is exact, so a rise of this share comes from cancellation alone.
 RSS_ROUNDING = 1e-9
 #: Within this of zero, a linear predictor is the logarithm of its mean, however that is clipped.
