@@ -47,7 +47,7 @@ def partial_out(model: Model, kept: Array) -> Model:
         return model
     fit, problem = model.refit(kept), standardized(model.dataset)
     exog = _Partialled(problem, kept, fit).residuals() * problem.scale
-    exog[:, kept] = fit.model.dataset.exog.values
+    exog[:, kept] = fit.model.dataset.exog.dense().values
     obs = replace(model.dataset.obs, offset=fit.estimate.eta[0])
     return model.with_data(exog=Predictors(exog), obs=obs)
 
