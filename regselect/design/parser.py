@@ -1,4 +1,4 @@
-"""Formula text to terms: patsy's algebra, with ``.``, ``offset()`` and backticks.
+"""Formula text to terms: patsy's algebra, with ``.``, ``|``, ``offset()`` and backticks.
 
 The parser does not recurse over sums, so a formula may have thousands of terms.
 """
@@ -7,7 +7,7 @@ import keyword
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 #: The most terms that a formula may expand to.
 MAX_TERMS = 200_000
@@ -15,10 +15,10 @@ MAX_TERMS = 200_000
 MAX_ORDER = 12
 
 _PIECE = re.compile(
-    r"""'(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" | `[^`]*` | \*\* | [^-+*/:~^()\[\]{}'"`]+ | .""",
+    r"""'(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" | `[^`]*` | \*\* | [^-+*/:~^|()\[\]{}'"`]+ | .""",
     re.VERBOSE | re.DOTALL,
 )
-_OPERATORS = {"+", "-", "*", "/", ":", "**", "(", ")", "~", "^"}
+_OPERATORS = {"+", "-", "*", "/", ":", "**", "(", ")", "~", "^", "|"}
 _POWERS = " A square is written I(x**2), and all two-way interactions (a + b + c)**2."
 
 #: A term is the product of its factors, each given by its code.
@@ -63,6 +63,30 @@ def split_formula(formula: str, columns: Collection[str]) -> tuple[list[str], li
     left = tokens[:tilde_at]
     parts = [left[0], left[2]] if len(left) == 3 and left[1] == "+" else [" ".join(left)]
     return parts, tokens[tilde_at + 1 :]
+
+
+def split_effects(tokens: list[str]) -> tuple[list[str], list[TermCodes]]:
+    """A right-hand side up to any ``|``, and the code of the variables of each effect after it."""
+    depths = accumulate((token == "(") - (token == ")") for token in tokens)
+    if not (bars := [(at, depth) for at, depth in enumerate(depths) if tokens[at] == "|"]):
+        return tokens, []
+    if any(depth for _, depth in bars):
+        raise ValueError(
+            "A term such as (1 | g) is a random effect: use MixedLM with groups='g'. Fixed "
+            "effects are written 'y ~ x | g', and a logical or I(a | b)."
+        )
+    after = [":" if token == "^" else token for token in tokens[bars[0][0] + 1 :]]
+    named = len(after) % 2 and not set(after[::2]) & {*_OPERATORS, ".", "0", "1"}
+    if not named or set(after[1::2]) - {"+", ":"}:
+        raise ValueError(
+            "After one '|' a formula names the columns of its fixed effects, as in "
+            "'y ~ x | firm + region:year'."
+        )
+    effects: list[TermCodes] = []
+    for operator, code in zip(["+", *after[1::2]], after[::2]):
+        code = re.sub(r"^C\s*\((.*)\)$", r"\1", code)
+        effects.append((*effects.pop(), code) if operator == ":" else (code,))
+    return tokens[: bars[0][0]], list(Terms.of(effects).terms.values())
 
 
 def offset_code(token: str) -> str | None:

@@ -58,6 +58,8 @@ class Rows:
     variables: dict[str, pd.Series] = field(default_factory=dict)
     #: The user's frame, in which options may name columns. It is never saved.
     source: pd.DataFrame | None = None
+    #: By kind, the rows that were dropped because fixed effects fit them exactly.
+    exact: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, index: pd.Index, labelled: bool = True, subset: Data = None) -> "Rows":
@@ -92,7 +94,7 @@ class Rows:
     def emptied(self) -> "Rows":
         """What a summary says of the rows, without the rows."""
         dropped = self.incomplete, self.gaps, self.weightless
-        return Rows(pd.RangeIndex(0), np.arange(0), False, *dropped)
+        return Rows(pd.RangeIndex(0), np.arange(0), False, *dropped, exact=self.exact)
 
     def spread(self, values: Data, name: str) -> pd.Series:
         """One value for each row that the user gave. A Series is aligned by its index."""
@@ -175,4 +177,7 @@ class Rows:
             notes.append(f"Dropped {rows} with missing values, in {named}.")
         if self.weightless:
             notes.append(f"Rows of zero weight left out: {self.weightless}.")
+        for kind, count in self.exact.items():
+            rows = "1 row" if count == 1 else f"{count} rows"
+            notes.append(f"Dropped {rows} that can be fitted exactly whatever the slopes: {kind}.")
         return notes

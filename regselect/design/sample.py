@@ -13,6 +13,7 @@ from regselect.design import frames
 from regselect.design.rows import Rows, each_way
 from regselect.design.sampling import Sampling
 from regselect.design.schema import log_exposure
+from regselect.effects.levels import Effects
 
 Columns = Mapping[str, pd.Series]
 
@@ -33,6 +34,7 @@ class Sample:
     rows: Rows
     #: The columns that were left out because they give the status away.
     revealing: tuple[str, ...] = ()
+    effects: Effects | None = None
 
     @classmethod
     def gather(cls, response: list[pd.Series], given: Columns, rows: Rows, offset: Array) -> Self:

@@ -1,0 +1,185 @@
+"""Least squares and Poisson regression with fixed effects, which are profiled out.
+
+A linear predictor counts here only up to the effects: `completed` adds the best ones. Rows that
+carry no effects, because those are already swept out or added in, have the plain likelihood.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from regselect._kernels.effects import ProfiledPoissonLoss
+from regselect._kernels.losses import Derivatives, Loss
+from regselect._typing import Array, Matrix, dense
+from regselect.design.predictors import Predictors
+from regselect.design.sampling import Part, Split
+from regselect.effects.levels import Effects, can_predict
+from regselect.effects.poisson import Maximum
+from regselect.effects.sweep import Sweep, level_sums
+from regselect.families.base import Coordinates, Family
+from regselect.families.gaussian import Gaussian
+from regselect.families.glm import Exponential
+from regselect.families.observations import Holdout, Observations
+
+
+class Absorbing(Family):
+    """What the families with fixed effects share."""
+
+    has_intercept: ClassVar[bool] = False
+    #: The same likelihood without the effects.
+    plain: ClassVar[Family]
+
+    @property
+    def name(self) -> str:
+        return self.plain.name
+
+    def fit_effects(self, obs: Observations, etas: Array) -> Array:
+        """For each of several linear predictors, one in each row, the best effects by level."""
+        raise NotImplementedError
+
+    def informative(self, obs: Observations) -> Array:
+        """The rows whose effects are finite."""
+        return np.arange(len(obs.offset))
+
+    def _sweep_at(self, obs: Observations, eta: Array) -> Sweep:
+        raise NotImplementedError
+
+    def pooled(self) -> Family:
+        return self.plain
+
+    def partialled(self, obs: Observations, eta: Array, columns: Matrix) -> Matrix:
+        return self._sweep_at(obs, eta).residuals(dense(columns)) if obs.effects else columns
+
+    def absorbed_leverages(self, obs: Observations, eta: Array) -> Array:
+        return self._sweep_at(obs, eta).leverages()
+
+    def losses(self, obs: Observations, etas: Array) -> Array:
+        if obs.effects:
+            etas = np.array([self.completed(obs, eta) for eta in etas])
+        return self.plain.losses(obs, etas)
+
+    def derivatives(self, obs: Observations, eta: Array) -> tuple[float, Derivatives]:
+        return self.plain.derivatives(obs, self.completed(obs, eta))
+
+    def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
+        return self.derivatives(obs, eta)[1].curvature[0]
+
+    def scores(
+        self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
+    ) -> Array:
+        score, codes = self.derivatives(obs, eta)[1].score[0], units.astype(np.uint32)[None]
+        columns = np.ascontiguousarray(self.partialled(obs, eta, exog.dense().values.T))
+        return level_sums(codes, int(units.max()) + 1, score, columns).T
+
+    def information(
+        self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False
+    ) -> Array:
+        eta = self.completed(obs, eta)
+        return self.plain.information(obs, eta, self.partialled(obs, eta, block), at)
+
+    def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
+        return super().information_rows(obs, eta, self.partialled(obs, eta, exog.T).T)
+
+    def held_out(self, holdout: Holdout[Family]) -> tuple[Observations, Array]:
+        """The effects are those of the training rows. What these leave open, the test rows fit."""
+        (train, fitted), (test, etas) = map(holdout.at, holdout.split)
+        if len(rows := self.informative(train)) < len(train.offset):
+            train, fitted = train.take(Part(rows)), fitted[..., rows]
+        assert train.effects and test.effects and holdout.whole.effects
+        learnt, labels, count = train.effects, test.effects.labels, holdout.whole.effects.count
+        effects = learnt.by_label(self.fit_effects(train, fitted[:, 0]), count, 0.0)
+        etas = etas + test.effects.by_row(effects[:, test.effects.present])[:, None]
+        if (rows := np.flatnonzero(~can_predict(learnt.witnesses(count), labels))).size:
+            # A level that was not seen moves by itself, and a block of linked levels as one.
+            blocks = np.arange(count) + count
+            blocks[learnt.present] = learnt.blocks(len(labels))
+            free = blocks[labels[:, rows]] + 2 * count * np.arange(len(labels))[:, None]
+            own = replace(test.take(Part(rows)), effects=Effects(free))
+            etas[..., rows] = [self.completed(own, eta) for eta in etas[..., rows]]
+        return replace(test, effects=None), etas
+
+    def held_out_notes(self, obs: Observations, splits: list[Split]) -> list[str]:
+        assert obs.effects
+        unseen = 0
+        for train, test in splits:
+            seen = np.zeros(obs.effects.count, dtype=bool)
+            seen[obs.effects.labels[:, train.rows[self.informative(obs.take(train))]]] = True
+            unseen += np.count_nonzero(~seen[obs.effects.labels[:, test.rows]].all(axis=0))
+        if not unseen:
+            return ["Held-out rows are scored with the fixed effects of the training rows."]
+        return [
+            f"{unseen} of the {sum(len(test.rows) for _, test in splits)} held-out rows have a "
+            "level whose fixed effect the training rows do not give. It is estimated within the "
+            "held-out rows, for every candidate alike, so their score is of the fit within groups."
+        ]
+
+
+@dataclass(frozen=True)
+class AbsorbedGaussian(Absorbing, Gaussian):
+    """Least squares. A problem has the effects swept out of its columns and its response."""
+
+    key: ClassVar[str] = "gaussian with effects"
+    plain: ClassVar[Family] = Gaussian()
+
+    def _sweep_at(self, obs: Observations, eta: Array) -> Sweep:
+        return obs.sweep
+
+    def fit_effects(self, obs: Observations, etas: Array) -> Array:
+        return obs.sweep.effects(obs.y - etas)
+
+    def completed(self, obs: Observations, eta: Array) -> Array:
+        if not obs.effects:
+            return eta
+        left = obs.y - eta
+        return obs.y - obs.sweep.residuals(left - obs.average(left))
+
+
+@dataclass(frozen=True)
+class AbsorbedPoisson(Absorbing, Exponential):
+    """Poisson regression. The effects depend on the slopes, so each step solves for them."""
+
+    key: ClassVar[str] = "poisson with effects"
+    plain: ClassVar[Family] = Exponential(kind="Poisson", link="Log")
+
+    kind: str = "Poisson"
+    link: str = "Log"
+
+    @property
+    def self_concordant(self) -> bool:
+        return False  # Each row's loss is, but not the profile.
+
+    def loss(self, obs: Observations, scale: float = 1.0) -> Loss:  # type: ignore[override]
+        counts = obs.counts
+        levels = counts.effects.codes, counts.effects.sizes[0], counts.totals * scale
+        return ProfiledPoissonLoss(obs.y, counts.weights * scale, *levels)
+
+    def maximum(self, obs: Observations, columns: Array, start: Array, ridge: Array) -> Maximum:
+        return obs.counts.maximize(columns, obs.offset, start, ridge)
+
+    def informative(self, obs: Observations) -> Array:
+        return np.flatnonzero(~obs.counts.separated)
+
+    def _sweep_at(self, obs: Observations, eta: Array) -> Sweep:
+        return obs.counts.effects.sweep(obs.counts.means(self.completed(obs, eta)[0]))
+
+    def fit_effects(self, obs: Observations, etas: Array) -> Array:
+        effects = [np.zeros(len(obs.counts.totals))]
+        for eta in etas:  # Along a path, each starts from the last.
+            start = eta + obs.counts.effects.by_row(effects[-1][None])[0]
+            effects.append(effects[-1] + obs.counts.profiled(start).effects)
+        return np.array(effects[1:])
+
+    def completed(self, obs: Observations, eta: Array) -> Array:
+        return obs.counts.profiled(eta[0]).eta[None] if obs.effects else eta
+
+
+def absorbing(family: Family, model: str) -> Absorbing:
+    """The family that adds fixed effects to another."""
+    for found in AbsorbedGaussian(), AbsorbedPoisson():
+        if found.plain == family:
+            return found
+    raise ValueError(
+        f"Only OLS and Poisson absorb the effects after '|', and this {model} does not. "
+        "Add them as factors, as in 'y ~ x + C(g)'."
+    )

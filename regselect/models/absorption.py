@@ -1,0 +1,51 @@
+"""What fixed effects leave of a model's rows and columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regselect._threads import with_serial_blas
+from regselect._typing import Array
+from regselect.design.rows import Rows
+from regselect.design.sampling import Part
+from regselect.design.schema import Schema
+from regselect.effects.separation import absorbed_columns, separated_rows
+from regselect.solvers.problem import Dataset
+
+
+@with_serial_blas
+def absorb(schema: Schema, dataset: Dataset, rows: Rows) -> tuple[Schema, Dataset, Rows]:
+    """Drop the rows that are fitted exactly whatever the slopes, and the columns with no slope."""
+    dataset, before = replace(dataset, exog=dataset.exog.dense()), None
+    while found := _uninformative(dataset):
+        cause, lost = found
+        if lost.all():
+            raise ValueError(f"No rows are left once the fixed effects' {cause} are dropped.")
+        if cause == "separated rows" and before is None:
+            before = absorbed_columns(dataset.obs.sweep, dataset.exog.values)
+        kept, unweighted = np.flatnonzero(~lost), dataset.obs.sampling.unweighted
+        dataset, count = dataset.take(Part(kept)), rows.exact.get(cause, 0) + int(lost.sum())
+        sampling = replace(dataset.obs.sampling, unweighted=unweighted)
+        dataset = replace(dataset, obs=replace(dataset.obs, sampling=sampling))
+        rows = replace(rows.take(kept), exact=rows.exact | {cause: count})
+    absorbed = absorbed_columns(dataset.obs.sweep, dataset.exog.values)
+    if not absorbed.any():
+        return schema, dataset, rows
+    names, columns = np.array(schema.names, dtype=object), np.flatnonzero(~absorbed)
+    separating = absorbed & ~(absorbed if before is None else before)
+    schema = replace(schema.select(columns), absorbed=list(names[absorbed & ~separating]))
+    return replace(schema, separating=list(names[separating])), dataset.select(columns), rows
+
+
+def _uninformative(dataset: Dataset) -> tuple[str, Array] | None:
+    """Some rows to drop, and what they are. Dropping them may make more."""
+    obs, effects = dataset.obs, dataset.obs.effects
+    assert effects
+    counted, positive = not dataset.family.quadratic, obs.y[0] > 0
+    if counted and (lost := effects.in_any(effects.totals(positive) == 0)).any():
+        return "all-zero groups", lost
+    if (lost := effects.singletons(obs.sampling.repeats)).any():
+        return "singletons", lost
+    if counted and (lost := separated_rows(effects, positive, dataset.exog.values)).any():
+        return "separated rows", lost
+    return None
