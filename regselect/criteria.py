@@ -44,6 +44,8 @@ class NullModel:
     scales: int = 0  # the estimated scales, which only AICc counts
     #: Whether clusters or sampling weights give each fit an effective number of parameters.
     design_based: bool = False
+    #: The parameters of the fixed effects, which every candidate has, besides their constant.
+    absorbed: int = 0
 
     def ssr(self, llf: Numbers) -> Array:
         assert self.unit_llf is not None
@@ -59,7 +61,7 @@ class NullModel:
 
     def df(self, rank: Numbers) -> Array:
         """The parameters of a model with ``rank`` independent columns."""
-        return self.k_params + self.outputs * np.asarray(rank)
+        return self.k_params + self.absorbed + self.outputs * np.asarray(rank)
 
     def rounding(self, llf: Numbers) -> Array:
         return TIE * (np.abs(llf - self.llf) + self.nobs)
@@ -165,7 +167,7 @@ class Criterion:
             return 0.5, 0.0
         charge = charge_for(self.name, df, effective, null.sample_size, null.scales)
         if self.rule == "ebic":
-            size = np.clip((df - null.k_params) / null.outputs, 0, null.columns)
+            size = np.clip((df - null.df(0)) / null.outputs, 0, null.columns)
             ways = -np.log1p(null.columns) - special.betaln(size + 1, null.columns - size + 1)
             charge = charge + 2 * ways * _design_effect(df, effective)
         return 1.0, charge

@@ -170,7 +170,8 @@ def _solve(loss: ProfiledPoissonLoss, at: Derivatives, enough: float) -> None:
         for level in range(first):
             direction[level] = -image[level] / max(totals[level], tol.TINY)
         _weighted_sums(loss.codes, loss.codes[1:], at, direction, image)
-        if not (curvature := dot(direction, image)) > 0:
+        curvature = dot(direction, image)
+        if not curvature > 0:
             break
         add_scaled(sums[SOLUTION], length / curvature, direction)
         add_scaled(residual, -length / curvature, image)

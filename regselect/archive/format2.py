@@ -14,6 +14,7 @@ from regselect.assessment.double import DoubleSelectionResults
 from regselect.assessment.splitting import SplitResults
 from regselect.assessment.validation import ValidationResults
 from regselect.design.coding import Term
+from regselect.design.effects import Effect
 from regselect.design.encoders import ArrayEncoder, FormulaEncoder
 from regselect.design.expressions import Expression
 from regselect.design.layout import Intercept, Layout
@@ -22,6 +23,7 @@ from regselect.design.rows import Rows
 from regselect.design.sampling import Sampling
 from regselect.design.schema import Schema
 from regselect.discriminant.kernel import Kernel
+from regselect.effects.levels import Effects
 from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.models.base import Model
@@ -29,6 +31,7 @@ from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
 from regselect.results.covariance import Covariance
 from regselect.results.evidence import Evidence
+from regselect.results.fixed_effects import FixedEffects
 from regselect.results.path import PathResults
 from regselect.results.results import Results
 from regselect.results.selection import Selection
@@ -41,7 +44,9 @@ from regselect.solvers.problem import Dataset
 RECORDS: dict[tuple[str, type], str] = {
     # What the formula learnt
     ("schema", Schema): """columns=names terms=term_names term_of intercept encoder response
-        response_code offsets argument_columns=arguments left_out absorbs_intercept""",
+        response_code offsets argument_columns=arguments left_out absorbs_intercept effects
+        absorbed separating""",
+    ("effect", Effect): "variables values",
     ("intercept", Intercept): "name position value",
     ("array coding", ArrayEncoder): "inputs labelled constant needs_ones",
     ("formula coding", FormulaEncoder): "expressions levels terms",
@@ -49,10 +54,11 @@ RECORDS: dict[tuple[str, type], str] = {
     ("code", Expression): "code label variables is_column names learned integers texts only_rows",
     ("layout", Layout): "columns intercept outputs extras",
     # The data
-    ("rows", Rows): "index=given positions labelled incomplete gaps weightless variables",
+    ("rows", Rows): "index=given positions labelled incomplete gaps weightless variables exact",
     ("matrix", Predictors): "values precedence",
     ("sampling", Sampling): "counts groups weights unweighted",
-    ("observations", Observations): "response=y sampling precision offset others=extra",
+    ("observations", Observations): "response=y sampling precision offset others=extra effects",
+    ("levels", Effects): "labels",
     ("data", Dataset): "family predictors=exog observations=obs intercept",
     # Fits
     ("estimate", Estimate): """family coefficients=coef linear_predictor=eta loss llf scale df
@@ -67,6 +73,7 @@ RECORDS: dict[tuple[str, type], str] = {
         cv_score alpha_min alpha_1se frequencies threshold false_bound failures keep""",
     ("adjusted tests", Adjusted): "pvalues kept slopes obstacle",
     ("evidence", Evidence): "candidates adjusted anova",
+    ("fixed effects", FixedEffects): "values witnesses",
     ("kernel", Kernel): "name gamma degree centre inverse_scale",
     (
         "results",

@@ -14,6 +14,7 @@ from regselect._threads import with_serial_blas
 from regselect._typing import Array, Axes, Data, Figure, dense
 from regselect.assessment import procedures
 from regselect.assessment.plug_in import partial_out, plug_in_lasso, working_weights
+from regselect.families.absorbed import AbsorbedGaussian
 from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Observations
 from regselect.models.base import Model
@@ -191,12 +192,14 @@ def _explaining(model: Model, column: int, predictors: Model, weights: Array) ->
     sampling, values = model.dataset.obs.sampling, dense(model.dataset.exog.values[:, [column]])
     y, precision = np.array(values.T, order="C"), weights / sampling.frequency
     obs = Observations(y, sampling, precision, offset=np.zeros(len(values)))
-    dataset = replace(predictors.dataset, family=Gaussian(), obs=obs)
+    obs = replace(obs, effects=model.dataset.obs.effects)
+    family = AbsorbedGaussian() if obs.effects else Gaussian()
+    dataset = replace(predictors.dataset, family=family, obs=obs)
     return OLS.assemble(predictors.schema, dataset, predictors.rows)
 
 
 def _check_size(model: Model, columns: Array) -> None:
-    if len(columns) + model.k_constant >= model.nobs:
+    if len(columns) + model.dataset.constants >= model.nobs:
         raise ValueError(
             f"The {len(columns)} columns chosen are too many for {model.nobs:g} rows. "
             "Keep fewer, or use a selector that chooses fewer."

@@ -72,9 +72,10 @@ class _Partialled:
     def __post_init__(self) -> None:
         problem, self.weights = self.problem, working_weights(self.fit)
         root = np.sqrt(self.weights)[:, None]
-        self.basis = root * problem.dense(problem.with_intercept(self.kept)).T
+        values = self.fit.family.partialled(problem.obs, self.fit.estimate.eta, problem.values)
+        self.basis = root * dense(values[problem.with_intercept(self.kept)]).T
         self.basis = linalg.orth(self.basis) / root if self.basis.size else self.basis
-        self.columns: Matrix = problem.values[problem.slopes].T
+        self.columns: Matrix = values[problem.slopes].T
         self.slopes = (self.basis.T * self.weights) @ self.columns
         total = self.weights @ self.columns**2
         self.sums_of_squares = total - (self.slopes**2).sum(axis=0)
@@ -90,7 +91,8 @@ class _Partialled:
 
     def strongest(self) -> Array:
         """The few columns with the largest score statistics."""
-        free, count = np.flatnonzero(self.is_free), (int(self.problem.nobs) - len(self.kept)) // 4
+        spare = int(self.problem.nobs) - self.problem.absorbed - len(self.kept)
+        free, count = np.flatnonzero(self.is_free), spare // 4
         gains = (self.scores @ self.columns)[free] ** 2 / self.sums_of_squares[free]
         return free[np.argsort(-gains, kind="stable")[: min(START_COLUMNS, count)]]
 

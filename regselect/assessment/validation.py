@@ -158,6 +158,7 @@ def cross_validate(
         failures = pd.concat([failures.assign(permutation=0), failed], ignore_index=True)
         table["pvalue"] = _permutation_pvalues(score.sign * table["score"], score.sign * null)
         notes += said
+    notes += model.family.held_out_notes(model.dataset.obs, splits)
     if unconverged := sum(not fit.converged for own in fits for fit in own.values()):
         notes.append(f"Fits that did not converge, and are scored as they stand: {unconverged}.")
     return ValidationResults(

@@ -22,7 +22,7 @@ class Effect:
     @classmethod
     def learn(cls, columns: Mapping[str, pd.Series]) -> tuple["Effect", Array]:
         """The effect of some complete columns, and each row's level."""
-        (codes, first), *others = map(_sorted_codes, columns.values())
+        (codes, first), *others = map(sorted_codes, columns.values())
         values = [first]
         for own, levels in others:
             codes, pairs = pd.factorize(codes * len(levels) + own, sort=True)
@@ -47,7 +47,8 @@ class Effect:
         return self.levels.get_indexer(wanted)
 
 
-def _sorted_codes(column: pd.Series) -> tuple[Array, pd.Index]:
+def sorted_codes(column: pd.Series) -> tuple[Array, pd.Index]:
+    """`frames.factorize`, which is quick for numbers with very many levels."""
     if column.dtype.kind in "fiu":
         return pd.factorize(column, sort=True)
     codes, levels = frames.factorize(column)

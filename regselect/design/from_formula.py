@@ -25,6 +25,7 @@ from regselect.design.coding import (
     order_terms,
     pick_rows,
 )
+from regselect.design.effects import Effect, first_labels
 from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
 from regselect.design.layout import Intercept
@@ -40,6 +41,7 @@ from regselect.design.sample import (
 )
 from regselect.design.schema import Schema
 from regselect.design.status import as_codes, revealing_status
+from regselect.effects.levels import Effects
 
 Named = Mapping[str, Data]
 
@@ -65,7 +67,8 @@ def from_formula(
     builder.drop_incomplete(missing)
     builder.check_computed_factors()
     builder.leave_out_constants()
-    sample = replace(builder.sample(), revealing=tuple(builder.revealing))
+    effects = builder.code_effects()
+    sample = replace(builder.sample(), revealing=tuple(builder.revealing), effects=effects)
     return *builder.design(intercept or Intercept("Intercept")), sample
 
 
@@ -91,15 +94,23 @@ class _Builder:
                 return self.read(code)
         return expression
 
+    def read_effect(self, code: str) -> str:
+        if not (expression := self.read(code)).is_column:
+            raise ValueError(f"A fixed effect must be a column. Add {code!r} to the data first.")
+        return expression.label
+
     def parse(self, formula: str) -> None:
         given = list(self.available)
         left, tokens = parser.split_formula(formula, self.available)
+        tokens, effects = parser.split_effects(tokens)
+        self.absorbed = [[self.read_effect(code) for code in codes] for codes in effects]
         self.response = [self.read(code) for code in left]
         codes = dict.fromkeys(map(parser.offset_code, tokens))
         self.offsets = [self.read(code) for code in codes if code is not None]
         written = {token: self.read(token) for token in parser.code_tokens(tokens)}
         used = {name for e in [*self.response, *self.offsets] for name in e.variables}
         used.update(source for source in self.sources.values() if source)
+        used.update(*self.absorbed)
         dotted = [name for name in given if name not in used] if "." in tokens else []
         named = {name for e in written.values() for name in e.variables}
         unnamed = (name for name in dotted if name not in named)
@@ -109,7 +120,7 @@ class _Builder:
         meanings = {".": list(self.dotted), **{k: [e.code] for k, e in written.items()}}
         parsed = parser.Parser(tokens, meanings).parse()
         self.sort_factors(list(written.values()))
-        self.has_intercept = bool(parsed.intercept)
+        self.has_intercept = bool(parsed.intercept or effects)
         check_entries(len(self.rows.positions), sum(len(term) > 1 for term in parsed.terms))
         self.set_terms(list(parsed.terms.values()))
         for response in self.response:
@@ -187,7 +198,8 @@ class _Builder:
         for code, expression in computed.items():
             for name, mask in self.gaps_by_cause(expression, results[code]).items():
                 gaps[name] = gaps.get(name, False) | mask
-        gaps |= gaps_in(self.arguments, self.rows)
+        self.grouping = {n: frames.tidy(self.frame[n]) for names in self.absorbed for n in names}
+        gaps |= gaps_in(self.arguments, self.rows) | gaps_in(self.grouping, self.rows)
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
         kept = self.rows.positions
         self.variables = {name: frames.take(column, kept) for name, column in self.columns.items()}
@@ -228,6 +240,13 @@ class _Builder:
                 flat.append(self.expressions[code].label)
         # Without an intercept a constant column is a predictor like any other.
         self.leave_out(flat if self.has_intercept else [n for n in flat if n not in self.places])
+
+    def code_effects(self) -> Effects | None:
+        columns = {k: frames.take(v, self.rows.positions) for k, v in self.grouping.items()}
+        learnt = [Effect.learn({name: columns[name] for name in own}) for own in self.absorbed]
+        self.effects = [effect for effect, _ in learnt]
+        labels = [codes + first for (_, codes), first in zip(learnt, first_labels(self.effects))]
+        return Effects(np.array(labels)) if labels else None
 
     def code_terms(self) -> tuple[list[str], dict[str, Term]]:
         """The names of the terms in order, and the coding of all but the plain columns."""
@@ -280,6 +299,7 @@ class _Builder:
             arguments=self.sources,
             left_out=[name for name in self.left_out if name not in self.revealing],
             dotted=self.unnamed,
+            effects=self.effects,
         )
         return schema, Predictors.of(self.matrix(term_names, coded, names), schema.precedence())
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from regselect._typing import Array, Data
 from regselect.design import frames
+from regselect.design.effects import sorted_codes
 from regselect.design.rows import Rows, each_way
 from regselect.design.sampling import Sampling
 from regselect.design.schema import log_exposure
@@ -63,7 +64,7 @@ class Sample:
                 f"freq_weights must be counts, but those of the {len(counts)} rows sum to "
                 f"{total:g}. Pass sampling weights as prob_weights, and precisions as var_weights."
             )
-        ways = [frames.factorize(self.arguments[way])[0] for way in WAYS if way in self.arguments]
+        ways = [sorted_codes(self.arguments[way])[0] for way in WAYS if way in self.arguments]
         if any(not way.any() for way in ways):
             raise ValueError("groups needs at least two different labels.")
         weights = self.numbers("prob_weights", 1) if "prob_weights" in self.arguments else None

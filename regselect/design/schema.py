@@ -10,10 +10,11 @@ import pandas as pd
 from regselect._checks import listing
 from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
+from regselect.design.effects import Effect
 from regselect.design.encoders import ArrayEncoder, FormulaEncoder, evaluate_complete
 from regselect.design.expressions import Expression
 from regselect.design.layout import Intercept, Layout
-from regselect.design.parser import tokenize
+from regselect.design.parser import quote, tokenize
 from regselect.design.predictors import Predictors
 from regselect.design.rows import Rows, read_positions
 
@@ -37,6 +38,10 @@ class Schema:
     absorbs_intercept: bool = False
     #: The columns of the data that came in through ``.`` alone. It is not saved.
     dotted: Collection[str] = ()
+    effects: list[Effect] = field(default_factory=list)
+    #: The columns that were left out as the effects explain them; or do, but for separated rows.
+    absorbed: list[str] = field(default_factory=list)
+    separating: list[str] = field(default_factory=list)
 
     def select(self, columns: Array) -> "Schema":
         """The schema of some columns, given in increasing order."""
@@ -130,6 +135,8 @@ class Schema:
         found: list[int] = []
         for name in names:
             key = name if name in known else self._factors_in(name)
+            if key not in known and name in self.absorbed + self.separating:
+                raise ValueError(f"{option} names {name!r}, which the fixed effects absorb.")
             if key not in known:
                 raise ValueError(
                     f"{option} names {name!r}, which is not a term or a column of the model. "
@@ -153,7 +160,8 @@ class Schema:
             return None
         terms += [f"offset({offset.code})" for offset in self.offsets]
         terms = terms if intercept else ["0", *terms]
-        return f"{self.response_code} ~ {' + '.join(terms) or '1'}"
+        effects = " + ".join(":".join(map(quote, effect.variables)) for effect in self.effects)
+        return f"{self.response_code} ~ {' + '.join(terms) or '1'}" + (effects and f" | {effects}")
 
     def right_side(self) -> str | None:
         """The right-hand side of the formula of all the columns, without offsets."""
@@ -204,6 +212,10 @@ class Schema:
         numbering = [name for name in self.left_out if name.lower() in frames.ROW_LABELS]
         if idle := [name for name in self.left_out if name not in numbering]:
             notes.append(f"Left out as empty or constant: {listing(idle, most=30)}.")
+        if self.absorbed:
+            notes.append(f"Left out as absorbed by the fixed effects: {listing(self.absorbed, 30)}.")
+        if self.separating:
+            notes.append(f"Left out as separating zero counts: {listing(self.separating, 30)}.")
         if numbering:
             notes.append(f"Left out as a row label: {listing(numbering)}.")
         if labels := [name for name in self.names if name.lower() in frames.ROW_LABELS]:

@@ -84,6 +84,18 @@ class Sweep:
         self.take_out(columns := np.array(columns, dtype=float, order="C"))
         return columns
 
+    def residual_sums(self, columns: Array, units: Array, weights: Array) -> Array:
+        """The weighted sums of `residuals` by column and unit, with one column formed at a time."""
+        effects, codes = -self.effects(columns), units.astype(np.uint32)[None]
+        sums = np.zeros((len(columns), units.max() + 1))
+
+        def add_up(j: int) -> None:
+            left = add_to(columns[[j]], self.codes, effects[[j]])
+            add_level_sums(codes, weights, left[0], sums[j])
+
+        thread_map(add_up, range(len(columns)), self.codes.size / 10)
+        return sums
+
     def solve(self, sums: Array) -> Array:
         """Solve the normal equations, for each row of sums by level."""
         means, others = sums[:, : self.first] * self.inverse, sums[:, self.first :].T

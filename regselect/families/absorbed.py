@@ -16,7 +16,7 @@ from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Split
 from regselect.effects.levels import Effects, can_predict
 from regselect.effects.poisson import Maximum
-from regselect.effects.sweep import Sweep, level_sums
+from regselect.effects.sweep import Sweep
 from regselect.families.base import Coordinates, Family
 from regselect.families.gaussian import Gaussian
 from regselect.families.glm import Exponential
@@ -68,9 +68,8 @@ class Absorbing(Family):
     def scores(
         self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
     ) -> Array:
-        score, codes = self.derivatives(obs, eta)[1].score[0], units.astype(np.uint32)[None]
-        columns = np.ascontiguousarray(self.partialled(obs, eta, exog.dense().values.T))
-        return level_sums(codes, int(units.max()) + 1, score, columns).T
+        score, columns = self.derivatives(obs, eta)[1].score[0], exog.dense().values.T
+        return self._sweep_at(obs, eta).residual_sums(np.ascontiguousarray(columns), units, score).T
 
     def information(
         self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False

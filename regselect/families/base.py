@@ -21,7 +21,9 @@ from regselect._typing import Array, Matrix, dense
 from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
+from regselect.design.sampling import Split
 from regselect.design.schema import Schema
+from regselect.effects.poisson import Maximum
 from regselect.families.observations import Edges, Holdout, Observations
 
 #: The column and the output of each of some coefficients.
@@ -99,6 +101,30 @@ class Family:
 
     def centred_within(self, obs: Observations) -> Array | None:
         """Each row's set, numbered from zero, if a constant added within a set changes nothing."""
+        return None
+
+    # Fixed effects, which `regselect.families.absorbed` profiles out
+
+    def pooled(self) -> "Family":
+        """The family without them."""
+        return self
+
+    def completed(self, obs: Observations, eta: Array) -> Array:
+        """A linear predictor with the best effects added."""
+        return eta
+
+    def partialled(self, obs: Observations, eta: Array, columns: Matrix) -> Matrix:
+        """Some columns, one in each row, less the effects' fit of them under working weights."""
+        return columns
+
+    def absorbed_leverages(self, obs: Observations, eta: Array) -> Array:
+        """The leverage that the effects give each row."""
+        return np.zeros(len(obs.offset))
+
+    def maximum(
+        self, obs: Observations, columns: Array, start: Array, ridge: Array
+    ) -> Maximum | None:
+        """The fit of some columns, if the family has a quicker way to it than the solvers'."""
         return None
 
     # Parameters
@@ -282,6 +308,14 @@ class Family:
             return {"observed": outcome[-1], "predicted": means[-1]}
         table = {"observed": classes[outcome.argmax(axis=0)], "predicted": classes[means.argmax(0)]}
         return table | {f"P({label})": values for label, values in zip(classes, means)}
+
+    def held_out(self, holdout: Holdout["Family"]) -> tuple[Observations, Array]:
+        """The test rows, and their linear predictors."""
+        return holdout.at(holdout.split.test)
+
+    def held_out_notes(self, obs: Observations, splits: list[Split]) -> list[str]:
+        """What has to be said for a score on these splits to be read rightly."""
+        return []
 
     def held_out_loss(self, holdout: Holdout["Family"]) -> Array:
         """For each fit, the deviance of a held-out observation."""

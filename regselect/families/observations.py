@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,8 +10,17 @@ from regselect._cached import cached_property
 from regselect._typing import Array
 from regselect.design.sample import Sample
 from regselect.design.sampling import Part, Sampling, Split
+from regselect.effects.levels import Effects
+from regselect.effects.poisson import Counts
+from regselect.effects.separation import separated_rows
+from regselect.effects.sweep import Sweep
 
-F = TypeVar("F")
+
+class _Fitted(Protocol):
+    def held_out(self, holdout: "Holdout[Any]") -> tuple["Observations", Array]: ...
+
+
+F = TypeVar("F", bound=_Fitted)
 
 
 @dataclass(frozen=True)
@@ -23,12 +32,13 @@ class Observations:
     precision: Array  # variance weights, times the trials of a binomial
     offset: Array
     extra: dict[str, Array] = field(default_factory=dict)  # whatever else a family needs
+    effects: Effects | None = None
 
     @classmethod
     def of(cls, y: Array, sample: Sample, **extra: Array) -> "Observations":
         precision = sample.numbers("var_weights", 1) * extra.get("trials", 1)
         y = np.array(np.atleast_2d(y), dtype=float, order="C")
-        return cls(y, sample.sampling(), precision, sample.offset, extra)
+        return cls(y, sample.sampling(), precision, sample.offset, extra, sample.effects)
 
     @property
     def frequency(self) -> Array:
@@ -45,9 +55,26 @@ class Observations:
     def take(self, part: Part) -> "Observations":
         rows = part.rows
         y, extra = np.take(self.y, rows, axis=1), {k: v[rows] for k, v in self.extra.items()}
-        return Observations(
-            y, self.sampling.take(part), self.precision[rows], self.offset[rows], extra
-        )
+        sampling, effects = self.sampling.take(part), self.effects and self.effects.take(rows)
+        return Observations(y, sampling, self.precision[rows], self.offset[rows], extra, effects)
+
+    @property
+    def absorbed(self) -> int:
+        """The parameters of the fixed effects."""
+        return self.effects.rank if self.effects else 0
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        """Least squares on the fixed effects."""
+        assert self.effects
+        return self.effects.sweep(self.weights)
+
+    @cached_property
+    def counts(self) -> Counts:
+        """Poisson regression on the fixed effects."""
+        assert self.effects
+        separated = separated_rows(self.effects, self.y[0] > 0)
+        return Counts(self.effects, self.y[0], self.weights, separated)
 
     def average(self, values: Array) -> Array:
         return values @ self.weights / self.weights.sum()
@@ -90,4 +117,4 @@ class Holdout(Generic[F]):
 
     @cached_property
     def test(self) -> tuple[Observations, Array]:
-        return self.at(self.split.test)
+        return self.fits[0].held_out(self)

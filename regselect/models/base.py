@@ -21,8 +21,10 @@ from regselect.design.rows import Rows, read_positions
 from regselect.design.sample import Sample
 from regselect.design.sampling import Part
 from regselect.design.schema import Schema
+from regselect.families.absorbed import absorbing
 from regselect.families.base import Family
 from regselect.models import fitting
+from regselect.models.absorption import absorb
 from regselect.models.calculus import LikelihoodAt
 from regselect.penalties import PenaltyOptions
 from regselect.results import counterparts
@@ -110,6 +112,7 @@ class Model(LikelihoodModel):
         ----------
         formula : str
             A patsy formula, with ``.`` for all other columns, ``offset(...)``, and backticks.
+            `OLS` and `Poisson` absorb :doc:`fixed effects </fixed_effects>` after a ``|``.
         data : DataFrame
             A pandas or Polars frame, or a dict of columns.
         subset : array_like, optional
@@ -159,12 +162,16 @@ class Model(LikelihoodModel):
         """Let the family code the response, and keep the three parts of a model."""
         if schema.offsets and "offset" not in self.arguments:
             raise ValueError(f"{type(self).__name__} takes no offset.")
+        if schema.effects:
+            family = absorbing(family, type(self).__name__)
         family, obs = family.observe(sample)
         family.check(obs)
         if schema.intercept and not family.has_intercept:
             schema = replace(schema, intercept=None, absorbs_intercept=True)
         self.schema, self.rows = schema, sample.rows
         self.dataset = Dataset(family, Predictors.of(exog), obs, bool(schema.intercept))
+        if schema.effects:
+            self.schema, self.dataset, self.rows = absorb(schema, self.dataset, self.rows)
 
     def __repr__(self) -> str:
         shape = f"{self.nobs:g} observations, {len(self.schema.names)} columns"
@@ -173,7 +180,9 @@ class Model(LikelihoodModel):
     def facts(self) -> dict[str, str]:
         """What a summary says of the model."""
         family = {"Family": self.family.name} if self._shows_family else {}
-        return {"Model": type(self).__name__} | family
+        effects = ", ".join(effect.name for effect in self.schema.effects)
+        absorbed = {"Fixed effects": effects} if effects else {}
+        return {"Model": type(self).__name__} | family | absorbed
 
     # The data and the likelihood, as statsmodels shows them
 

@@ -99,7 +99,7 @@ def _too_few(dataset: Dataset, columns: int, ways: list[Array]) -> str:
     """What the data lack for tests among so many columns, if anything."""
     family, obs = dataset.family, dataset.obs
     slopes, lacking = columns * len(family.free_outputs), f"has too few {{}} for {columns} columns"
-    if columns + dataset.intercept >= obs.nobs:
+    if columns + dataset.constants >= obs.nobs:
         return lacking.format("rows")
     if min(columns, dataset.exog.rows) > MAX_COLUMNS:
         return f"has more than {MAX_COLUMNS:,} columns"

@@ -144,6 +144,8 @@ def _clusters(influence: AnyInfluence, parameters: float, options: dict[str, Any
     """The products of the clusters' scores. Two ways add theirs, less those of their cells."""
     sampling, correction = influence.dataset.obs.sampling, options.get("use_correction", True)
     ways = list(np.atleast_2d(options["groups"].T)) if "groups" in options else sampling.clusters
+    if effects := influence.dataset.obs.effects:
+        parameters -= effects.nested(ways)
 
     def products(clusters: Array | None) -> tuple[Array, float]:
         repeats = sampling.cluster_repeats(clusters)

@@ -25,6 +25,15 @@ class LeastSquaresResults(Results):
         return 1 - total / self.df_resid * (1 - self.rsquared) if self.df_resid > 0 else np.nan
 
     @property
+    def rsquared_within(self) -> float:
+        """The share that the columns explain of what the fixed effects leave."""
+        self._need_data()
+        obs = self.model.dataset.obs
+        if not obs.effects:
+            return self.rsquared
+        return 1 - self.ssr / (2 * self.family.derivatives(obs, obs.offset[None])[0])
+
+    @property
     def mse_resid(self) -> float:
         return self.scale
 

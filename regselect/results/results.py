@@ -17,12 +17,14 @@ from regselect._typing import Array, Axes, Data, Figure, Labelled
 from regselect.design import frames
 from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
+from regselect.families.absorbed import Absorbing
 from regselect.families.base import Family
 from regselect.results import bridge, covariance, prediction, summaries
 from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
 from regselect.results.covariance import Covariance
 from regselect.results.evidence import Evidence
+from regselect.results.fixed_effects import FixedEffects
 from regselect.results.inference import Hypothesis, NoInference, Wald
 from regselect.results.prediction import NewRows
 from regselect.results.selection import BUDGET, Findings, ModelLike, Selection
@@ -162,6 +164,20 @@ class Results(Findings, Saveable, Displayed):
     def dispersion(self) -> float:
         """A negative binomial's ``alpha``, which is 1 / theta. Zero is the Poisson limit."""
         return float(self.family.dispersion)  # type: ignore[attr-defined]
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """For each absorbed effect, its value at each level. The first holds the constant."""
+        effects = self.model.schema.effects
+        return self._effects().labelled(effects) if effects else {}
+
+    def _effects(self) -> FixedEffects:
+        if "effects" not in self.training:
+            assert isinstance(self.family, Absorbing)
+            rows, obs = NewRows.of(self.model, self._columns, None, None, None), self.model.dataset.obs
+            eta = self._linear(rows.exog) + rows.offset
+            self.training["effects"] = FixedEffects.of(self.model.schema.effects, self.family, obs, eta)
+        return self.training["effects"]
 
     # Fit
 
@@ -334,6 +350,7 @@ class Results(Findings, Saveable, Displayed):
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the selected model, for its tests and diagnostics."""
         self._need_data()
+        self._refuse_effects("statsmodels needs a dummy for each fixed effect")
         if self.shrunken or self.separated:
             reason = "shrunken; pass refit=True" if self.shrunken else "separated"
             raise ValueError(f"There is no counterpart in statsmodels: this fit is {reason}.")
@@ -356,6 +373,10 @@ class Results(Findings, Saveable, Displayed):
     def _need_data(self) -> None:
         if not self.context.has_data:
             raise ValueError("This needs the training rows, which remove_data() has removed.")
+
+    def _refuse_effects(self, need: str) -> None:
+        if self.model.schema.effects:
+            raise ValueError(f"{need}. Fit them as factors, as in 'y ~ x + C(g)'.")
 
     def _new_rows(self, exog: Data, offset: Data = None, exposure: Data = None) -> NewRows:
         if exog is None:
@@ -391,6 +412,10 @@ class Results(Findings, Saveable, Displayed):
         check_choice("which", which, ("mean", "linear", "prob", "class"))
         rows = self._new_rows(exog, offset, exposure)
         eta = self._linear(rows.exog) + rows.offset
+        if exog is None:
+            eta = self.family.completed(self.model.dataset.obs, eta)
+        elif effects := self.model.schema.effects:
+            eta += self._effects().of_new_rows(effects, frames.as_rows(exog, self._candidates))
         return prediction.predict(self.family, eta, which, rows.index)
 
     def get_prediction(
@@ -406,6 +431,7 @@ class Results(Findings, Saveable, Displayed):
         The arguments are `predict`'s. ``var_weights`` are read as ``offset`` is, and set the
         width of the intervals for new observations.
         """
+        self._refuse_effects("get_prediction needs the errors of the fixed effects")
         cov, rows = self._need_covariance().matrix, self._new_rows(exog, offset, exposure)
         eta = self._linear(rows.exog) + rows.offset
         columns = rows.exog.suited().design(self.model.dataset.intercept)
@@ -476,7 +502,7 @@ class Results(Findings, Saveable, Displayed):
     def settle(self) -> None:
         self.selection.settle()
         self._adjusted()
-        _ = self.k_params
+        _ = self.k_params, self.fixed_effects
 
     def remove_data(self) -> None:
         """Forget the training rows. Summaries and predictions of new rows still work."""

@@ -28,6 +28,9 @@ class Clustering:
     influence: Influence
     units: Array | None
 
+    def __post_init__(self) -> None:
+        self.influence = self.influence.beside_effects(self.units)
+
     @cached_property
     def _repeats(self) -> Array:
         return self.influence.dataset.obs.sampling.cluster_repeats(self.units)
@@ -57,6 +60,7 @@ class Clustering:
 
     def stretched(self, directions: Array) -> Array:
         """By cluster, some directions times a power of ``I - R'R``, or zero at leverage one."""
+        directions = self.influence.padded(directions)
         result = np.tile(directions, (len(self._repeats), 1, 1))
         for members, leverages, axes in self._leverages:
             free = np.maximum(1 - leverages, EXACT_FIT)
@@ -68,6 +72,7 @@ class Clustering:
 
     def is_blind_to(self, directions: Array) -> bool:
         """Whether some directions rest on a cluster that the fit passes through."""
+        directions = self.influence.padded(directions)
         lost = (axes[leverages > 1 - EXACT_FIT] for _, leverages, axes in self._leverages)
         return any(((axes @ directions.T) ** 2).sum() > EXACT_FIT for axes in lost)
 

@@ -33,6 +33,7 @@ class CrossValidation:
     ) -> None:
         self.options, self.dataset, self.scoring = options, model.dataset, scoring
         self.scores_refits, self.scores_zero, self.unconverged = options.refit, False, 0
+        self.notes: list[str] = []
         self.kept: dict[tuple[int, PenalizedSolver], PenalizedSolver] = {}
         whole = self._prepare(model, cv)
         self.solvers = [PenalizedSolver(whole, penalty) for penalty in penalties]
@@ -42,8 +43,9 @@ class CrossValidation:
         self.splits, exog = make_splits(cv, model), self.dataset.exog
         self.tally = Tally.of(self.splits, self.dataset.obs.sampling)
         self.scheme = describe_splits(self.splits, self.dataset.obs.sampling)
+        self.notes = self.dataset.family.held_out_notes(self.dataset.obs, self.splits)
         fewest = min(len(train.rows) for train, _ in self.splits)
-        self.scores_zero = self.scores_refits and exog.width + self.dataset.intercept < fewest
+        self.scores_zero = self.scores_refits and exog.width + self.dataset.constants < fewest
         self.problems = Problems(self.dataset, self.options.standardize, self.splits)
         return self.problems.whole()
 
@@ -76,7 +78,8 @@ class CrossValidation:
 
     def _curve(self, solver: PenalizedSolver, path: Path, supports: Array, scores: Array) -> Curve:
         problem, sign = solver.problem, self.scoring.sign
-        scores[:, self.scores_refits & (supports.sum(axis=1) >= problem.nobs)] = sign * np.inf
+        saturated = supports.sum(axis=1) + problem.absorbed >= problem.nobs
+        scores[:, self.scores_refits & saturated] = sign * np.inf
         sizes = supports[:, problem.slopes].sum(axis=1)
         return Curve(solver, path, sizes, sign * self.tally.mean(scores), scores)
 
@@ -134,7 +137,7 @@ class RidgeLeaveOneOut(CrossValidation):
     def suits(options: Tuned, model: Model, penalties: list[Penalty]) -> bool:
         dataset, (penalty, *others) = model.dataset, penalties
         singly = not dataset.obs.sampling.is_grouped and (dataset.obs.frequency == 1).all()
-        varies = penalty.standardize or penalty.blocks or not singly
+        varies = penalty.standardize or penalty.blocks or not singly or dataset.obs.effects
         plain = not (penalty.L1_wt or penalty.bounded or options.refit or others)
         positive = penalty.factor.all() and (options.alphas is None or options.alphas[-1] > 0)
         dense = not dataset.exog.compact and dataset.exog.rows > 2 and dataset.exog.entries

@@ -82,6 +82,7 @@ class PenalizedCV(Tuned):
         scored = f"{found.cv_score:.5g} (SE {errors[chosen][place]:.3g})"
         facts = {"Tuned by": f"{judge.scheme}, {self.rule}", f"CV {score.title}": scored}
         found.facts = facts | found.facts
+        found.notes += judge.notes
         if judge.unconverged:
             found.warn(f"Fits within the folds that did not converge: {judge.unconverged}.")
         return found

@@ -72,8 +72,9 @@ class _ByCriterion:
 
     def __init__(self, options: PenalizedIC, model: Model) -> None:
         self.refit, self.dataset = options.refit, model.dataset
+        self.room = model.nobs - model.dataset.obs.absorbed
         self.criterion = criterion_for(model.dataset, options.criterion)
-        self.scores_refits = options.refit and len(model.exog_names) < model.nobs
+        self.scores_refits = options.refit and len(model.exog_names) < self.room
         problem = Problems(model.dataset, options.standardize).whole()
         self.solvers = [PenalizedSolver(problem, own) for own in options.resolve(model.schema)]
 
@@ -91,7 +92,7 @@ class _ByCriterion:
 
     def _fit(self, solver: PenalizedSolver, path: Path, k: int, support: Array) -> list[float]:
         """The log-likelihood and both counts of parameters at one alpha, if it is considered."""
-        dataset, most = self.dataset, self.dataset.obs.nobs / 2
+        dataset, most = self.dataset, self.room / 2
         columns = solver.problem.original(path.columns[support])
         if len(columns) > most and (solver.penalty.L1_wt or self.refit):
             return [np.nan] * 3
@@ -102,6 +103,6 @@ class _ByCriterion:
                 fit.effective = effective_parameters(dataset, fit.family, fit.eta, fit.df)
         else:
             fit = charged_shrunken(dataset, solver, path, k)
-        if fit.shrunken and fit.df / len(dataset.family.free_outputs) - dataset.intercept > most:
+        if fit.shrunken and fit.df / len(dataset.family.free_outputs) - dataset.constants > most:
             return [np.nan] * 3
         return [fit.llf, fit.df, fit.df if fit.effective is None else fit.effective]

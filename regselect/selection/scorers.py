@@ -55,12 +55,13 @@ def criterion_for(dataset: Dataset, rule: Rule) -> Criterion:
     outputs = len(family.free_outputs)
     unit_llf = family.saturated(obs) if family.quadratic and outputs == 1 else None
     llnull = null_loglike(dataset, dataset.intercept)[0]
-    base = dataset.intercept * outputs + len(family.extras)
+    base = min(dataset.constants, 1) * outputs + len(family.extras)
     null = NullModel(obs.nobs, sample_size(dataset), llnull, base, outputs, columns, unit_llf)
     null = replace(null, scales=int(family.estimates_scale), design_based=dataset.design_based)
+    null = replace(null, absorbed=max(obs.absorbed - 1, 0))
     if rule != "cp" or unit_llf is None:
         return Criterion(rule, null)
-    if columns + dataset.intercept >= obs.nobs:
+    if columns + dataset.constants >= obs.nobs:
         raise ValueError(
             "Cp needs more rows than the full model has columns. Use another criterion."
         )
@@ -129,7 +130,7 @@ class Scorer:
     @property
     def saturated(self) -> bool:
         """Whether the full model would leave no residual degrees of freedom."""
-        nobs = self.dataset.obs.nobs
+        nobs = self.dataset.obs.nobs - self.problem.absorbed
         return self.problem.width >= nobs and self.geometry[0] >= nobs
 
     def columns(self, subset: Array) -> Array:
@@ -245,6 +246,7 @@ class LikelihoodScorer(Scorer):
         best = fit.optimum
         assert best is not None
         df = len(best.columns) * len(self.family.free_outputs) + len(self.family.extras)
+        df += self.problem.absorbed
         if not np.isfinite(fit.llf):
             return df
         if best.status == newton.RUNAWAY:  # It is charged at the estimates that results report.

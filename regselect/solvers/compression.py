@@ -37,7 +37,7 @@ class Problems:
         pays = rows >= 2 * (width + 2) and rows * width > 2000
         if dataset.exog.compact:
             pays = pays and suits_products(width, dataset.exog.entries) and not dataset.design_based
-        self.tall = dataset.family.quadratic and pays
+        self.tall = dataset.family.quadratic and pays and not dataset.obs.effects
         self.held_out: list[Array] = []
         if self.tall:
             self.total = self._total_products()

@@ -27,7 +27,7 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
         curvature = family.derivatives(problem.obs, problem.predictor(coef))[1].curvature
         diagonal = (problem.values[free.used].power(2) @ curvature.T)[free.places]
         return float((diagonal / (diagonal + free.ridge)).sum()) + len(family.extras)
-    return free.factorized(family)[-1] + len(family.extras)
+    return free.factorized(family)[-1] + len(family.extras) + problem.absorbed
 
 
 class FreeCoefficients:

@@ -1,7 +1,8 @@
 """The effective number of parameters under clusters or sampling weights.
 
 It is trace(H⁻¹J), where J is the outer product of the clusters' scores (Varin and Vidoni 2005;
-Lumley and Scott 2015), and never less than the count for independent rows.
+Lumley and Scott 2015), and never less than the count for independent rows. Fixed effects are
+in every candidate, and count as their rank.
 """
 
 from dataclasses import replace
@@ -87,10 +88,11 @@ class Charges:
 
     def least_squares(self, columns: Array) -> float:
         root, columns = self._factorize(columns)
-        rank, nobs = len(columns), self.problem.nobs
+        absorbed = self.problem.absorbed
+        rank, nobs = len(columns), self.problem.nobs - absorbed
         ssr = float((root[rank:, rank] ** 2).sum())
         if not (0 < rank < nobs and ssr > self.perfect):
-            return float(rank)
+            return float(absorbed + rank)
         inverse, deviation = invert_upper(root[:rank, :rank]), np.sqrt(ssr / (nobs - rank))
 
         def trace(way: Clusters, data: Array) -> float:
@@ -100,7 +102,7 @@ class Charges:
 
         quick = [trace(*pair) for pair in self.compressed]
         traces = [trace(w, self.weighted) if np.isnan(t) else t for w, t in zip(self.ways, quick)]
-        return max(float(rank), combined(traces))
+        return absorbed + max(float(rank), combined(traces))
 
     def likelihood(self, columns: Array, family: Family, eta: Array, df: float) -> float:
         root, columns = self._factorize(columns)
@@ -113,7 +115,7 @@ class Charges:
         whitening = _inverse_root(np.nan_to_num(family.joint_information(obs, eta, basis)))[0]
         scores = _row_scores(family, obs, eta, basis) @ whitening / np.sqrt(scale)
         rows = _leverage_rows(family, obs, eta, basis, whitening, 0.0)
-        return max(float(df), _trace(self.ways, rows, scores))
+        return max(float(df), obs.absorbed + _trace(self.ways, rows, scores))
 
 
 def charged_shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:
@@ -151,7 +153,7 @@ def _shrunken_parameters(
     scores = np.hstack([scores @ root / np.sqrt(fit.scale), extras])
     scores -= np.outer(obs.frequency / obs.nobs, scores.sum(axis=0))  # the penalty's gradient
     rows = _leverage_rows(family, obs, eta, columns, root, penalty)
-    return max(fit.df, _trace(ways, rows, scores))
+    return max(fit.df, obs.absorbed + _trace(ways, rows, scores))
 
 
 def _trace(ways: list[Clusters], rows: Array, scores: Array) -> float:
@@ -179,7 +181,7 @@ def _leverage_rows(
     Each constant that the likelihood absorbs has leverage, as an intercept would. Without
     that, a cluster that has a column to itself would not be seen to be fitted exactly.
     """
-    if family.has_intercept:
+    if family.has_intercept or obs.effects:
         return _whitened(family.information_rows(obs, eta, columns.T), root, penalty)
     roots = np.sqrt(np.maximum(family.working_weights(obs, eta), 1e-300))[:, None]
     sets = family.centred_within(obs)

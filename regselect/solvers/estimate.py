@@ -53,12 +53,13 @@ def shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> E
         intercepts = intercepts - intercepts.mean()
     used = np.flatnonzero(slopes.any(axis=1))
     eta = dataset.exog.part(columns=used).times(intercepts, slopes[used]) + obs.offset
+    eta = problem.family.completed(obs, eta)
     family, coef = path.families[k].trained(obs, eta), _stacked(problem, intercepts, slopes)
     loss = family.derivatives(obs, eta)[0]
     fit = (loss, family.loglike(obs, eta, loss, df), family.scale(obs, eta, df), df)
     converged = bool(residual <= FINAL_TOLERANCE)
     estimate = Estimate(family, coef, eta, *fit, converged, residual)
-    return replace(estimate, shrunken=True, spans_constant=dataset.intercept)
+    return replace(estimate, shrunken=True, spans_constant=dataset.constants > 0)
 
 
 def _stacked(problem: Problem, intercepts: Array, slopes: Array) -> Array:
@@ -80,11 +81,12 @@ def unpenalized(dataset: Dataset) -> Estimate:
     fit = fitter.finite(best)
     coef = np.zeros((problem.width, fit.family.outputs))
     coef[fit.columns] = fit.coef
-    eta = problem.predictor(coef)
+    eta = fit.eta if obs.effects else problem.predictor(coef)
     residual = _relative_gradient(problem, fit, eta) if best is fit else np.nan
-    df = len(fit.columns) * len(fit.family.free_outputs) + len(fit.family.extras)
+    df = len(fit.columns) * len(fit.family.free_outputs) + len(fit.family.extras) + obs.absorbed
     if fit.family.quadratic:
         eta = eta + problem.y_centre[:, None] + obs.offset
+    eta = fit.family.completed(obs, eta)
     family = fit.family.trained(obs, eta)
     return Estimate(
         family=family,
@@ -100,7 +102,7 @@ def unpenalized(dataset: Dataset) -> Estimate:
         aliased=np.setdiff1d(everything, fit.columns).tolist(),
         runaway=_runaway_columns(fitter, best) if best is not fit else [],
         separated=best is not fit,
-        spans_constant=dataset.intercept or _spans_constant(fitter, fit),
+        spans_constant=dataset.constants > 0 or _spans_constant(fitter, fit),
     )
 
 
@@ -130,12 +132,13 @@ def _sparse_estimate(dataset: Dataset) -> Estimate:
 
 
 def _check_fitted(dataset: Dataset, loss: float, rank: int) -> None:
+    absorbed = dataset.obs.absorbed
     if loss == np.inf:
         raise ValueError(
             f"No start was found at which the means of the family {dataset.family.name} are in "
             "range. Add an intercept, or use a link that keeps them there."
         )
-    if dataset.exog.width + dataset.intercept > (nobs := dataset.obs.nobs) <= rank:
+    if dataset.exog.width + dataset.constants > (nobs := dataset.obs.nobs) <= rank + absorbed:
         raise ValueError(
             f"With {dataset.exog.width} columns and {nobs:g} rows an unpenalized fit is "
             "saturated. Use fit_regularized or a selector, with a penalty strong enough to "
@@ -144,7 +147,10 @@ def _check_fitted(dataset: Dataset, loss: float, rank: int) -> None:
 
 
 def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
-    """The log-likelihood and the loss of the model with no columns."""
+    """The log-likelihood and the loss of the model with no columns, and no fixed effects."""
+    if dataset.obs.effects:
+        obs, intercept = replace(dataset.obs, effects=None), True
+        dataset = replace(dataset, family=dataset.family.pooled(), obs=obs)
     family, obs = dataset.family, dataset.obs
     if family.extras or (intercept and obs.offset.any() and not family.quadratic):
         null = unpenalized(replace(dataset.select(np.arange(0)), intercept=intercept))
@@ -155,7 +161,7 @@ def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
 
 
 def _relative_gradient(problem: Problem, fit: Optimum, eta: Array) -> float:
-    family = fit.family
+    family = fit.family.pooled()
     null = family.start(problem.obs)[:, None] + problem.obs.offset
     scores = [family.derivatives(problem.obs, at)[1].score for at in (eta, null)]
     scores[0] += fit.push

@@ -1,16 +1,18 @@
 """How each row, or each cluster of rows, moves a fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regselect._typing import Array
-from regselect.families.base import Family
+from regselect.families.base import Family, summing
 from regselect.solvers.problem import Dataset
 
 #: A leverage this near to one is one: the fit passes through the rows, whatever they are.
 EXACT_FIT = 1e-9
+#: Fixed effects that cross the clusters add to their leverages, while their dummies are this few.
+MOST_DUMMY_ENTRIES = 2 * 10**6
 
 
 @dataclass
@@ -21,6 +23,25 @@ class Influence:
     family: Family
     eta: Array
     root: Array  # times its transpose, the inverse information
+    #: Further coordinates, of some fixed effects: the roots of their information, by row.
+    crossing: Array | None = None
+
+    def beside_effects(self, units: Array | None) -> "Influence":
+        """The same, with coordinates for the fixed effects that are not nested in some units.
+
+        Those that are nested change no slope's corrected score (Pustejovsky and Tipton 2018).
+        """
+        obs, effects = self.dataset.obs, self.dataset.obs.effects
+        if not effects:
+            return self
+        weights = self.family.working_weights(obs, self.eta)
+        basis = effects.crossing(units, weights, MOST_DUMMY_ENTRIES)
+        return replace(self, crossing=basis)
+
+    def padded(self, directions: Array) -> Array:
+        """Some directions of the parameters, one in each row, in all the coordinates."""
+        more = 0 if self.crossing is None else self.crossing.shape[1]
+        return np.pad(directions, [(0, 0), (0, more)])
 
     def sandwich(self, meat: Array) -> Array:
         return self.root @ meat @ self.root.T
@@ -33,12 +54,17 @@ class Influence:
         """The score of each row, or of each unit of rows."""
         data = self.dataset
         units = np.arange(data.exog.rows) if units is None else units
-        return self.family.scores(data.obs, self.eta, data.exog, data.intercept, units) @ self.root
+        own = self.family.scores(data.obs, self.eta, data.exog, data.intercept, units) @ self.root
+        if self.crossing is None:
+            return own
+        at = self.family.derivatives(data.obs, self.eta)[1]
+        return np.hstack([own, summing(units, at.score[0] / at.curvature[0] ** 0.5) @ self.crossing])
 
     def rows(self) -> Array:
         """For each row a matrix R, such that the eigenvalues of R'R are its leverages."""
         rows = self.family.information_rows(self.dataset.obs, self.eta, self.dataset.columns())
         whitened = rows.reshape(-1, rows.shape[2]) @ self.root[: rows.shape[2]]
+        whitened = whitened if self.crossing is None else np.hstack([whitened, self.crossing])
         return whitened.reshape(*rows.shape[:2], -1)
 
     def leverages(self, units: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
@@ -55,14 +81,22 @@ class Influence:
 
     def adjusted(self, power: float, units: Array | None = None) -> tuple[Array, Array]:
         """The scores times ``(I - R'R)**-power``, and the directions of leverage one."""
-        scores, lost = self.scores(units), []
-        for members, leverages, axes in self.leverages(units):
+        wide = self if units is None else self.beside_effects(units)
+        scores, lost, width = wide.scores(units), [], self.root.shape[1]
+        for members, leverages, axes in wide.leverages(units):
+            leverages = leverages + (self._absorbed_leverages() if units is None else 0.0)
             exact = leverages > 1 - EXACT_FIT
             stretch = np.where(exact, 0.0, np.maximum(1 - leverages, EXACT_FIT) ** -power) - 1
             along = np.einsum("uak,uk->ua", axes, scores[members])
             scores[members] += np.einsum("ua,uak->uk", stretch * along, axes)
             lost.append(axes[exact])
-        return scores, np.concatenate(lost)
+        return scores[:, :width], np.concatenate(lost)[:, :width]
+
+    def _absorbed_leverages(self) -> Array:
+        """A row that the effects alone fit exactly bears on no slope, and is given none."""
+        obs = self.dataset.obs
+        own = self.family.absorbed_leverages(obs, self.eta) / np.maximum(obs.sampling.repeats, 1)
+        return np.where(own > 1 - EXACT_FIT, 0.0, own)[:, None]
 
     def rests_on(self, directions: Array | None) -> Array:
         """Which parameters move along any of some directions."""

@@ -48,7 +48,7 @@ class Optimum:
 
 def newton_limits(family: Family, obs: Observations, precise: bool) -> tuple[float, float, float]:
     """The step and the gain that count as none, and the loss that proves separation."""
-    null_loss = family.derivatives(obs, family.start(obs)[:, None] + obs.offset)[0]
+    null_loss = family.pooled().derivatives(obs, family.start(obs)[:, None] + obs.offset)[0]
     size = null_loss if family.estimates_scale else max(abs(null_loss), 1.0)
     # Close to the optimum a quadratic model gives the loss, so a search can stop early.
     short_step = PRECISE_STEP if precise else 1e-3 if family.self_concordant else 1e-5
@@ -151,7 +151,9 @@ class Fitter:
     def _cold_start(self, matrix: Dense, columns: Array) -> Array:
         """The combination of the columns that is nearest to the family's constant start."""
         weights, values = self.problem.obs.weights, matrix.values
-        if self.problem.intercept:
+        if self.problem.absorbed:
+            shares = np.zeros(len(columns))
+        elif self.problem.intercept:
             shares = np.zeros(len(columns))
             shares[0] = 1 / values[columns[0], 0]
         else:
@@ -175,6 +177,9 @@ class Fitter:
         self, family: Family, matrix: Dense, columns: Array, start: Array, ridge: Array = _NO_RIDGE
     ) -> Optimum:
         obs, free = self.problem.obs, family.free_outputs
+        if obs.effects and (own := family.maximum(obs, matrix.values[columns], start[:, 0], ridge)):
+            found = own.coef[:, None], own.loss, own.status, own.eta[None]
+            return Optimum(family, columns, *found, hessian=own.hessian)
         loss = self.loss if family is self.family else family.loss(obs)
         flat, places = start[:, free.start :].flatten(), coordinates(columns, free)
         eta, at, hessian = np.empty(obs.y.shape), new_derivatives(loss), np.empty((flat.size,) * 2)

@@ -12,6 +12,7 @@ from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part
+from regselect.effects.sweep import Sweep
 from regselect.families.base import Family, summing
 from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
@@ -39,6 +40,11 @@ class Dataset:
     def design_based(self) -> bool:
         """Whether errors and criteria have to allow for clusters or sampling weights."""
         return self.family.design_based and self.obs.sampling.is_complex
+
+    @property
+    def constants(self) -> int:
+        """The parameters of an output that every candidate has: the intercept, or the effects."""
+        return self.intercept + self.obs.absorbed
 
     def select(self, columns: Array) -> "Dataset":
         return replace(self, exog=self.exog.part(columns=columns))
@@ -77,8 +83,10 @@ class Problem:
     y_scale: float
     #: Changes of basis: the columns that were combined, the ones that they became, and how.
     bases: list[tuple[Array, Array, Array]] = field(default_factory=list)
-    #: If columns were centred within sets of rows: each column's mean in each, and each row's set.
+    #: If columns were centred within sets of rows: each column's level in each, and each row's sets.
     between: tuple[Array, Array] | None = None
+    #: The parameters of any fixed effects. The columns are free of those.
+    absorbed: int = 0
 
     @property
     def width(self) -> int:
@@ -197,7 +205,24 @@ class Problem:
             values[some] -= np.take(means[some], sets, axis=1)
             norm[some] *= np.sqrt(values[some] ** 2 @ weights) > least[some]
         values[norm == 0] = means[norm == 0] = 0.0
-        return replace(self, norm=norm, between=(means, sets))
+        return replace(self, norm=norm, between=(means, sets[None]))
+
+    def swept(self, sweep: Sweep, absorbed: int) -> "Problem":
+        """The problem without what some fixed effects explain. It takes this one's matrix.
+
+        Least squares has them swept out of the response too, and is then a plain problem.
+        """
+        values, obs, y_scale = self.values, self.obs, self.y_scale
+        effects = sweep.take_out(values)
+        left = np.sqrt([column**2 @ obs.weights for column in values])
+        norm = self.norm * (left > self.aliasing().own)
+        values[norm == 0] = effects[norm == 0] = 0.0
+        if self.family.quadratic:
+            y = obs.y - obs.average(obs.y)
+            y_scale = float(np.sqrt(obs.average(y[0] ** 2))) or 1.0
+            obs = replace(obs, y=sweep.residuals(y), effects=None)
+        changes = replace(self, obs=obs, norm=norm, y_scale=y_scale, absorbed=absorbed)
+        return replace(changes, between=(effects, sweep.codes))
 
     def orthonormalized(self, starts: Array, blocks: dict[int, Array]) -> "Problem":
         """The problem with some blocks of columns made orthonormal, and free of their margins."""
@@ -212,9 +237,8 @@ class Problem:
             made = self.positions(np.arange(starts[group], starts[group + 1]))
             source = np.concatenate([self.positions(margins), made])
             columns, floor = self.values[source], 1e-9 * self.norm[made].max()
-            whole = (
-                columns + self.between[0][source][:, self.between[1]] if self.between else columns
-            )
+            levels, sets = self.between or (np.zeros((self.width, 0)), ())
+            whole = sum((levels[source][:, own] for own in sets), columns)
             weights = unit * whitening(whole * root, len(margins), floor)
             values[made], norm[made] = weights.T @ columns, unit * weights.any(axis=0)
             bases.append((source, made, weights))
@@ -278,5 +302,7 @@ def standardized(dataset: Dataset, part: Part | None = None, unit_scale: bool = 
         dataset.exog.entries / 50,
     )
     problem = from_moments(dataset, obs, mean, sd, unit_scale, matrix)
+    if obs.effects:
+        return problem.swept(obs.sweep, obs.absorbed)
     sets = dataset.family.centred_within(obs)
     return problem if sets is None else problem.centred_within(sets)
