@@ -48,7 +48,9 @@ def add_effects(codes: Array, effects: Array, values: Array) -> None:
 
 
 @kernel
-def subtract_products(starts: Array, columns: Array, values: Array, scales: Array, out: Array) -> None:
+def subtract_products(
+    starts: Array, columns: Array, values: Array, scales: Array, out: Array
+) -> None:
     """Take ``C' diag(scales) C`` off a lower triangle, for sparse rows C with sorted columns."""
     for row in range(scales.size):
         for a in range(starts[row], starts[row + 1]):

@@ -1,6 +1,7 @@
 """The matrix of a model, dense or sparse, behind the few operations that its users need."""
 
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from regselect._kernels.columns import Dense, Sparse
 from regselect._kernels.scaling import sparse_moments, standardize
+from regselect._threads import LONG_JOB, thread_map
 from regselect._typing import Array, Matrix, dense
 
 #: The most entries (8 GB) that a matrix may store.
@@ -112,7 +114,15 @@ class Predictors:
         mean, sd = np.empty((2, self.width))
         rows = np.arange(len(shares)) if rows is None else rows
         values[:ones] = 1.0
-        standardize(exog, rows.astype(np.uint64), shares, centred, values[ones:], mean, sd)
+        rows, out = rows.astype(np.uint64), values[ones:]
+
+        def fill(some: slice) -> None:
+            standardize(exog[:, some], rows, shares, centred, out[some], mean[some], sd[some])
+
+        # Columns that are stored whole can be shared among threads.
+        count = self.width // 2 if exog.flags.f_contiguous and len(rows) > LONG_JOB / 5 else 1
+        ends = np.linspace(0, self.width, max(count, 1) + 1).astype(int)
+        thread_map(fill, starmap(slice, pairwise(ends)), len(rows) / 10)
         if not unit_scale:
             values[ones:] *= np.where(sd > 0, sd, 1.0)[:, None]
         return Dense(values), mean, sd

@@ -179,5 +179,5 @@ class Rows:
             notes.append(f"Rows of zero weight left out: {self.weightless}.")
         for kind, count in self.exact.items():
             rows = "1 row" if count == 1 else f"{count} rows"
-            notes.append(f"Dropped {rows} that can be fitted exactly whatever the slopes: {kind}.")
+            notes.append(f"Dropped {rows} ({kind}), which the fit could match exactly.")
         return notes

@@ -213,7 +213,9 @@ class Schema:
         if idle := [name for name in self.left_out if name not in numbering]:
             notes.append(f"Left out as empty or constant: {listing(idle, most=30)}.")
         if self.absorbed:
-            notes.append(f"Left out as absorbed by the fixed effects: {listing(self.absorbed, 30)}.")
+            notes.append(
+                f"Left out as absorbed by the fixed effects: {listing(self.absorbed, 30)}."
+            )
         if self.separating:
             notes.append(f"Left out as separating zero counts: {listing(self.separating, 30)}.")
         if numbering:

@@ -71,12 +71,16 @@ class Effects:
 
     def in_any(self, chosen: Array) -> Array:
         """Which rows have any of some levels."""
-        return chosen[self.codes].any(axis=0) if chosen.any() else np.zeros_like(self.codes[0], bool)
+        if not chosen.any():
+            return np.zeros(self.labels.shape[1], dtype=bool)
+        return np.logical_or.reduce(chosen[self.codes])
 
     def singletons(self, repeats: Array) -> Array:
         """The rows that have a level to themselves, once those found before them are gone."""
         lost = np.zeros(len(repeats), dtype=bool)
-        while (alone := self.in_any((left := self.totals(repeats * ~lost)) * (left <= 1) > 0)).any():
+        while (
+            alone := self.in_any((left := self.totals(repeats * ~lost)) * (left <= 1) > 0)
+        ).any():
             lost |= alone
         return lost
 
@@ -132,7 +136,9 @@ class Effects:
     def nested(self, ways: list[Array]) -> int:
         """The parameters, besides a constant, of the effects that are nested in some clusters."""
         inside = self.within(ways)
-        return (self if inside.all() else Effects(self.labels[inside])).rank - 1 if inside.any() else 0
+        return (
+            (self if inside.all() else Effects(self.labels[inside])).rank - 1 if inside.any() else 0
+        )
 
     def crossing(self, clusters: Array | None, weights: Array, most: int) -> Array:
         """An orthonormal basis of the weighted dummies, apart from those nested in some clusters.
@@ -140,13 +146,18 @@ class Effects:
         It is empty if it would have more than so many entries.
         """
         inside = self.within([] if clusters is None else [clusters])
-        if inside.all() or len((others := Effects(self.labels[~inside])).present) * len(weights) > most:
+        if (
+            inside.all()
+            or len((others := Effects(self.labels[~inside])).present) * len(weights) > most
+        ):
             return np.zeros((len(weights), 0))
         dummies = others.by_row(np.eye(len(others.present)))
         lengths = np.sqrt(dummies @ weights)[:, None]
         if inside.any():
             Effects(self.labels[inside]).sweep(weights).take_out(dummies)
-        axes, sizes, _ = np.linalg.svd((dummies * np.sqrt(weights) / lengths).T, full_matrices=False)
+        axes, sizes, _ = np.linalg.svd(
+            (dummies * np.sqrt(weights) / lengths).T, full_matrices=False
+        )
         return axes[:, sizes > CANCELLED]
 
     def anchored(self, values: Array) -> Array:

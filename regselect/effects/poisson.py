@@ -62,7 +62,7 @@ class Counts:
             step, shift, hessian = self._newton_step(swept, means, ridge, coef)
             move = np.where(self.separated, 0.0, step @ columns + self.effects.by_row(shift)[0])
             gain, reach = (self.counts - means) @ move - step @ ridge @ coef, np.abs(move).max()
-            # The shorter of these steps is sure to descend, as curvature grows by exp(move) at most.
+            # The shorter step is sure to descend, as curvature grows by exp(move) at most.
             for share in 1.0, np.log1p(rise := max(move.max(), 1e-300)) / rise:
                 trial, moved = eta + share * move, coef + share * step
                 means = self.means(trial)
@@ -77,7 +77,7 @@ class Counts:
                 break
             last_gain = gain
         eta[self.separated] = NEVER
-        return Maximum(coef, max(loss, 0.0), status, eta, hessian, effects)
+        return Maximum(coef, max(float(loss), 0.0), status, eta, hessian, effects)
 
     def _match_margins(self, eta: Array) -> tuple[Array, Array, bool]:
         """Scale the means to the counts of each effect in turn. Says if they all matched."""
@@ -98,7 +98,7 @@ class Counts:
     def _newton_step(
         self, swept: Array, means: Array, ridge: Array, coef: Array
     ) -> tuple[Array, Array, Array]:
-        """The steps of the slopes and of the effects, and the Hessian. It overwrites the columns."""
+        """The steps of the slopes and the effects, and the Hessian. It overwrites the columns."""
         sweep, score = self.effects.sweep(means), self.counts - means
         explained = sweep.take_out(swept)
         gradient = swept @ score - ridge @ coef

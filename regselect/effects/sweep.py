@@ -171,7 +171,7 @@ class Sweep:
             self.stalled = not self._conjugate_gradients(right.copy(), enough, solution)
             if not self.stalled:
                 return solution
-        solution, before = self._factorized(right), np.inf
+        solution, before = self._factorized(right), np.full(len(enough), np.inf)
         for _ in range(MOST_STEPS):
             residual = right - self._times(solution)
             solution += self._factorized(residual)

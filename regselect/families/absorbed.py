@@ -9,13 +9,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from regselect._kernels.effects import ProfiledPoissonLoss
-from regselect._kernels.losses import Derivatives, Loss
+from regselect._kernels.effects import EFFECTS, ProfiledPoissonLoss
+from regselect._kernels.losses import Derivatives, Loss, evaluate_loss, new_derivatives
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Split
 from regselect.effects.levels import Effects, can_predict
-from regselect.effects.poisson import Maximum
+from regselect.effects.poisson import NEVER, Maximum
 from regselect.effects.sweep import Sweep
 from regselect.families.base import Coordinates, Family
 from regselect.families.gaussian import Gaussian
@@ -55,9 +55,14 @@ class Absorbing(Family):
         return self._sweep_at(obs, eta).leverages()
 
     def losses(self, obs: Observations, etas: Array) -> Array:
-        if obs.effects:
-            etas = np.array([self.completed(obs, eta) for eta in etas])
-        return self.plain.losses(obs, etas)
+        return self.plain.losses(obs, self._each_completed(obs, etas) if obs.effects else etas)
+
+    def _each_completed(self, obs: Observations, etas: Array) -> Array:
+        assert obs.effects
+        rows, completed = self.informative(obs), np.full(etas.shape, NEVER)
+        whole = etas + obs.effects.by_row(self.fit_effects(obs, etas[:, 0]))[:, None]
+        completed[..., rows] = whole[..., rows]
+        return completed
 
     def derivatives(self, obs: Observations, eta: Array) -> tuple[float, Derivatives]:
         return self.plain.derivatives(obs, self.completed(obs, eta))
@@ -95,7 +100,7 @@ class Absorbing(Family):
             blocks[learnt.present] = learnt.blocks(len(labels))
             free = blocks[labels[:, rows]] + 2 * count * np.arange(len(labels))[:, None]
             own = replace(test.take(Part(rows)), effects=Effects(free))
-            etas[..., rows] = [self.completed(own, eta) for eta in etas[..., rows]]
+            etas[..., rows] = self._each_completed(own, etas[..., rows])
         return replace(test, effects=None), etas
 
     def held_out_notes(self, obs: Observations, splits: list[Split]) -> list[str]:
@@ -104,7 +109,7 @@ class Absorbing(Family):
         for train, test in splits:
             seen = np.zeros(obs.effects.count, dtype=bool)
             seen[obs.effects.labels[:, train.rows[self.informative(obs.take(train))]]] = True
-            unseen += np.count_nonzero(~seen[obs.effects.labels[:, test.rows]].all(axis=0))
+            unseen += int(np.sum(~seen[obs.effects.labels[:, test.rows]].all(axis=0)))
         if not unseen:
             return ["Held-out rows are scored with the fixed effects of the training rows."]
         return [
@@ -163,11 +168,13 @@ class AbsorbedPoisson(Absorbing, Exponential):
         return obs.counts.effects.sweep(obs.counts.means(self.completed(obs, eta)[0]))
 
     def fit_effects(self, obs: Observations, etas: Array) -> Array:
-        effects = [np.zeros(len(obs.counts.totals))]
-        for eta in etas:  # Along a path, each starts from the last.
-            start = eta + obs.counts.effects.by_row(effects[-1][None])[0]
-            effects.append(effects[-1] + obs.counts.profiled(start).effects)
-        return np.array(effects[1:])
+        loss, first = self.loss(obs), obs.counts.profiled(etas[0]).effects
+        at, effects = new_derivatives(loss), np.tile(first, (len(etas), 1))
+        at.sums[EFFECTS] = first
+        for k in range(1, len(etas)):  # Along a path, each starts from the last.
+            evaluate_loss(loss, etas[[k]], at)
+            effects[k] = at.sums[EFFECTS]
+        return effects
 
     def completed(self, obs: Observations, eta: Array) -> Array:
         return obs.counts.profiled(eta[0]).eta[None] if obs.effects else eta

@@ -40,4 +40,6 @@ class FixedEffects:
     def of_new_rows(self, effects: list[Effect], data: Data) -> Array:
         """The sum of each row's effects, or NaN if the training rows do not determine it."""
         labels = labels_of(effects, data)
-        return np.where(can_predict(self.witnesses, labels), self.values[labels].sum(axis=0), np.nan)
+        return np.where(
+            can_predict(self.witnesses, labels), self.values[labels].sum(axis=0), np.nan
+        )

@@ -174,9 +174,14 @@ class Results(Findings, Saveable, Displayed):
     def _effects(self) -> FixedEffects:
         if "effects" not in self.training:
             assert isinstance(self.family, Absorbing)
-            rows, obs = NewRows.of(self.model, self._columns, None, None, None), self.model.dataset.obs
+            rows, obs = (
+                NewRows.of(self.model, self._columns, None, None, None),
+                self.model.dataset.obs,
+            )
             eta = self._linear(rows.exog) + rows.offset
-            self.training["effects"] = FixedEffects.of(self.model.schema.effects, self.family, obs, eta)
+            self.training["effects"] = FixedEffects.of(
+                self.model.schema.effects, self.family, obs, eta
+            )
         return self.training["effects"]
 
     # Fit

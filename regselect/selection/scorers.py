@@ -17,7 +17,7 @@ from regselect.solvers.compression import Problems
 from regselect.solvers.effective import Charges, effective_parameters, sample_size
 from regselect.solvers.estimate import null_loglike, unpenalized
 from regselect.solvers.likelihood import Optimum
-from regselect.solvers.linalg import drop_aliased, triangle
+from regselect.solvers.linalg import drop_aliased, triangle, weighted_triangle
 from regselect.solvers.problem import Dataset
 from regselect.solvers.sparse_subsets import factor, fitter_for, is_small
 
@@ -103,8 +103,10 @@ class Scorer:
         if self.problem.is_sparse:
             square = factor(self.problem, np.arange(self.problem.width))
             return Projection(square.T.copy(), self.problem.aliasing())
-        stacked = np.vstack([self.problem.values, obs.y]) * np.sqrt(obs.weights)
-        return Projection(stacked, self.problem.aliasing())
+        parts, root_weights = [self.problem.values, obs.y], np.sqrt(obs.weights)
+        if self.problem.rows > 2 * sum(map(len, parts)):
+            return Projection(weighted_triangle(parts, root_weights).T, self.problem.aliasing())
+        return Projection(np.vstack(parts) * root_weights, self.problem.aliasing())
 
     def fresh(self) -> "Scorer":
         """A scorer for another search. It shares nothing that a search changes."""

@@ -58,7 +58,9 @@ class Influence:
         if self.crossing is None:
             return own
         at = self.family.derivatives(data.obs, self.eta)[1]
-        return np.hstack([own, summing(units, at.score[0] / at.curvature[0] ** 0.5) @ self.crossing])
+        return np.hstack(
+            [own, summing(units, at.score[0] / at.curvature[0] ** 0.5) @ self.crossing]
+        )
 
     def rows(self) -> Array:
         """For each row a matrix R, such that the eigenvalues of R'R are its leverages."""

@@ -8,11 +8,17 @@ from regselect._kernels import newton
 from regselect._kernels.columns import Dense
 from regselect._kernels.losses import EXPECTED, Derivatives, GlmLoss, new_derivatives
 from regselect._threads import interruptible, stop_flag
-from regselect._typing import Array
+from regselect._typing import Array, dense
 from regselect.families.base import Family, coordinates
 from regselect.families.observations import Observations
 from regselect.solvers.boundary import maximize_within
-from regselect.solvers.linalg import drop_aliased, invert_upper, solve_upper, triangle
+from regselect.solvers.linalg import (
+    drop_aliased,
+    invert_upper,
+    solve_upper,
+    triangle,
+    weighted_triangle,
+)
 from regselect.solvers.problem import Problem
 
 #: Where no maximum exists, this times half the variance of the linear predictor is taken off
@@ -69,10 +75,12 @@ class Fitter:
 
     def fit(self, columns: Array, start: Array | None = None) -> Optimum:
         """Fit in an orthonormal basis, which gives the rank and the accuracy of QR."""
-        obs, values = self.problem.obs, self.problem.dense(columns)
-        stacked = np.vstack([values, obs.y]) if self.family.quadratic else values.copy()
-        stacked *= self.root_weights
-        root, kept = drop_aliased(triangle(stacked), self.aliasing[columns])
+        problem, obs = self.problem, self.problem.obs
+        whole = np.array_equal(columns, np.arange(problem.width))
+        values = dense(problem.values) if whole else problem.dense(columns)
+        parts = [values, obs.y] if self.family.quadratic else [values]
+        root = weighted_triangle(parts, self.root_weights)
+        root, kept = drop_aliased(root, self.aliasing[columns])
         rank, values = len(kept), values if len(kept) == len(values) else values[kept]
         square, used = root[:rank, :rank], columns[kept]
         if self.family.quadratic:

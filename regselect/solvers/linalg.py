@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from regselect._threads import LONG_JOB, interruptible
+from regselect._threads import LONG_JOB, interruptible, thread_map
 from regselect._typing import Array
 
 #: The most columns that an unpenalized fit may have, beside those of its largest factor.
 MAX_COLUMNS = 10_000
+#: The rows in a block of a tall matrix.
+BLOCK_ROWS = 4096
 
 
 def triangle(columns: Array) -> Array:
@@ -23,6 +25,24 @@ def triangle(columns: Array) -> Array:
     else:
         packed = interruptible(lambda: lapack.dgeqrf(columns.T, 64 * len(columns), True)[0], work)
     return np.triu(packed[:size])
+
+
+def weighted_triangle(parts: list[Array], root_weights: Array) -> Array:
+    """`triangle` of some stacks of columns, with weighted rows. It leaves them as they are.
+
+    Very many rows are factorized in blocks that stay in the cache (Demmel and others 2012).
+    """
+
+    def factorize(start: int, count: int) -> Array:
+        stacked = np.vstack([part[:, start : start + count] for part in parts])
+        stacked *= root_weights[start : start + count]
+        return triangle(stacked)
+
+    rows, width = len(root_weights), sum(map(len, parts))
+    if rows * width < LONG_JOB or 20 * width > BLOCK_ROWS:
+        return factorize(0, rows)
+    roots = thread_map(lambda at: factorize(at, BLOCK_ROWS), range(0, rows, BLOCK_ROWS), rows)
+    return triangle(np.vstack(roots).T.copy())
 
 
 def solve_upper(root: Array, right: Array, transposed: bool = False) -> Array:

@@ -83,7 +83,7 @@ class Problem:
     y_scale: float
     #: Changes of basis: the columns that were combined, the ones that they became, and how.
     bases: list[tuple[Array, Array, Array]] = field(default_factory=list)
-    #: If columns were centred within sets of rows: each column's level in each, and each row's sets.
+    #: If columns were centred within sets of rows: each column's level in each, and the rows' sets.
     between: tuple[Array, Array] | None = None
     #: The parameters of any fixed effects. The columns are free of those.
     absorbed: int = 0

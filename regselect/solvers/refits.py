@@ -44,7 +44,9 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
     changed = np.concatenate([[True], (supports[1:] != supports[:-1]).any(axis=1)])
     distinct, which = supports[changed], np.cumsum(changed) - 1
     spare = problem.nobs if problem.family.quadratic else problem.family.sample_size(problem.obs)
-    feasible = np.flatnonzero(distinct.sum(axis=1) < min(spare, problem.rows + 1) - problem.absorbed)
+    feasible = np.flatnonzero(
+        distinct.sum(axis=1) < min(spare, problem.rows + 1) - problem.absorbed
+    )
     coefs = np.full((len(distinct), *path.coefs.shape[1:]), np.nan)
     families = [problem.family] * len(distinct)
     if problem.family.quadratic and feasible.size:
