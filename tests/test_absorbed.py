@@ -271,7 +271,15 @@ def test_every_procedure_finds_the_strong_column(kind, options):
         rs.StabilitySelection(rs.Stepwise("bic"), n_splits=10),
     ):
         assert "x0" in selector.fit(model).selected
-    assert rs.split_inference(model, rs.Stepwise("bic"), 4).pvalues["x0"] < 0.05
+
+
+@MODELS
+def test_split_inference_equals_that_with_dummies(kind):
+    absorbed, explicit, dummies = both(kind, panel(8, rows=600))
+    ours = rs.split_inference(absorbed, rs.Stepwise("bic"), 3, stratify=False)
+    theirs = rs.split_inference(explicit, rs.Stepwise("bic", keep=dummies), 3, stratify=False)
+    agree(ours, theirs, "params")
+    assert ours.pvalues["x0"] < 0.05
 
 
 @MODELS

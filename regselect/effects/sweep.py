@@ -139,6 +139,8 @@ class Sweep:
         """The product with the Schur complement."""
         if self.size <= MOST_DENSE:
             return self._dense @ others
+        if self._seldom_linked:
+            return self._sparse @ others
         return self.own @ others - self.links.T @ (self.inverse[:, None] * (self.links @ others))
 
     @cached_property
@@ -147,6 +149,15 @@ class Sweep:
         pattern = links.indptr.astype(np.uint32), links.indices.astype(np.uint32)
         subtract_products(*pattern, links.data, self.inverse, lower)
         return np.tril(lower) + np.tril(lower, -1).T
+
+    @cached_property
+    def _seldom_linked(self) -> bool:
+        """Whether the Schur complement costs little more to form than to apply."""
+        return bool((np.diff(self.links.indptr).astype(float) ** 2).sum() <= 8 * self.links.nnz)
+
+    @cached_property
+    def _sparse(self) -> Matrix:
+        return self.own - self.links.T @ sparse.diags_array(self.inverse) @ self.links
 
     @property
     def _ridge(self) -> Array:
@@ -160,8 +171,7 @@ class Sweep:
     def _factorized(self) -> Callable[[Array], Array]:
         if self.size <= MOST_DENSE:
             return partial(linalg.cho_solve, (self._cholesky, True), check_finite=False)
-        shared: Matrix = self.links.T @ sparse.diags_array(self.inverse) @ self.links
-        regular = sparse.csc_array(self.own - shared + sparse.diags_array(self._ridge))
+        regular = sparse.csc_array(self._sparse + sparse.diags_array(self._ridge))
         return splu(regular, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
 
     def _reduced(self, right: Array, lengths: Array) -> Array:
