@@ -142,6 +142,16 @@ def test_effects_alone():
     assert "Fixed effects" in str(rs.OLS.from_formula("y ~ 1 | t", T, groups="g").fit().summary())
 
 
+def test_levels_of_any_type_and_the_within_r_squared():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(T.t, "D")
+    data = T.assign(t=days, g=pd.Categorical(T.g, list("dcbaz")))
+    fit = rs.OLS.from_formula("y ~ x | C(g) + t", data).fit()
+    assert_allclose(fit.predict(data), fit.fittedvalues)
+    assert_allclose(fit.predict(data.iloc[3]), fit.fittedvalues[3])
+    effects_alone = rs.OLS.from_formula("y ~ C(g) + C(t)", T).fit()
+    assert fit.rsquared_within == pytest.approx(1 - fit.ssr / effects_alone.ssr)
+
+
 def test_thousands_of_levels():
     i = np.arange(15000)
     data = pd.DataFrame({"g": i // 3, "x": i**2 % 7})
@@ -158,6 +168,7 @@ def test_thousands_of_levels():
         (rs.FDA, "g ~ x | t", "Only OLS and Poisson"),
         (rs.OLS, "y ~ x + (1 | g)", "MixedLM"),
         (rs.OLS, "y ~ x | g | t", "After one"),
+        (rs.OLS, "y ~ x | y", "both the response"),
         (rs.OLS, "y ~ x |", "After one"),
         (rs.OLS, "y ~ x | np.log(t)", "must be a column"),
         (rs.OLS, "y ~ x | g:t", "No rows are left"),

@@ -124,7 +124,7 @@ class _Builder:
         check_entries(len(self.rows.positions), sum(len(term) > 1 for term in parsed.terms))
         self.set_terms(list(parsed.terms.values()))
         for response in self.response:
-            if (response.code,) in self.terms:
+            if (response.code,) in self.terms or [response.label] in self.absorbed:
                 raise ValueError(f"{response.label!r} is both the response and a predictor.")
 
     def sort_factors(self, written: list[Expression]) -> None:

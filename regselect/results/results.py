@@ -383,11 +383,14 @@ class Results(Findings, Saveable, Displayed):
         if self.model.schema.effects:
             raise ValueError(f"{need}. Fit them as factors, as in 'y ~ x + C(g)'.")
 
+    def _as_rows(self, exog: Data) -> Data:
+        return frames.as_rows(exog, self._candidates + len(self.model.schema.effects))
+
     def _new_rows(self, exog: Data, offset: Data = None, exposure: Data = None) -> NewRows:
         if exog is None:
             self._need_data()
         else:
-            exog = frames.as_rows(exog, self._candidates)
+            exog = self._as_rows(exog)
         return NewRows.of(self.model, self._columns, exog, offset, exposure)
 
     def _linear(self, exog: Predictors) -> Array:
@@ -420,7 +423,7 @@ class Results(Findings, Saveable, Displayed):
         if exog is None:
             eta = self.family.completed(self.model.dataset.obs, eta)
         elif effects := self.model.schema.effects:
-            eta += self._effects().of_new_rows(effects, frames.as_rows(exog, self._candidates))
+            eta += self._effects().of_new_rows(effects, self._as_rows(exog))
         return prediction.predict(self.family, eta, which, rows.index)
 
     def get_prediction(
