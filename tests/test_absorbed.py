@@ -152,6 +152,15 @@ def test_levels_of_any_type_and_the_within_r_squared():
     assert fit.rsquared_within == pytest.approx(1 - fit.ssr / effects_alone.ssr)
 
 
+def test_a_tall_panel_equals_the_within_regression():
+    rng, g = np.random.default_rng(0), np.arange(250_000) // 5
+    data = pd.DataFrame(rng.normal(size=(len(g), 5)) + np.sin(g)[:, None], columns=[*"abcdy"])
+    within = (data - data.groupby(g).transform("mean")).to_numpy()
+    fit = rs.OLS.from_formula("y ~ . | g", data.assign(g=g)).fit()
+    slopes, (ssr,) = np.linalg.lstsq(within[:, :4], within[:, 4], rcond=None)[:2]
+    assert_allclose([*fit.params, fit.ssr], [*slopes, ssr], rtol=1e-9)
+
+
 def test_thousands_of_levels():
     i = np.arange(15000)
     data = pd.DataFrame({"g": i // 3, "x": i**2 % 7})

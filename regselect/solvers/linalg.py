@@ -20,7 +20,8 @@ def triangle(columns: Array) -> Array:
     if size == 0:
         return np.zeros((0, len(columns)))
     work = columns.size * size / 500
-    if work < LONG_JOB:  # This routine is the faster, but it holds the GIL.
+    slender = len(columns) <= 32 and columns.shape[1] >= BLOCK_ROWS
+    if work < LONG_JOB and not slender:  # This routine is then the faster, but it holds the GIL.
         packed = lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0]
     else:
         packed = interruptible(lambda: lapack.dgeqrf(columns.T, 64 * len(columns), True)[0], work)
