@@ -12,9 +12,9 @@ LAYERS = [
     "_typing", "_checks", "_cached", "_options", "_kernels", "_threads", "_progress", "_executor",
     "datasets", "design", "criteria",
     "penalties", "families", "solvers", "plots", "results", "models", "selection", "assessment",
-    "discriminant", "sklearn", "archive", "__init__",
+    "discriminant", "partitioned", "sklearn", "archive", "__init__",
 ]  # fmt: skip
-OWNERS = {"numba": "_kernels", "patsy": "design"}
+OWNERS = {"numba": "_kernels", "patsy": "design", "dask": "partitioned"}
 
 
 def imports(node):
