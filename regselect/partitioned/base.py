@@ -59,7 +59,7 @@ class Reduced(Model):
     def with_data(self, **changes: Data) -> Self:
         return self._sharing(super().with_data(**changes))
 
-    def without_rows(self) -> Model:  # type: ignore[override]
+    def without_rows(self) -> Model:
         return self.in_memory.assemble(self.schema, self.dataset, self.rows).without_rows()
 
     @property
@@ -111,5 +111,5 @@ class Reduced(Model):
         raise refusal("endog")
 
     @property
-    def exog(self) -> NoReturn:  # type: ignore[override]
+    def exog(self) -> NoReturn:
         raise refusal("exog")

@@ -51,8 +51,8 @@ class Partitioned(Reduced):
     loglike = _for_least_squares(Model.loglike)
     score = _for_least_squares(Model.score)
     hessian = _for_least_squares(Model.hessian)
-    run_selector = selecting.run_selector  # type: ignore[assignment]
-    own_validation = selecting.validate  # type: ignore[assignment]
+    run_selector = selecting.run_selector
+    own_validation = selecting.validate
 
     @classmethod
     @with_serial_blas
@@ -125,7 +125,7 @@ class Partitioned(Reduced):
             return covariance(self.dataset, fit, None, {}, self.uses_t)
         local = self.approximation(fit, scale=fit.scale)[0].dataset
         near = unpenalized(local)
-        fit.effective = effective_parameters(local, near.family, near.eta, near.root, near.df)
+        fit.effective = effective_parameters(local, near.family, near.eta, near.df)
         return covariance(local, near, None, {}, self.uses_t)
 
 

@@ -1,5 +1,6 @@
 """Exact fits of generalized linear models, by a pass for each step. Several share their passes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -147,7 +148,7 @@ class _Climb:
         self.best, change = (coef, at.loss), (self.fit.coef - coef)[:, 0]
         scale = at.pearson / data.obs.nobs if data.family.estimates_scale else 1.0
         errors = np.sqrt((working.columns() @ change) ** 2 @ working.obs.weights / scale)
-        move, self.move = self.move, np.sqrt(data.obs.average((data.columns() @ change) ** 2))
+        move, self.move = self.move, math.sqrt(data.obs.average((data.columns() @ change) ** 2))
         self.done = errors < SHORT_STEP or self.move <= 1e-13 * np.abs(self.fit.eta).max()
         if not self.done and errors < FLAT_STEP and 0.95 * move < self.move < 1.05 * move:
             sizes = np.abs(change) * np.sqrt(data.obs.average(data.columns().T ** 2))
@@ -165,7 +166,7 @@ class _Climb:
             return
         coef = np.zeros((len(self.labels), 1))
         coef[: int(self.data.intercept)] = self.data.family.start(self.data.obs)
-        if np.array_equal(coef, self.point.coef):
+        if self.point.coef is not None and np.array_equal(coef, self.point.coef):
             raise refusal(f"A fit at the edge of the range of the family {self.data.family.name}")
         self.point = self.point._replace(coef=coef)
 

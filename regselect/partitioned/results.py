@@ -34,10 +34,10 @@ class PartitionedResults(Results):
 
     def with_covariance(self, cov_type: str | None, cov_kwds: Data = None) -> Self:
         model, options = self.model, cov_kwds or {}
-        if not isinstance(model, Reduced) or not (options or cov_type not in (None, self.cov_type)):
-            return super().with_covariance(
-                None if isinstance(model, Reduced) else cov_type, cov_kwds
-            )
+        if not isinstance(model, Reduced):
+            return super().with_covariance(cov_type, cov_kwds)
+        if not options and cov_type in (None, self.cov_type):
+            return self
         self._need_covariance()
         kind = covariance.read_kind(cov_type or self.cov_type, options, model.dataset)
         fit = model.dataset, self.estimate, kind, options

@@ -19,7 +19,7 @@ from regselect.partitioned.passes import refusal
 from regselect.partitioned.source import Deal, Key
 from regselect.results.selection import Selection
 from regselect.selection.base import Selector
-from regselect.selection.bruteforce import Bruteforce
+from regselect.selection.bruteforce import Bruteforce, SearchInterrupted
 from regselect.selection.folds import Folds
 from regselect.selection.penalized_cv import PenalizedCV
 from regselect.selection.scorers import criterion_for
@@ -95,14 +95,21 @@ def run_selector(model: Reduced, selector: Selector, select: Select) -> Selectio
         raise refusal("StabilitySelection")
     if not _is_built_in(select):
         return select(selector, model)
+    try:
+        found = _run_built_in(model, selector, select)
+    except SearchInterrupted as stop:  # Its results are those of the stand-ins.
+        stop.results = model.results_of(replace(stop.results.selection, model=model))
+        raise
+    found.model = model
+    return found
+
+
+def _run_built_in(model: Reduced, selector: Selector, select: Select) -> Selection:
     keys = _inner_keys(selector, model)
     if model.family.quadratic:
         stand_in, labels = model.stand_in(keys)
-        found = select(_adapted(selector, keys, labels), stand_in)
-    else:
-        found = _approximately(model, selector, select, keys)
-    found.model = model
-    return found
+        return select(_adapted(selector, keys, labels), stand_in)
+    return _approximately(model, selector, select, keys)
 
 
 def _approximately(

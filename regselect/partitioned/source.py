@@ -149,10 +149,8 @@ def _over_blocks(
 
 
 def _reduce(block: Block) -> tuple[StandIns, int]:
-    obs = block.dataset.obs
-    values = np.vstack(
-        [block.dataset.exog.values.T, obs.y - obs.offset * block.dataset.family.quadratic]
-    )
+    data, obs = block.dataset, block.dataset.obs
+    values = np.vstack([data.exog.values.T, obs.y - obs.offset if data.family.quadratic else obs.y])
     logs = obs.frequency * np.log(obs.precision)
     hashes = pd.util.hash_array(obs.y[0] + 0.0) * pd.util.hash_array(obs.frequency)
     return StandIns(block.keys, values, obs.weights, obs.frequency, logs).reduced(), int(

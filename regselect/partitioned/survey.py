@@ -10,11 +10,10 @@ import pandas as pd
 
 from regselect._checks import check_choice, listing
 from regselect._typing import Array, Data
-from regselect.design import frames
+from regselect.design import frames, parser
 from regselect.design.coding import MAX_LEVELS, is_declared
 from regselect.design.expressions import Expression
-from regselect.design.from_formula import Named, _Builder
-from regselect.design.layout import Intercept
+from regselect.design.from_formula import Named, _Builder, from_formula
 from regselect.design.rows import Rows, each_way
 from regselect.design.sample import WAYS, Sample
 from regselect.design.schema import Schema
@@ -26,12 +25,9 @@ from regselect.partitioned.screening import Screen
 class _Formula(_Builder):
     """A formula on the witnesses. Its code is told what it would have learnt from all rows."""
 
-    def __init__(
-        self, text: str, frame: pd.DataFrame, given: Named, visible: Named, learned: Learned
-    ) -> None:
-        super().__init__(frame, None, given, visible)
+    def __init__(self, learned: Learned, *arguments: Data) -> None:
+        super().__init__(*arguments)
         self.learned = learned
-        self.parse(text)
 
     def read(self, code: str) -> Expression:
         found = Expression.read(code, self.available, self.visible)
@@ -71,8 +67,16 @@ class Survey:
 def survey(formula: str, frame: Data, given: Named, visible: Named, missing: str) -> Survey:
     check_choice("missing", missing, ("drop", "raise", "none"))
     arguments, empty = _argument_columns(given), frames.as_frame(frame._meta)
+    if "|" in parser.split_formula(formula, empty.columns)[1]:
+        raise refusal("Absorbing effects with '|'", "Write them as factors, as in C(firm).")
     learned: Learned = {}
-    builder = _Formula(formula, empty, given, visible, learned)
+
+    def parsed(table: pd.DataFrame) -> _Formula:
+        builder = _Formula(learned, table, None, given, visible)
+        builder.parse(formula)
+        return builder
+
+    builder = parsed(empty)
     screen = builder.screen(arguments)
     columns = screen.variables + builder.left_out
     while True:
@@ -81,17 +85,17 @@ def survey(formula: str, frame: Data, given: Named, visible: Named, missing: str
             learned[code][lesson.key] = lesson.learn(lesson.moments)
         if found.witnesses is not None:
             witnesses = found.witnesses.reindex(columns=empty.columns)
-            builder = _Formula(formula, witnesses, given, visible, learned)
+            builder = parsed(witnesses)
             builder.read_columns()
             # A column that turns out to be empty costs no rows, so those are looked at again.
             earlier, screen = screen, builder.screen(arguments)
             if set(earlier.variables) == set(screen.variables):
                 break
     dropped = _dropped(found, missing)
-    builder.drop_incomplete("drop")
-    builder.check_computed_factors()
-    builder.leave_out_constants()
-    sample, schema = builder.sample(), builder.design(Intercept("Intercept"))[0]
+    stages = partial(_Formula, learned)
+    schema, _, sample = from_formula(formula, witnesses, given, visible, stages=stages)
+    for expression in screen.code:  # It has to see the types that the schema's own copy saw.
+        expression.learn(screen.tidied(witnesses[list(expression.variables)]))
     code = {expression.code: expression for expression in screen.code}
     response = [code.get(expression.code, expression) for expression in builder.response]
     schema = replace(schema, arguments=dict(arguments))
