@@ -38,7 +38,7 @@ class Deal(NamedTuple):
 
     def labels(self, rows: int, partition: int) -> Array:
         generator = np.random.default_rng([self.seed, self.depth, partition])
-        return (generator.permutation(rows) + generator.integers(self.k)) % self.k
+        return generator.permutation(np.resize(generator.permutation(self.k), rows))
 
 
 #: What puts rows into cells: the name of a column, or a deal.
@@ -69,7 +69,8 @@ class Coder:
             table, labels = table.iloc[rows], labels.iloc[rows]
         if gappy := [key for key, gaps in zip(keys, labels.isna().any()) if gaps]:
             raise ValueError(f"{gappy[0]!r} has missing values. It needs a label for every row.")
-        step = max(BLOCK_ENTRIES // (width + 1), 4 * width)
+        count = round(len(rows) / max(BLOCK_ENTRIES // (width + 1), 4 * width))
+        step = len(rows) // max(count, 1) + 1
         for start in range(0, len(rows), step):
             some = table.iloc[start : start + step]
             exog = Predictors.of(self.schema.encode(some, np.arange(width))).dense()

@@ -24,6 +24,8 @@ from regselect.solvers.problem import Dataset
 
 #: The most entries (2 GB) that the stand-ins of all the cells may have.
 MAX_ENTRIES = 25 * 10**7
+#: Cross-products are as good as QR while no eigenvalue of the correlations is below this.
+INDEPENDENT = 1e-2
 
 
 def cells_of(keys: pd.DataFrame) -> Array:
@@ -78,7 +80,7 @@ class StandIns:
         values -= shift[:, None]
         if (weights != 1).any():
             values *= np.sqrt(weights)
-        spread = triangle(values).T @ rotation * np.sqrt(size / total)
+        spread = _root(values).T @ rotation * np.sqrt(size / total)
         count = self.counts[rows].sum()
         counts = np.full(size, count // size or count / size)  # Whole numbers add up exactly.
         counts[0] += count - counts.sum()
@@ -90,6 +92,17 @@ class StandIns:
         sampling, extra = Sampling(self.counts, groups), {"constant": self.constants}
         obs = Observations(self.values[-1:].copy(), sampling, precision, offset, extra)
         return Dataset(family, Predictors(np.asfortranarray(self.values[:-1].T)), obs, intercept)
+
+
+def _root(columns: Array) -> Array:
+    """A triangular factor of some columns: from their cross-products, if that loses nothing."""
+    products = columns @ columns.T
+    lengths = np.sqrt(products.diagonal())
+    units = np.where(lengths > 0, lengths, 1.0)
+    correlations = products / units / units[:, None] + np.diag(lengths == 0)
+    if np.isfinite(correlations).all() and np.linalg.eigvalsh(correlations)[0] > INDEPENDENT:
+        return np.linalg.cholesky(correlations).T * lengths
+    return triangle(columns)
 
 
 class SummedGaussian(Gaussian):

@@ -152,12 +152,17 @@ def _variety(column: pd.Series) -> Iterator[int]:
     if gaps.all():
         return
     yield (first := int(gaps.argmin()))
-    values = column.cat.codes if column.dtype == "category" else column
-    yield int(((values != values.iloc[first]).to_numpy(bool, na_value=False) & ~gaps).argmax())
+    values = column.cat.codes if _is_categorical(column) else column
+    values = values.to_numpy(na_value=values.iloc[first]) if gaps.any() else values.to_numpy()
+    yield int(((values != values[first]) & ~gaps).argmax())
     if str(column.name).lower() in frames.ROW_LABELS and column.dtype.kind in "fiu":
         present, numbers = np.flatnonzero(~gaps), column[~gaps]
         yield from present[numbers == numbers.iloc[numbers.duplicated().argmax()]][:2]
         yield present[(numbers % 1).argmax()]
+
+
+def _is_categorical(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def _extremes(values: Array) -> list[int]:
@@ -167,7 +172,7 @@ def _extremes(values: Array) -> list[int]:
 def _levels_or_extremes(result: Data, rows: Array, label: str) -> list[int]:
     """Among some rows, the extremes of numbers, or two of each level: one would be a row label."""
     values = result.data if is_declared(result) else result
-    values = values if np.ndim(values) == 2 else pd.Series(values)
+    values = values if np.ndim(values) == 2 else pd.Series(values, copy=False)
     values = values if len(rows) == len(values) else values.take(rows, axis=0)
     if values.ndim == 2 or (values.dtype.kind in "fiu" and not is_declared(result)):
         return _extremes(np.asarray(values, dtype=float))
@@ -194,11 +199,10 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Tables end to end. A categorical stays one, though each has categories of its own."""
     dtypes: Mapping[str, pd.CategoricalDtype] = {
         name: _common_categories(name, [table[name].astype("category").dtype for table in tables])
-        for name in tables[0]
-        if any(table[name].dtype == "category" for table in tables)
+        for name in {k for table in tables for k in table.select_dtypes("category")}
     }
-    loose = [table.astype(dict.fromkeys(dtypes, object)) for table in tables]
-    return pd.concat(loose, ignore_index=True).astype(dtypes)
+    stacked = pd.concat(tables, ignore_index=True)
+    return stacked.assign(**{k: stacked[k].astype(object).astype(v) for k, v in dtypes.items()})
 
 
 def _common_categories(name: str, dtypes: list[pd.CategoricalDtype]) -> pd.CategoricalDtype:
