@@ -4,6 +4,7 @@ Run ``python benchmarks/partitioned.py``. The yardstick is one pass that sums th
 """
 
 import argparse
+import math
 import resource
 import shutil
 import tempfile
@@ -65,9 +66,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--megabytes", type=int, default=800, help="each worker's memory limit")
+    parser.add_argument("--times", type=float, default=4, help="the data over that memory")
     options = parser.parse_args()
     limit = options.megabytes * 10**6
-    count = -(-4 * options.workers * limit // PARTITION_BYTES)
+    count = math.ceil(options.times * options.workers * limit / PARTITION_BYTES)
     with tempfile.TemporaryDirectory() as folder:
         paths = write_partitions(Path(folder), count)
         cluster = LocalCluster(
@@ -84,7 +86,7 @@ def main() -> None:
                 measure(client, job, paths[:1])
             rows = {
                 (size * PARTITION_ROWS, name): measure(client, job, paths[:size])
-                for size in (count // 10, count)
+                for size in (max(count // 10, 1), count)
                 for name, job in JOBS.items()
             }
     table = pd.DataFrame(rows).T.rename_axis(["rows", "job"])
