@@ -28,7 +28,8 @@ def one_pass(
     from dask.delayed import delayed
 
     each, merged = delayed(partial(_unless_empty, summarize)), delayed(partial(_merged, merge))
-    parts = frame[list(dict.fromkeys(columns))].to_delayed()
+    needed = frame.columns[frame.columns.isin(columns)].tolist()  # Another order costs a copy.
+    parts = (frame if len(needed) == len(frame.columns) else frame[needed]).to_delayed()
     level = [each(part, number) for number, part in enumerate(parts)]
     while len(level) > 1:
         level = [merged(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]

@@ -38,7 +38,8 @@ class Deal(NamedTuple):
 
     def labels(self, rows: int, partition: int) -> Array:
         generator = np.random.default_rng([self.seed, self.depth, partition])
-        return generator.permutation(np.resize(generator.permutation(self.k), rows))
+        turns = generator.permutation(self.k).astype(np.min_scalar_type(self.k))
+        return generator.permutation(np.tile(turns, rows // self.k + 1)[:rows])
 
 
 #: What puts rows into cells: the name of a column, or a deal.
@@ -64,7 +65,8 @@ class Coder:
         rows = np.flatnonzero(self.screen.usable(columns, self.screen.evaluate(columns))[0])
         own = [columns[k] if isinstance(k, str) else k.labels(len(part), number) for k in keys]
         labels = pd.DataFrame(dict(enumerate(own)), pd.RangeIndex(len(part)))
-        table = pd.DataFrame(columns, copy=False)
+        others = columns.keys() - frames.numeric_columns(part)
+        table = part.reset_index(drop=True).assign(**{name: columns[name] for name in others})
         if len(rows) < len(part):
             table, labels = table.iloc[rows], labels.iloc[rows]
         if gappy := [key for key, gaps in zip(keys, labels.isna().any()) if gaps]:

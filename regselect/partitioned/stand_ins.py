@@ -68,12 +68,15 @@ class StandIns:
         large = [order[ends[k] - sizes[k] : ends[k]] for k in np.flatnonzero(sizes > most)]
         own = self.values[:, kept], self.weights[kept], self.counts[kept], self.constants[kept]
         rotation = helmert(most) if large else np.empty(0)
-        arrays = zip(own, *(self._stand_ins(rows, rotation) for rows in large))
+        room = np.empty(len(self.values) * sizes.max())  # Fresh memory is dear on Dask's workers.
+        arrays = zip(own, *(self._stand_ins(rows, rotation, room) for rows in large))
         labels = self.keys.iloc[np.concatenate([kept, *(rows[:most] for rows in large)])]
         return type(self)(labels.astype(object), *map(np.hstack, arrays))
 
-    def _stand_ins(self, rows: Array, rotation: Array) -> tuple[Array, Array, Array, Array]:
-        values, weights, size = self.values.take(rows, axis=1), self.weights[rows], len(rotation.T)
+    def _stand_ins(self, rows: Array, rotation: Array, room: Array) -> tuple[Array, ...]:
+        values = room[: len(self.values) * len(rows)].reshape(-1, len(rows))
+        self.values.take(rows, axis=1, out=values, mode="clip")
+        weights, size = self.weights[rows], len(rotation.T)
         total, origin = weights.sum(), values[:, weights.argmax()].copy()
         values -= origin[:, None]  # A constant column is now exactly zero.
         shift = values @ weights / total
