@@ -155,7 +155,7 @@ def _reduce(block: Block) -> tuple[StandIns, int]:
     data, obs = block.dataset, block.dataset.obs
     values = np.vstack([data.exog.values.T, obs.y - obs.offset if data.family.quadratic else obs.y])
     logs = obs.frequency * np.log(obs.precision)
-    hashes = pd.util.hash_array(obs.y[0] + 0.0) * pd.util.hash_array(obs.frequency)
+    hashes = pd.util.hash_array(obs.y[0] + 0.0) * (obs.frequency.view(np.uint64) >> 20 | 1)
     return StandIns(block.keys, values, obs.weights, obs.frequency, logs).reduced(), int(
         hashes.sum()
     )

@@ -19,7 +19,7 @@ from regselect.design.sample import WAYS, Sample
 from regselect.design.schema import Schema
 from regselect.partitioned.learning import Learned, Lesson, Taught
 from regselect.partitioned.passes import one_pass, refusal
-from regselect.partitioned.screening import Screen
+from regselect.partitioned.screening import Screen, missing
 
 
 class _Formula(_Builder):
@@ -146,15 +146,15 @@ def _look(screen: Screen, part: pd.DataFrame, number: int = 0) -> _Findings:
 
 def _variety(column: pd.Series) -> Iterator[int]:
     """Rows that show a gap, two different values, and that a column does not number the rows."""
-    gaps = frames.missing(column)
+    gaps = missing(column)
     if gaps.any():
         yield int(gaps.argmax())
     if gaps.all():
         return
     yield (first := int(gaps.argmin()))
     values = column.cat.codes if _is_categorical(column) else column
-    values = values.to_numpy(na_value=values.iloc[first]) if gaps.any() else values.to_numpy()
-    yield int(((values != values[first]) & ~gaps).argmax())
+    values = (values.mask(gaps, values.iloc[first]) if gaps.any() else values).to_numpy()
+    yield int((values != values[first]).argmax())  # The gaps now hold the first value.
     if str(column.name).lower() in frames.ROW_LABELS and column.dtype.kind in "fiu":
         present, numbers = np.flatnonzero(~gaps), column[~gaps]
         yield from present[numbers == numbers.iloc[numbers.duplicated().argmax()]][:2]
@@ -166,7 +166,8 @@ def _is_categorical(column: pd.Series) -> bool:
 
 
 def _extremes(values: Array) -> list[int]:
-    return [*np.ravel([values.argmin(axis=0), values.argmax(axis=0)])] if len(values) else []
+    ends = (values.min(axis=0), values.max(axis=0)) if len(values) else ()
+    return [*np.ravel([(values == end).argmax(axis=0) for end in ends])]  # argmin would copy.
 
 
 def _levels_or_extremes(result: Data, rows: Array, label: str) -> list[int]:
