@@ -2,6 +2,7 @@
 
 from regselect import archive as archive  # It defines the saved format.
 from regselect import datasets
+from regselect import partitioned as partitioned  # It defines the models of Dask frames.
 from regselect._options import options
 from regselect.assessment import (
     ResampleWarning,

@@ -14,7 +14,7 @@ from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.selection.base import Selector
-from regselect.selection.folds import Folds, are_pairs, group_codes, positions_of
+from regselect.selection.folds import Folds, are_pairs, group_codes, is_loo, positions_of
 
 #: A selector, or None for the full model.
 Procedure = Selector | None
@@ -93,6 +93,8 @@ def with_row_labels(value: Any, model: Model) -> Any:
             changes[name] = positions_of(option, model.rows)
         elif name == "groups" and option is not None:
             changes[name] = group_codes(option, model)
-        elif np.ndim(option) == 1 or (isinstance(option, str) and name != "cv"):
+        elif np.ndim(option) == 1 or (
+            isinstance(option, str) and not (name == "cv" and is_loo(option))
+        ):
             changes[name] = model.rows.column(option, name).to_numpy()
     return replace(value, **changes) if changes else value

@@ -137,6 +137,8 @@ def cross_validate(
     check_model(model, "cross_validate")
     check_count("permutations", permutations)
     check_count("seed", seed)
+    if own := type(model).own_validation:
+        return own(model, selectors, read_cv(cv), scoring, permutations, seed, n_jobs)
     named = procedures.read_procedures(["full"] if selectors is None else selectors)
     scoring = model.family.assessment_score if scoring is None else scoring
     score = Score.of(scoring, model.dataset, ranked=permutations > 0)

@@ -36,8 +36,14 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | pd.Series | Mapping) or hasattr(data, "to_pandas")
 
 
+def is_dask(data: object) -> bool:
+    return hasattr(type(data), "map_partitions") and hasattr(type(data), "columns")
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas frame whose column names are distinct text. The user's own is left alone."""
+    if is_dask(data):
+        raise TypeError("Only from_formula and predict take a Dask frame. Pass frame.compute().")
     if not is_frame(data):
         raise TypeError(f"The data must be a data frame or a dict, not {type(data).__name__}.")
     frame = pd.DataFrame(to_pandas(data))

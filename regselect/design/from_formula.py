@@ -1,7 +1,7 @@
 """A model's data from a formula and a frame."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain
 
@@ -55,9 +55,10 @@ def from_formula(
     subset: Data = None,
     missing: str = "drop",
     intercept: Intercept | None = None,
+    stages: "Callable[..., _Builder] | None" = None,
 ) -> tuple[Schema, Predictors, Sample]:
     """Build the schema, the matrix and the sample. The code may use the ``visible`` names."""
-    builder = _Builder(frame, subset, arguments, visible)
+    builder = (stages or _Builder)(frame, subset, arguments, visible)
     try:
         builder.parse(formula)
     except RecursionError:

@@ -1,6 +1,7 @@
 """A model: data, how its rows were sampled, and a likelihood."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -36,6 +37,9 @@ from regselect.results.results import Results
 from regselect.results.selection import Candidates, Selection
 from regselect.solvers.estimate import unpenalized
 from regselect.solvers.problem import Dataset
+
+#: For each class that takes a Dask frame, what builds its model. `partitioned` fills this in.
+PARTITIONED: dict[type, Callable[..., Any]] = {}
 
 
 class Model(LikelihoodModel):
@@ -74,6 +78,8 @@ class Model(LikelihoodModel):
     _shows_family: ClassVar[bool] = False
     #: How `Results.to_statsmodels` builds statsmodels' model.
     counterpart = staticmethod(counterparts.none)
+    #: What takes the place of `cross_validate`, where the rows are not in memory.
+    own_validation: ClassVar[Callable[..., Any] | None] = None
 
     #: What the formula learnt; the arrays that solvers see; and which of the user's rows they are.
     schema: Schema
@@ -91,6 +97,8 @@ class Model(LikelihoodModel):
         missing: str = "drop",
         **options: Any,
     ) -> None:
+        if any(hasattr(data, "__dask_graph__") for data in (endog, exog)):
+            raise TypeError("Dask data would be collected into memory here. Use from_formula.")
         # statsmodels' constructor would copy the data, and decompose it twice.
         family, given = self._read_options(options)
         self._observe(family, *from_arrays(endog, exog, given, intercept, missing))
@@ -114,7 +122,7 @@ class Model(LikelihoodModel):
             A patsy formula, with ``.`` for all other columns, ``offset(...)``, and backticks.
             `OLS` and `Poisson` absorb :doc:`fixed effects </fixed_effects>` after a ``|``.
         data : DataFrame
-            A pandas or Polars frame, or a dict of columns.
+            A pandas or Polars frame, a dict of columns, or a :doc:`Dask frame </dask>`.
         subset : array_like, optional
             A mask, or index labels, of the rows to use.
         missing : {"drop", "raise"}
@@ -127,6 +135,12 @@ class Model(LikelihoodModel):
         -------
         Model
         """
+        if frames.is_dask(data):
+            if cls not in PARTITIONED:
+                known = ", ".join(kind.__name__ for kind in PARTITIONED)
+                raise ValueError(f"{cls.__name__} takes no Dask frame. These do: {known}.")
+            names = capture_names(eval_env, depth=1)
+            return PARTITIONED[cls](formula, data, subset, missing, names, options)
         model = cls.__new__(cls)
         family, given = model._read_options(options)
         visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
@@ -292,6 +306,13 @@ class Model(LikelihoodModel):
         return self.assemble(self.schema, nothing, self.rows.emptied())
 
     # Fits
+
+    def check_supports(self, caller: str) -> None:
+        """Raise an error if the function of this name cannot work on the model."""
+
+    def run_selector(self, selector: Any, select: Callable[..., Selection]) -> Selection:
+        """Every ``select`` is called from here, so that a model can give it other data."""
+        return select(selector, self)
 
     def fit(self, cov_type: str | None = None, cov_kwds: dict[str, Any] | None = None) -> Results:
         """Fit every column by maximum likelihood.

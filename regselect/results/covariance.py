@@ -51,10 +51,8 @@ class Covariance:
     notes: list[str] = field(default_factory=list)
 
 
-def read_options(
-    kind: str, options: dict[str, Any], dataset: Dataset, rows: Rows
-) -> tuple[str, dict[str, Any]]:
-    """statsmodels' ``cov_type`` and ``cov_kwds``, with a code for each row in place of labels."""
+def read_kind(kind: str, options: dict[str, Any], dataset: Dataset) -> str:
+    """statsmodels' ``cov_type``, checked against its ``cov_kwds``."""
     kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
     check_choice("cov_type", kind, KINDS)
     known = [*KINDS[kind], "use_t", "scaling_factor"]
@@ -64,6 +62,14 @@ def read_options(
     known_by_model = kind == "cluster" and dataset.obs.sampling.is_complex
     if not known_by_model and (absent := [name for name in needed if name not in options]):
         raise ValueError(f"cov_type={kind!r} needs cov_kwds={{{absent[0]!r}: ...}}.")
+    return kind
+
+
+def read_options(
+    kind: str, options: dict[str, Any], dataset: Dataset, rows: Rows
+) -> tuple[str, dict[str, Any]]:
+    """statsmodels' ``cov_type`` and ``cov_kwds``, with a code for each row in place of labels."""
+    kind = read_kind(kind, options, dataset)
     codes = {
         name: np.column_stack([rows.codes(way, name) for way in each_way(options[name])])
         for name in options.keys() & {"groups", "time"}
@@ -72,9 +78,17 @@ def read_options(
 
 
 def covariance(
-    dataset: Dataset, estimate: Estimate, kind: str | None, options: dict[str, Any], uses_t: bool
+    dataset: Dataset,
+    estimate: Estimate,
+    kind: str | None,
+    options: dict[str, Any],
+    uses_t: bool,
+    meat: "_Meat | None" = None,
 ) -> Covariance:
-    """The covariance of an unpenalized estimate, by default the one that its sampling calls for."""
+    """The covariance of an unpenalized estimate, by default the one that its sampling calls for.
+
+    A ``meat`` that was summed elsewhere takes the place of that of the dataset's rows.
+    """
     if estimate.separated and kind not in (None, "nonrobust"):
         raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
     kind = kind or (
@@ -88,7 +102,7 @@ def covariance(
         matrix, notes = influence.inverse(), ["A separated fit has no robust errors."]
         unknown[:] = True
     else:
-        meat = _MEATS[kind](influence, estimate.df, options)
+        meat = meat or _MEATS[kind](influence, estimate.df, options)
         matrix, notes = _sandwich(influence, meat), meat.notes
         if meat.df and options.get("df_correction", True):
             df = meat.df

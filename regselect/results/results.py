@@ -407,6 +407,7 @@ class Results(Findings, Saveable, Displayed):
         ----------
         exog : DataFrame or array_like, optional
             A frame needs only the selected variables. A row that lacks one gives NaN.
+            A Dask frame gives a lazy Dask series.
         which : {"mean", "linear", "prob", "class"}
             ``"prob"`` has a column for each class.
         offset, exposure : array_like or str, optional
@@ -418,6 +419,12 @@ class Results(Findings, Saveable, Displayed):
             With the index of ``exog``, if it has one.
         """
         check_choice("which", which, ("mean", "linear", "prob", "class"))
+        if frames.is_dask(exog):
+            if np.ndim(offset) or np.ndim(exposure):
+                raise ValueError("On a Dask frame, offset and exposure are columns' names.")
+            light = self.for_prediction()
+            each = partial(light.predict, which=which, offset=offset, exposure=exposure)
+            return exog.map_partitions(each, meta=each(exog._meta))
         rows = self._new_rows(exog, offset, exposure)
         eta = self._linear(rows.exog) + rows.offset
         if exog is None:
@@ -425,6 +432,19 @@ class Results(Findings, Saveable, Displayed):
         elif effects := self.model.schema.effects:
             eta += self._effects().of_new_rows(effects, self._as_rows(exog))
         return prediction.predict(self.family, eta, which, rows.index)
+
+    def for_prediction(self) -> Self:
+        """A copy that holds only what `predict` needs for new rows, to send to workers."""
+        fit = self.estimate
+        return replace(
+            self,
+            model=self.model.without_rows(),
+            estimate=replace(fit, eta=fit.eta[:, :0], root=None, effective=fit.df),
+            covariance=None,
+            context=replace(self.context, has_data=False),
+            selection=Selection(None, self.selection.columns, ""),
+            evidence=Evidence(),
+        )
 
     def get_prediction(
         self,

@@ -76,8 +76,11 @@ class Selector:
 
 def _recording_keep(select: Callable[..., Selection]) -> Callable[..., Selection]:
     @wraps(select)
-    def recording(self: Selector, *arguments: object, **options: object) -> Selection:
-        selection = select(self, *arguments, **options)
+    def recording(self: Selector, model: Model, *arguments: object, **options: object) -> Selection:
+        if isinstance(model, Model) and not (arguments or options):
+            selection = model.run_selector(self, select)
+        else:
+            selection = select(self, model, *arguments, **options)
         if isinstance(selection, Selection):
             names = (name for name in as_tuple(getattr(self, "keep", ())) if isinstance(name, str))
             selection.keep = tuple(dict.fromkeys([*as_tuple(selection.keep), *names]))
@@ -91,3 +94,4 @@ def check_model(model: object, caller: str) -> None:
         raise TypeError(
             f"{caller} takes a regselect model, such as rs.OLS(y, X), not {type(model).__name__}."
         )
+    model.check_supports(caller)

@@ -150,6 +150,11 @@ def are_pairs(cv: Data) -> bool:
     return np.iterable(first) and not isinstance(first, str)
 
 
+def is_loo(cv: Data) -> bool:
+    """Any other text names a column of fold labels."""
+    return isinstance(cv, str) and cv == "loo"
+
+
 def read_cv(cv: Data) -> Data:
     """Check ``cv``. Fixed splits, which may come from a generator, become a tuple of pairs."""
     if hasattr(cv, "test_fold"):  # scikit-learn's PredefinedSplit
@@ -160,10 +165,10 @@ def read_cv(cv: Data) -> Data:
     elif are_pairs(cv):
         if any(len(pair) != 2 or np.ndim(pair[0]) != 1 or np.ndim(pair[1]) != 1 for pair in cv):
             raise ValueError("Each split of cv must be a pair: training rows and test rows.")
-    elif (cv != "loo") if isinstance(cv, str) else not (hasattr(cv, "split") or np.ndim(cv) == 1):
+    elif not (isinstance(cv, str) or hasattr(cv, "split") or np.ndim(cv) == 1):
         raise ValueError(
-            "cv must be a number of folds, 'loo', Folds, a fold label for each row, a list of "
-            f"(train, test) pairs, or an object with scikit-learn's split, not {cv!r}."
+            "cv must be a number of folds, 'loo', Folds, fold labels or their column's name, "
+            f"a list of (train, test) pairs, or an object with scikit-learn's split, not {cv!r}."
         )
     return cv
 
@@ -174,12 +179,12 @@ def make_splits(cv: Data, model: Model) -> list[Split]:
     cv = folds_for(int(cv), model) if isinstance(cv, Integral) else cv
     if isinstance(cv, Folds):
         splits = cv.draw(model)
-    elif isinstance(cv, str):
+    elif is_loo(cv):
         check_size(sampling.units.max() + 1, len(sampling.units))
         splits = sampling.leave_one_out()
     elif are_pairs(cv):
         splits = [Split(*map(Part.of, pair)) for pair in positions_of(cv, model.rows)]
-    elif hasattr(cv, "split") and not isinstance(cv, pd.Series):
+    elif hasattr(cv, "split") and not isinstance(cv, pd.Series | str):
         splits = list(_from_splitter(cv, model))
     else:
         codes = model.rows.codes(cv, "cv")

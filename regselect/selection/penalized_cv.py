@@ -11,7 +11,7 @@ from regselect._typing import Data
 from regselect.models.base import Model
 from regselect.results.selection import Selection
 from regselect.selection.fold_paths import CrossValidation, RidgeLeaveOneOut
-from regselect.selection.folds import read_cv
+from regselect.selection.folds import is_loo, read_cv
 from regselect.selection.scoring import Score, Scoring, check_scoring
 from regselect.selection.tuning import Tuned, grid_table, pick
 
@@ -32,8 +32,8 @@ class PenalizedCV(Tuned):
     refit : bool
         Whether each support is refitted without penalty, in every fold and at the end.
     cv : int, "loo", Folds, array_like or splitter
-        A number of folds, `Folds`, a fold label for each row, a list of (train, test) pairs
-        of positions, or an object with scikit-learn's ``split``.
+        A number of folds, `Folds`, a fold label for each row or their column's name, a list
+        of (train, test) pairs of positions, or an object with scikit-learn's ``split``.
     rule : {"min", "1se"}
         The best score, or the largest alpha within one standard error of it.
     scoring : str or callable, optional
@@ -90,7 +90,7 @@ class PenalizedCV(Tuned):
     def _judge(self, model: Model) -> CrossValidation:
         penalties = self.resolve(model.schema)
         score = Score.of(self.scoring or model.family.tuning_score, model.dataset)
-        squared_loo = isinstance(self.cv, str) and self.scoring in (None, "mse")
+        squared_loo = is_loo(self.cv) and self.scoring in (None, "mse")
         closed = squared_loo and RidgeLeaveOneOut.suits(self, model, penalties)
         kind = RidgeLeaveOneOut if closed else CrossValidation
         return kind(self, model, penalties, score, self.cv)
