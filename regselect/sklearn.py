@@ -11,7 +11,6 @@ from regselect._checks import check_choice
 from regselect._typing import Array, Data
 from regselect.models.base import Model
 from regselect.models.classes import OLS, Logit, MNLogit
-from regselect.penalties import PenaltyOptions
 from regselect.selection.base import Selector
 from regselect.selection.penalized_cv import LassoCV
 
@@ -73,9 +72,8 @@ class _Selection(SelectorMixin, BaseEstimator):
         return self.selector or LassoCV()
 
     def _validated(self, *data: Data, **checks: Any) -> Any:
-        """The data as floats. Only penalized selectors take a sparse matrix."""
-        formats = self.__sklearn_tags__().input_tags.sparse and ("csc", "csr")
-        return validate_data(self, *data, accept_sparse=formats, dtype=np.float64, **checks)
+        """The data as floats."""
+        return validate_data(self, *data, accept_sparse=("csc", "csr"), dtype=np.float64, **checks)
 
     def _fit(self, default: type[Model], X: Data, y: Data, **weights: Data) -> Self:
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
@@ -114,7 +112,7 @@ class _Selection(SelectorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = isinstance(self.selector, PenaltyOptions | None)
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
