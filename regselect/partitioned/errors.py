@@ -1,6 +1,6 @@
 """Robust and clustered errors, from one pass over the rows' scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -26,7 +26,7 @@ _Cells = tuple[pd.DataFrame, Array]
 class _CellInfluence(Influence):
     """The influence of the cells that one or two ways of clustering make."""
 
-    cells: Array
+    cells: Array = field(kw_only=True)
 
     def scores(self, units: Array | None = None) -> Array:
         return self.cells if units is None else summing(units, np.ones(len(units))) @ self.cells
@@ -50,7 +50,7 @@ def robust(
             raise refusal("groups as anything but a column's name", "Assign it to the frame.")
         keys, scores = source.total(partial(_cell_scores, influence), _merge_cells, ways)
         codes = np.column_stack([pd.factorize(labels)[0] for _, labels in keys.items()])
-        cells = _CellInfluence(dataset, fit.family, fit.eta, root, scores)
+        cells = _CellInfluence(dataset, fit.family, fit.eta, root, cells=scores)
         meat = _MEATS[kind](cells, fit.df, options | {"groups": codes})
     elif kind.startswith("HC"):
         meat = source.total(partial(_row_meat, influence, kind), _merge_meats)
