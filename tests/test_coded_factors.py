@@ -15,6 +15,8 @@ from scipy import sparse
 import regselect as rs
 from regselect._typing import dense
 from regselect.design import contrasts, predictors
+from regselect.results.adjusted import seconds_to_fit
+from regselect.results.selection import BUDGET
 
 GAMMA = partial(rs.GLM, family=sm.families.Gamma(sm.families.links.Log()))
 PROBIT = partial(rs.GLM, family=sm.families.Binomial(sm.families.links.Probit()))
@@ -215,3 +217,10 @@ def test_too_many_columns_beside_the_largest_factor_are_refused():
     frame = pd.DataFrame({"y": np.sin(i), "g": i // 3, "h": i % 15_000})
     with pytest.raises(ValueError, match="Beside a factor of 19,999 columns"):
         rs.OLS.from_formula("y ~ C(g) + C(h)", frame).fit()
+
+
+def test_the_forecast_of_a_fit_counts_only_stored_entries():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": rng.poisson(2, 50_000), "g": rng.integers(400, size=50_000)})
+    dataset = rs.Poisson.from_formula("y ~ C(g)", frame).dataset
+    assert seconds_to_fit(dataset, "nonrobust") < BUDGET < seconds_to_fit(dataset, "cluster")

@@ -129,13 +129,22 @@ def _dense_rows(data: Array, contrast: Matrix | None) -> Array:
 
 
 def _sparse_rows(data: Array, contrast: Matrix | None) -> Matrix:
-    return sparse.csr_array(data) if contrast is None else sparse.csr_array(contrast)[data]
+    if contrast is None:
+        return sparse.csr_array(data)
+    levels = sparse.csr_array(contrast)
+    if not levels.nnz or np.diff(levels.indptr).max() > 1:
+        return levels[data]
+    # With one entry for each level, if only a zero, the rows are plain look-ups.
+    columns = levels.indices[np.minimum(levels.indptr[:-1], levels.nnz - 1)].astype(np.int32)
+    starts = np.arange(len(data) + 1, dtype=np.int32)
+    parts = levels.sum(axis=1).take(data), columns.take(data), starts
+    return sparse.csr_array(parts, shape=(len(data), levels.shape[1]))
 
 
 def _stored(data: Array, contrast: Matrix | None) -> float:
     if contrast is None:
         return float(data.shape[1])
-    return float((contrast != 0).sum(axis=1)[data].mean())
+    return float((contrast != 0).sum(axis=1).take(data).mean())
 
 
 def _row_products(left: Array, right: Array) -> Array:
@@ -161,7 +170,10 @@ def build_matrix(terms: list[Term | Array], values: Mapping[str, Values], rows: 
         stored = len(terms) + sum(term.stored(values) - 1 for term in coded)
     if is_better_sparse(rows, width, stored):
         check_entries(rows, stored)
-        blocks = (t.build_sparse(values) if isinstance(t, Term) else [_column(t)] for t in terms)
+        every = np.arange(rows, dtype=np.int32)
+        blocks = (
+            t.build_sparse(values) if isinstance(t, Term) else [_column(t, every)] for t in terms
+        )
         matrix = sparse.csc_array(sparse.hstack([*chain.from_iterable(blocks)], format="csc"))
         matrix.eliminate_zeros()
         return matrix
@@ -173,8 +185,8 @@ def build_matrix(terms: list[Term | Array], values: Mapping[str, Values], rows: 
     return matrix
 
 
-def _column(values: Array) -> Matrix:
-    places = np.arange(len(values), dtype=np.int32), np.array([0, len(values)], dtype=np.int32)
+def _column(values: Array, rows: Array) -> Matrix:
+    places = rows, np.array([0, len(values)], dtype=np.int32)
     return sparse.csc_array((values, *places), shape=(len(values), 1))
 
 

@@ -8,10 +8,12 @@ from scipy.sparse.csgraph import connected_components
 
 from regselect._cached import cached_property
 from regselect._typing import Array, Matrix
-from regselect.effects.sweep import Sweep, add_to
+from regselect.effects.sweep import Sweep, add_to, level_sums
 
 #: Random effects of unit variance that add up to less than this cancel.
 CANCELLED = 1e-6
+#: With more rows than this, their links are sampled first.
+MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Effects:
         present = np.concatenate([found[k] for k in order])
         places = np.zeros(present.max(initial=0) + 1, np.uint32)
         places[present] = np.arange(len(present))
-        return [found[k] for k in order], places.take(self.labels[order])
+        return [found[k] for k in order], np.array([places.take(self.labels[k]) for k in order])
 
     @cached_property
     def present(self) -> Array:
@@ -67,13 +69,14 @@ class Effects:
 
     def totals(self, values: Array) -> Array:
         """The sum of some values over each level."""
-        return np.sum([np.bincount(own, values, len(self.present)) for own in self.codes], axis=0)
+        values, ones = np.require(values, float, ["C", "W"]), np.ones((1, len(values)))
+        return level_sums(self.codes, len(self.present), values, ones)[0]
 
     def in_any(self, chosen: Array) -> Array:
         """Which rows have any of some levels."""
         if not chosen.any():
             return np.zeros(self.labels.shape[1], dtype=bool)
-        return np.logical_or.reduce(chosen[self.codes])
+        return np.logical_or.reduce([chosen.take(own) for own in self.codes])
 
     def singletons(self, repeats: Array) -> Array:
         """The rows that have a level to themselves, once those found before them are gone."""
@@ -86,10 +89,16 @@ class Effects:
 
     def blocks(self, effects: int) -> Array:
         """For each level of the largest few effects, the block of levels that rows link it to."""
-        count, codes = sum(self.sizes[:effects]), self.codes[:effects].view(np.int32)
-        ends = np.tile(codes[0], len(codes) - 1), codes[1:].ravel()
-        graph = sparse.coo_array((np.ones(len(ends[0])), ends), (count, count))
-        return connected_components(graph, directed=False)[1]
+        blocks = np.arange(sum(self.sizes[:effects]), dtype=np.int32)
+        # A sample of the rows makes most of the links, and leaves few of the others to look at.
+        for step in (8, 1) if self.labels.shape[1] > MANY_ROWS else (1,):
+            for other in self.codes[1:effects, ::step]:
+                ends = blocks[self.codes[0, ::step]], blocks[other]
+                apart, count = np.flatnonzero(ends[0] != ends[1]), blocks.max(initial=0) + 1
+                links = np.ones(len(apart)), (ends[0][apart], ends[1][apart])
+                graph = sparse.coo_array(links, (count, count))
+                blocks = connected_components(graph, directed=False)[1][blocks]
+        return blocks
 
     @cached_property
     def idle(self) -> Matrix:

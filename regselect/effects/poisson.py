@@ -55,11 +55,9 @@ class Counts:
         eta, effects, settled = self._match_margins(coef @ columns + offset)
         means, hessian, last_gain = self.means(eta), ridge, np.inf
         loss, no_gain = self.loss(eta, means) + coef @ ridge @ coef / 2, 1e-13 * self.counts.sum()
-        swept = np.empty(columns.shape)
         status = CONVERGED if settled and not len(coef) else FAILED
         for _ in range(MAX_STEPS if status == FAILED and np.isfinite(loss) else 0):
-            swept[:] = columns
-            step, shift, hessian = self._newton_step(swept, means, ridge, coef)
+            step, shift, hessian = self._newton_step(columns, means, ridge, coef)
             move = np.where(self.separated, 0.0, step @ columns + self.effects.by_row(shift)[0])
             gain, reach = (self.counts - means) @ move - step @ ridge @ coef, np.abs(move).max()
             # The shorter step is sure to descend, as curvature grows by exp(move) at most.
@@ -96,14 +94,12 @@ class Counts:
         return eta + self.effects.by_row(effects[None])[0], effects, settled
 
     def _newton_step(
-        self, swept: Array, means: Array, ridge: Array, coef: Array
+        self, columns: Array, means: Array, ridge: Array, coef: Array
     ) -> tuple[Array, Array, Array]:
-        """The steps of the slopes and the effects, and the Hessian. It overwrites the columns."""
-        sweep, score = self.effects.sweep(means), self.counts - means
-        explained = sweep.take_out(swept)
-        gradient = swept @ score - ridge @ coef
-        swept *= np.sqrt(means)
-        hessian = swept @ swept.T + ridge
+        """The steps of the slopes and the effects, and the Hessian."""
+        sweep = self.effects.sweep(means)
+        explained, products = sweep.residual_products(columns, self.counts - means)
+        gradient, hessian = products[:, -1] - ridge @ coef, products[:, :-1] + ridge
         step = np.linalg.lstsq(hessian, gradient, rcond=1e-15)[0]
         # With the means added, the equations are solved to a share of those, and not of rounding.
         shift = sweep.solve(self.totals[None])

@@ -26,6 +26,8 @@ def absorbed_columns(sweep: Sweep, exog: Array) -> Array:
     weights, noise = sweep.weights, np.random.default_rng(0).random((1, len(exog)))
     probe = sweep.residuals(noise)[0] * weights / weights.max()
     absorbed = np.abs(probe @ exog) <= SUSPECT * np.sqrt(np.einsum("ij,ij->j", exog, exog))
+    if not absorbed.any():
+        return absorbed
     whole = exog.T[absorbed]
     centred = whole - (whole @ weights / weights.sum())[:, None]
     floor = np.maximum(LEAST_SHARE**2 * centred**2 @ weights, ROUNDING**2 * whole**2 @ weights)
@@ -44,10 +46,18 @@ def separated_rows(effects: Effects, positive: Array, exog: Array | None = None)
     codes = np.ascontiguousarray(codes, np.uint32)
     moves = [sum(fitted.idle[own] for own in codes)]
     # So many columns as fit the positive rows exactly separate by chance, and need a penalty.
-    if exog is not None and 0 < exog.shape[1] < positive.sum() - fitted.rank:
+    few = exog is not None and 0 < exog.shape[1] < positive.sum() - fitted.rank
+    if exog is not None and few and _may_vanish(effects.sweep(1.0 * positive), exog):
         moves.append(sparse.csr_array(_vanishing(fitted, exog, positive, zeros, codes)))
     separated[zeros] = _of_one_sign(sparse.hstack(moves, format="csr"))
     return separated
+
+
+def _may_vanish(sweep: Sweep, exog: Array) -> bool:
+    """Whether the effects leave little of some combination of columns. It copies none of them."""
+    lengths = np.maximum(np.sqrt(np.einsum("ij,ij->j", exog, exog)), 1e-300)
+    products = sweep.residual_products(exog.T)[1] / lengths / lengths[:, None]
+    return bool(np.linalg.eigvalsh(products)[0] <= SUSPECT**2)
 
 
 def _vanishing(fitted: Effects, exog: Array, positive: Array, zeros: Array, codes: Array) -> Array:

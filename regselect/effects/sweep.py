@@ -25,6 +25,8 @@ MOST_STEPS = 150
 RIDGE = 1e-12
 #: The equations hold to this share of a column's length, so an absorbed column leaves rounding.
 TOLERANCE = 1e-14
+#: The rows whose residuals are formed at once, where only their products are wanted.
+BLOCK_ROWS = 2**15
 
 
 def level_sums(codes: Array, levels: int, weights: Array, columns: Array) -> Array:
@@ -46,6 +48,10 @@ def add_to(columns: Array, codes: Array, effects: Array) -> Array:
     return columns
 
 
+def _repeated(values: Array, times: int) -> Array:
+    return values if times == 1 else np.tile(values, times)
+
+
 def _reciprocal(values: Array, floor: Array | float = 0.0) -> Array:
     return np.divide(1.0, values, out=np.zeros(len(values)), where=values > floor)
 
@@ -62,9 +68,9 @@ class Sweep:
         self.inverse, self.totals = _reciprocal(totals[:first]), totals[first:]
         self.size, self.stalled = levels - first, False
         others = (codes[1:] - first).view(np.int32)
-        places = np.tile(codes[0].view(np.int32), len(others)), others.ravel()
+        places = _repeated(codes[0].view(np.int32), len(others)), others.ravel()
         #: The weight that each level of the first effect shares with each other level.
-        self.links = sparse.csr_array((np.tile(weights, len(others)), places), (first, self.size))
+        self.links = sparse.csr_array((_repeated(weights, len(others)), places), (first, self.size))
         self.own = sparse.diags_array(self.totals, shape=(self.size,) * 2, format="csr")
         for a, b in zip(*np.triu_indices(len(others), 1)):
             shared = sparse.csr_array((weights, (others[a], others[b])), self.own.shape)
@@ -96,12 +102,30 @@ class Sweep:
         thread_map(add_up, range(len(columns)), self.codes.size / 10)
         return sums
 
+    def residual_products(self, columns: Array, *others: Array) -> tuple[Array, Array]:
+        """The columns' effects, and the weighted products of their `residuals`, block by block.
+
+        Their plain products with any other vectors follow, as further columns.
+        """
+        effects = self.effects(columns := np.ascontiguousarray(columns))
+        negated = np.ascontiguousarray(-effects)
+
+        def products(start: int) -> Array:
+            rows = slice(start, start + BLOCK_ROWS)
+            left = add_to(columns[:, rows].copy(), self.codes[:, rows].copy(), negated)
+            plain = [left @ other[rows] for other in others]
+            left *= np.sqrt(self.weights[rows])
+            return np.column_stack([left @ left.T, *plain])
+
+        starts = range(0, len(self.weights), BLOCK_ROWS)
+        return effects, np.sum(thread_map(products, starts, columns.size / 10), axis=0)
+
     def solve(self, sums: Array) -> Array:
         """Solve the normal equations, for each row of sums by level."""
         means, others = sums[:, : self.first] * self.inverse, sums[:, self.first :].T
         if not others.size:
             return np.hstack([means, others.T])
-        lengths = (means * sums[:, : self.first]).sum(axis=1) + self._lengths(others)
+        lengths = np.einsum("jl,jl->j", means, sums[:, : self.first]) + self._lengths(others)
         effects = self._completed(self._reduced(others - self.links.T @ means.T, lengths))
         effects[:, : self.first] += means
         return effects
@@ -130,7 +154,10 @@ class Sweep:
 
     def _completed(self, others: Array) -> Array:
         """Effects of the other levels, after those of the first that best cancel them."""
-        return np.hstack([(self.links @ others).T * -self.inverse, others.T])
+        effects = np.empty((others.shape[1], self.levels))
+        np.multiply((self.links @ others).T, -self.inverse, out=effects[:, : self.first])
+        effects[:, self.first :] = others.T
+        return effects
 
     def _lengths(self, sums: Array) -> Array:
         return _reciprocal(self.totals) @ sums**2

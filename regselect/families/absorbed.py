@@ -67,20 +67,24 @@ class Absorbing(Family):
     def derivatives(self, obs: Observations, eta: Array) -> tuple[float, Derivatives]:
         return self.plain.derivatives(obs, self.completed(obs, eta))
 
+    def score(self, obs: Observations, eta: Array) -> Array:
+        return self.plain.score(obs, self.completed(obs, eta))
+
     def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
         return self.derivatives(obs, eta)[1].curvature[0]
 
     def scores(
         self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
     ) -> Array:
-        score, columns = self.derivatives(obs, eta)[1].score[0], exog.dense().values.T
+        score, columns = self.score(obs, eta)[0], exog.dense().values.T
         return self._sweep_at(obs, eta).residual_sums(np.ascontiguousarray(columns), units, score).T
 
     def information(
         self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False
     ) -> Array:
-        eta = self.completed(obs, eta)
-        return self.plain.information(obs, eta, self.partialled(obs, eta, block), at)
+        if not obs.effects:
+            return self.plain.information(obs, eta, block, at)
+        return self._sweep_at(obs, eta).residual_products(dense(block))[1][np.ix_(at[0], at[0])]
 
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         return super().information_rows(obs, eta, self.partialled(obs, eta, exog.T).T)

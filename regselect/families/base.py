@@ -208,7 +208,11 @@ class Family:
         """The loss and its derivatives by ``eta``."""
         loss = self.loss(obs)
         at = new_derivatives(loss)
-        return evaluate_loss(loss, np.array(eta, order="C"), at), at
+        return evaluate_loss(loss, np.require(eta, None, ["C", "W"]), at), at
+
+    def score(self, obs: Observations, eta: Array) -> Array:
+        """The downhill slope of the loss by ``eta``, without the other derivatives."""
+        return self.derivatives(obs, eta)[1].score.copy()
 
     def losses(self, obs: Observations, etas: Array) -> Array:
         """The loss at each of several linear predictors."""
@@ -288,7 +292,7 @@ class Family:
 
     def fingerprint(self, obs: Observations) -> list[Array]:
         """What two models have to share for their likelihoods to be compared."""
-        return [self.endog(obs).astype(float), obs.frequency]
+        return [self.endog(obs).astype(float, copy=False), obs.frequency]
 
     def observed(self, obs: Observations) -> Array:
         """The response as a scoring function gets it."""

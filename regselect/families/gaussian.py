@@ -32,7 +32,10 @@ class Gaussian(Family):
         return self, obs
 
     def loss(self, obs: Observations, scale: float = 1.0) -> SquaredLoss:
-        return SquaredLoss(obs.y, obs.weights * scale)
+        return SquaredLoss(obs.y, obs.weights if scale == 1 else obs.weights * scale)
+
+    def score(self, obs: Observations, eta: Array) -> Array:
+        return (obs.y - eta) * obs.weights
 
     def start(self, obs: Observations) -> Array:
         return (obs.y - obs.offset) @ obs.weights / obs.weights.sum()
@@ -42,7 +45,7 @@ class Gaussian(Family):
 
     def saturated(self, obs: Observations) -> float:
         """The log-likelihood at a residual sum of squares of one."""
-        log_weights = obs.frequency @ np.log(obs.precision)
+        log_weights = obs.frequency @ np.log(obs.precision) if (obs.precision != 1).any() else 0.0
         return float(log_weights - obs.nobs * (1 + np.log(2 * np.pi / obs.nobs))) / 2
 
     @property
@@ -52,7 +55,8 @@ class Gaussian(Family):
     def rounding(self, obs: Observations) -> float:
         """A residual sum of squares that is zero to rounding. Perfect fits tie at it."""
         centred = obs.y - obs.offset - self.start(obs)[:, None]
-        return max(float(((1e-24 * centred**2 + 1e-29 * obs.y**2) @ obs.weights).sum()), 1e-300)
+        spread, size = (np.einsum("ki,ki,i->", v, v, obs.weights) for v in (centred, obs.y))
+        return max(float(1e-24 * spread + 1e-29 * size), 1e-300)
 
     def best_loglike(self, obs: Observations, loss: float) -> float:
         return self.saturated(obs) - obs.nobs / 2 * np.log(max(2 * loss, self.rounding(obs)))

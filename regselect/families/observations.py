@@ -36,7 +36,7 @@ class Observations:
 
     @classmethod
     def of(cls, y: Array, sample: Sample, **extra: Array) -> "Observations":
-        precision = sample.numbers("var_weights", 1) * extra.get("trials", 1)
+        precision = sample.numbers("var_weights", 1.0) * extra.get("trials", 1)
         y = np.array(np.atleast_2d(y), dtype=float, order="C")
         return cls(y, sample.sampling(), precision, sample.offset, extra, sample.effects)
 
@@ -46,7 +46,7 @@ class Observations:
 
     @cached_property
     def weights(self) -> Array:
-        return self.frequency * self.precision
+        return self.precision if (self.frequency == 1).all() else self.frequency * self.precision
 
     @cached_property
     def nobs(self) -> float:

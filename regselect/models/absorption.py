@@ -23,10 +23,8 @@ def absorb(schema: Schema, dataset: Dataset, rows: Rows) -> tuple[Schema, Datase
             raise ValueError(f"No rows are left once the fixed effects' {cause} are dropped.")
         if cause == "separated rows" and before is None:
             before = absorbed_columns(dataset.obs.sweep, dataset.exog.values)
-        kept, unweighted = np.flatnonzero(~lost), dataset.obs.sampling.unweighted
-        dataset, count = dataset.take(Part(kept)), rows.exact.get(cause, 0) + int(lost.sum())
-        sampling = replace(dataset.obs.sampling, unweighted=unweighted)
-        dataset = replace(dataset, obs=replace(dataset.obs, sampling=sampling))
+        kept, count = np.flatnonzero(~lost), rows.exact.get(cause, 0) + int(lost.sum())
+        dataset = _on_rows(dataset, kept)
         rows = replace(rows.take(kept), exact=rows.exact | {cause: count})
     absorbed = absorbed_columns(dataset.obs.sweep, dataset.exog.values)
     if not absorbed.any():
@@ -35,6 +33,14 @@ def absorb(schema: Schema, dataset: Dataset, rows: Rows) -> tuple[Schema, Datase
     separating = absorbed & ~(absorbed if before is None else before)
     schema = replace(schema.select(columns), absorbed=list(names[absorbed & ~separating]))
     return replace(schema, separating=list(names[separating])), dataset.select(columns), rows
+
+
+def _on_rows(dataset: Dataset, kept: Array) -> Dataset:
+    """Some rows, with each column still stored whole, as sweeps read them."""
+    obs, unweighted = dataset.obs.take(Part(kept)), dataset.obs.sampling.unweighted
+    sampling = replace(obs.sampling.normalized(), unweighted=unweighted)
+    exog = replace(dataset.exog, values=dataset.exog.values.T.take(kept, axis=1).T)
+    return replace(dataset, exog=exog, obs=replace(obs, sampling=sampling))
 
 
 def _uninformative(dataset: Dataset) -> tuple[str, Array] | None:

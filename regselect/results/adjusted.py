@@ -18,6 +18,7 @@ from regselect.solvers.estimate import unpenalized
 from regselect.solvers.influence import Influence
 from regselect.solvers.linalg import MAX_COLUMNS
 from regselect.solvers.problem import Dataset
+from regselect.solvers.sparse_fit import fits_sparsely
 
 #: What each slope needs, unless the tests are those of least squares. See the inference study.
 OBSERVATIONS_PER_SLOPE, EVENTS_PER_SLOPE, ROWS_PER_SLOPE_WITH_SCALE = 20, 5, 5
@@ -25,6 +26,8 @@ OBSERVATIONS_PER_SLOPE, EVENTS_PER_SLOPE, ROWS_PER_SLOPE_WITH_SCALE = 20, 5, 5
 LEAST_CLUSTERS, CLUSTERS_PER_COLUMN = 30, 3
 #: About how many products one core forms in a second, and how many passes a likelihood takes.
 _PRODUCTS_PER_SECOND, _PASSES = 5e9, 8
+#: A product of sparse entries costs about as much as this many dense ones.
+_SPARSE_COST = 3
 
 
 @dataclass
@@ -53,9 +56,9 @@ def adjust(
     ways = _ways(dataset, options) if kind == "cluster" else []
     if obstacle := _too_few(dataset, len(schema.names), ways):
         return unsupported(obstacle)
-    if seconds_to_fit(dataset, len(schema.names), kind) > seconds:
-        return None
     dataset = model.candidates.beside(dataset)
+    if seconds_to_fit(dataset, kind) > seconds:
+        return None
     try:
         fit = unpenalized(dataset)
     except ValueError:  # The selected model still has its summary, and can be saved.
@@ -83,11 +86,20 @@ def holm(pvalues: Array) -> Array:
     return np.minimum(adjusted, 1.0)
 
 
-def seconds_to_fit(dataset: Dataset, columns: int, kind: str) -> float:
+def seconds_to_fit(dataset: Dataset, kind: str) -> float:
     """A rough forecast, by which a fit that cannot end within a budget is never begun."""
-    slopes = columns * len(dataset.family.free_outputs)
+    rows, slopes = dataset.exog.rows, dataset.exog.width * len(dataset.family.free_outputs)
     passes = 1 if dataset.family.quadratic and kind == "nonrobust" else _PASSES
-    return passes * dataset.exog.rows * slopes * (slopes + 50) / _PRODUCTS_PER_SECOND
+    products: float = passes * rows * slopes * (slopes + 50)
+    if fits_sparsely(dataset) and not _needs_small_sample(dataset, kind):
+        stored = dataset.exog.entries / rows
+        products = passes * _SPARSE_COST * rows * stored * (stored + 50) + 2 * slopes**3
+    return products / _PRODUCTS_PER_SECOND
+
+
+def _needs_small_sample(dataset: Dataset, kind: str) -> bool:
+    """Whether the tests are corrected for leverage, which takes dense rows."""
+    return kind != "nonrobust" and kind in ("cluster", _default_kind(dataset))
 
 
 def _ways(dataset: Dataset, options: dict[str, Array]) -> list[Array]:
@@ -140,7 +152,7 @@ def _test_for(
     dataset, fit = tests.dataset, tests.estimate
     if kind == "nonrobust":
         return tests.classical
-    if kind not in ("cluster", _default_kind(dataset)):
+    if not _needs_small_sample(dataset, kind):
         return partial(tests.wald, covariance=covariance(dataset, fit, kind, options, model.uses_t))
     influence = Influence(dataset, fit.family, fit.eta, tests.root)
     clustered = SmallSample(influence, _ways(dataset, options))

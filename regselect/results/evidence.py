@@ -56,7 +56,7 @@ class Evidence:
         """The fit's own tests, unless they would take too long or its data are gone."""
         dataset, errors = fit.model.dataset, fit.covariance
         if self.anova is None and errors and fit.context.has_data:
-            if seconds_to_fit(dataset, dataset.exog.width, "nonrobust") > seconds:
+            if seconds_to_fit(dataset, "nonrobust") > seconds:
                 return None
             # A file does not hold the factorization.
             estimate = unpenalized(dataset) if fit.estimate.root is None else fit.estimate

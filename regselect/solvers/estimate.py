@@ -163,7 +163,7 @@ def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
 def _relative_gradient(problem: Problem, fit: Optimum, eta: Array) -> float:
     family = fit.family.pooled()
     null = family.start(problem.obs)[:, None] + problem.obs.offset
-    scores = [family.derivatives(problem.obs, at)[1].score for at in (eta, null)]
+    scores = [family.score(problem.obs, at) for at in (eta, null)]
     scores[0] += fit.push
     left, initial = (np.abs(problem.values @ score.T).max(initial=0.0) for score in scores)
     floor = 1e-6 * np.sqrt(problem.total_weight * (scores[1] ** 2 / problem.obs.weights).sum())
@@ -180,7 +180,7 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
     back[problem.slopes] /= problem.scale[:, None]
     back[: problem.first] -= problem.centre @ back[problem.slopes]
     if not family.quadratic and rank + len(family.extras):
-        basis, free = fitter.basis(problem.dense(fit.columns), fit.root), len(family.free_outputs)
+        basis, free = fitter.basis(fitter.values(fit.columns), fit.root), len(family.free_outputs)
         information = family.joint_information(problem.obs, fit.eta, basis)
         if fit.status == newton.RUNAWAY and not family.has_firth:
             information[: rank * free, : rank * free] += fitter.ridge(rank)

@@ -8,7 +8,7 @@ from regselect._kernels import newton
 from regselect._kernels.columns import Dense
 from regselect._kernels.losses import EXPECTED, Derivatives, GlmLoss, new_derivatives
 from regselect._threads import interruptible, stop_flag
-from regselect._typing import Array, dense
+from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Family, coordinates
 from regselect.families.observations import Observations
 from regselect.solvers.boundary import maximize_within
@@ -61,6 +61,11 @@ def newton_limits(family: Family, obs: Observations, precise: bool) -> tuple[flo
     return short_step * family.step_unit(obs), 1e-12 * size, family.separated_below(obs)
 
 
+def _some(values: Matrix, columns: Array) -> Matrix:
+    """Some columns, one in each row. All of them are not copied."""
+    return values if np.array_equal(columns, np.arange(values.shape[0])) else values[columns]
+
+
 class Fitter:
     """Fits subsets of a problem's columns, each with the intercept."""
 
@@ -73,11 +78,13 @@ class Fitter:
         self.edges = self.family.edges(obs)
         self.limits = newton_limits(self.family, obs, precise)
 
+    def values(self, columns: Array) -> Array:
+        """Some columns, to be read only."""
+        return dense(_some(self.problem.values, columns))
+
     def fit(self, columns: Array, start: Array | None = None) -> Optimum:
         """Fit in an orthonormal basis, which gives the rank and the accuracy of QR."""
-        problem, obs = self.problem, self.problem.obs
-        whole = np.array_equal(columns, np.arange(problem.width))
-        values = dense(problem.values) if whole else problem.dense(columns)
+        obs, values = self.problem.obs, self.values(columns)
         parts = [values, obs.y] if self.family.quadratic else [values]
         root = weighted_triangle(parts, self.root_weights)
         root, kept = drop_aliased(root, self.aliasing[columns])
@@ -185,7 +192,9 @@ class Fitter:
         self, family: Family, matrix: Dense, columns: Array, start: Array, ridge: Array = _NO_RIDGE
     ) -> Optimum:
         obs, free = self.problem.obs, family.free_outputs
-        if obs.effects and (own := family.maximum(obs, matrix.values[columns], start[:, 0], ridge)):
+        if obs.effects and (
+            own := family.maximum(obs, _some(matrix.values, columns), start[:, 0], ridge)
+        ):
             found = own.coef[:, None], own.loss, own.status, own.eta[None]
             return Optimum(family, columns, *found, hessian=own.hessian)
         loss = self.loss if family is self.family else family.loss(obs)

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 
 from regselect._cached import cached_property
 from regselect._kernels import cross_products
+from regselect._kernels.scaling import sparse_moments
 from regselect._typing import Array, Matrix
 from regselect.design.predictors import Predictors, check_entries
 from regselect.solvers.factored import FactoredRoot
@@ -25,6 +26,10 @@ WEAK_SHARE = 1e-6
 NO_PART = 1e-7
 #: Each round of iterative refinement gains at least eight digits.
 REFINEMENTS = 3
+#: So a round that moves the residuals by this share of their size leaves only rounding.
+LAST_MOVE = 1e-9
+#: A column that stores this share of its entries is held whole.
+FULL_SHARE = 0.9
 #: The most cross-products (1.6 GB) that a fit may hold.
 MAX_PRODUCTS = 2 * 10**8
 
@@ -87,14 +92,13 @@ class Basis:
     def of(cls, dataset: Dataset, columns: Array) -> "Basis":
         """The intercept, if there is one, and some of a dataset's columns."""
         values, weights, first = dataset.exog.values, dataset.obs.weights, int(dataset.intercept)
-        is_full = np.diff(values.indptr)[columns] == len(weights)
+        is_full = np.diff(values.indptr)[columns] >= FULL_SHARE * len(weights)
         others, filled = columns[~is_full], columns[is_full]
-        coded = values[:, others]
-        run = cross_products.longest_disjoint_run(*_unsigned(coded)[1:], len(weights))
+        run = cross_products.longest_disjoint_run(*_unsigned(values[:, others])[1:], len(weights))
         order = np.r_[run[0] : run[1], : run[0], run[1] : len(others)]
         _check_size(len(columns), run[1] - run[0])
-        full = np.ones((len(weights), first + len(filled)))
-        full[:, first:] = values[:, filled].toarray(order="F")
+        coded = values[:, others[order]].tocsr()
+        full = _whole_columns(values, filled, first)
         centre = first * (weights @ full) / weights.sum()
         centre[:first] = 0.0
         full -= centre
@@ -102,7 +106,7 @@ class Basis:
         size, places = first + dataset.exog.width, np.arange(len(sources))
         at = np.r_[sources, [0] * len(centre)].astype(int), np.r_[places, places[len(others) :]]
         back = sparse.csc_array((np.r_[np.ones(len(places)), -centre], at), (size, len(places)))
-        return cls(coded[:, order].tocsr(), full, run[1] - run[0], back, sources)
+        return cls(coded, full, run[1] - run[0], back, sources)
 
     @property
     def width(self) -> int:
@@ -151,7 +155,10 @@ class Basis:
         coef, left = np.zeros(self.width), target
         for _ in range(REFINEMENTS):
             step = products.solve(self.dot(weights * left))
-            coef, left = coef + step, left - self.times(step)
+            move = self.times(step)
+            coef, left = coef + step, left - move
+            if _length(move, weights) <= LAST_MOVE * _length(left, weights):
+                break
         return coef, left
 
     def without(self, columns: Array) -> "Basis":
@@ -167,9 +174,29 @@ class Basis:
         return Basis(self.coded, full, self.block, wider, np.append(self.sources, sources))
 
 
+def _length(vector: Array, weights: Array) -> float:
+    return float(np.einsum("i,i,i->", vector, vector, weights) ** 0.5)
+
+
 def _unsigned(matrix: Matrix) -> tuple[Array, Array, Array]:
     """A compressed matrix's arrays. Unsigned indices spare the kernels a test of their sign."""
-    return matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uint32)
+    indices, starts = (v.astype(np.int32, copy=False) for v in (matrix.indices, matrix.indptr))
+    return matrix.data, indices.view(np.uint32), starts.view(np.uint32)
+
+
+def _whole_columns(values: Matrix, columns: Array, ones: int) -> Array:
+    """Some compressed columns as dense rows, after any column of ones."""
+    full = np.empty((values.shape[0], ones + len(columns)))
+    full[:, :ones] = 1.0
+    for k, j in enumerate(columns, ones):
+        stored = slice(*values.indptr[j : j + 2])
+        column = values.data[stored]
+        full[:, k] = (
+            column
+            if len(column) == len(full)
+            else np.bincount(values.indices[stored], column, len(full))
+        )
+    return full
 
 
 def _check_size(columns: int, block: int) -> None:
@@ -222,7 +249,7 @@ class Independent:
             for earlier, its_recipe in [*zip(residuals, recipes)] * 2:  # Gram-Schmidt, twice
                 share = (self.weights * left) @ earlier
                 left, recipe = left - share * earlier, recipe - share * its_recipe
-            length = np.sqrt(self.weights @ left**2)
+            length = _length(left, self.weights)
             if aliasing.is_rounding(length, whole.sources[j], recipe):
                 dependences.append(recipe)
                 continue
@@ -238,7 +265,8 @@ class Independent:
 
 def _as_if_dense(dataset: Dataset) -> Problem:
     """A problem with no matrix, which has the lengths of the centred columns in their own units."""
-    mean, sd = dataset.exog.moments(dataset.obs.weights / dataset.obs.weights.sum())
+    (mean, sd), weights = np.empty((2, dataset.exog.width)), dataset.obs.weights
+    sparse_moments(*_unsigned(dataset.exog.values), weights / weights.sum(), mean, sd)
     plain = replace(dataset, exog=Predictors(np.empty((0, 0))))
     return from_moments(plain, dataset.obs, mean, sd, False, None)
 

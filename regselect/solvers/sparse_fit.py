@@ -11,6 +11,7 @@ from regselect._kernels import tolerances as tol
 from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
 from regselect._threads import stop_flag
 from regselect._typing import Array
+from regselect.design.predictors import is_better_sparse
 from regselect.families.base import Family
 from regselect.solvers.factored import FactoredRoot
 from regselect.solvers.likelihood import (
@@ -33,8 +34,9 @@ Evaluated = tuple[float, Callable[[], tuple[Array, Array]]]
 
 def fits_sparsely(dataset: Dataset) -> bool:
     """Whether an unpenalized fit leaves the columns sparse."""
-    family = dataset.family
-    return dataset.exog.suited().compact and family.by_row and not family.edges(dataset.obs)
+    family, exog = dataset.family, dataset.exog
+    compact = exog.compact and is_better_sparse(exog.rows, exog.width, exog.entries)
+    return compact and family.by_row and not family.edges(dataset.obs)
 
 
 class Solution(NamedTuple):
@@ -123,7 +125,7 @@ class SparseFitter:
         """The largest score of a standardized column, as a share of the null model's."""
         problem, obs = self.columns.problem, self.obs
         null = family.start(obs)[:, None] + obs.offset
-        scores = [family.derivatives(obs, at)[1].score[0] for at in (eta, null)]
+        scores = [family.score(obs, at)[0] for at in (eta, null)]
         sizes = np.where(problem.norm > 0, problem.norm, np.inf)[problem.slopes]
         slopes = ((s @ self.dataset.exog.values - s.sum() * problem.centre) / sizes for s in scores)
         left, initial = (np.abs(own).max(initial=0.0) for own in slopes)
