@@ -151,7 +151,25 @@ class Crossed(NamedTuple):
         return column_square(self.by_column, j, weights)
 
     def dot_four(self, columns: Indices, outputs: Indices, vectors: Array) -> Four:
-        return column_dot_four(self.by_column, columns, outputs, vectors)
+        if not _are_full(self.by_column, columns, vectors[0]):
+            return column_dot_four(self.by_column, columns, outputs, vectors)
+        (a, b, c, d), vector = _values_of(self.by_column, columns), vectors[0]
+        s = t = u = v = 0.0
+        for i in range(vector.size):
+            s, t = s + a[i] * vector[i], t + b[i] * vector[i]
+            u, v = u + c[i] * vector[i], v + d[i] * vector[i]
+        return s, t, u, v
+
+    def add_predictor(self, coefs: Coefficients, eta: Array) -> None:
+        (columns, outputs, coef), target = coefs, eta[0]
+        for first in range(0, coef.size, 4):
+            some, own = columns[first:], coef[first : first + 4]
+            if own.size < 4 or not _are_full(self.by_column, _four(some, 0), target):
+                _add_by_columns(self, (some, outputs[first:], own), eta)
+                continue
+            (a, b, c, d), (p, q, r, s) = _values_of(self.by_column, _four(some, 0)), _four(own, 0)
+            for i in range(target.size):
+                target[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
 
     def fill_hessian(
         self,
@@ -193,6 +211,20 @@ class Crossed(NamedTuple):
 @inner
 def _is_full(matrix: Sparse, j: int, vector: Array) -> bool:
     return matrix.starts[j + 1] - matrix.starts[j] == vector.size
+
+
+@inner
+def _are_full(matrix: Sparse, columns: Indices, vector: Array) -> bool:
+    full = True
+    for j in columns:
+        full = full and _is_full(matrix, j, vector)
+    return full
+
+
+@inner
+def _values_of(matrix: Sparse, columns: Indices) -> tuple[Array, Array, Array, Array]:
+    (a, b, c, d), values, starts = columns, matrix.values, matrix.starts
+    return values[starts[a] :], values[starts[b] :], values[starts[c] :], values[starts[d] :]
 
 
 Columns: TypeAlias = Dense | Sparse | Crossed
@@ -238,12 +270,15 @@ def fill_gradient(
 
 
 @helper
-def add_predictor(matrix: Columns, coefs: Coefficients, eta: Array) -> None:
-    """Add each coefficient, times its column, to its own row of the linear predictor."""
+def _add_by_columns(self: Columns, coefs: Coefficients, eta: Array) -> None:
     columns, outputs, coef = coefs
     for i in range(coef.size):
         if coef[i] != 0:
-            column_add(matrix, columns[i], coef[i], eta[outputs[i]])
+            column_add(self, columns[i], coef[i], eta[outputs[i]])
+
+
+#: Adds each coefficient, times its column, to its own row of the linear predictor.
+add_predictor = method("add_predictor", _add_by_columns)
 
 
 @helper

@@ -46,8 +46,9 @@ def inner_solve(
     assign(w.old_coef[: w.state.n_coefs], w.coef)
     if w.state.stored:
         assign(w.products[GRADIENT, : w.state.n_coefs], w.gradient)
-    for k in range(w.eta.shape[0]):
-        assign(w.row_products[GRADIENT, k], w.current.score[k])
+    else:
+        for k in range(w.eta.shape[0]):
+            assign(w.row_products[GRADIENT, k], w.current.score[k])
     # Without a stored Hessian, Newton steps pay only once the sweeps have slowed down.
     settled, newton, previous = False, w.state.stored, math.inf
     # A concave model's far minimum need not lie downhill. The end of a single round does.

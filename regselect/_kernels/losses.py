@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from regselect._kernels import tolerances as tol
-from regselect._kernels.compiler import helper, kernel, method
+from regselect._kernels.compiler import helper, inner, kernel, method
 from regselect._kernels.links import BINOMIAL, LOG, POISSON, half_deviance, inverse_link, variance
-from regselect._kernels.vectors import assign, clear, dot
+from regselect._kernels.vectors import assign, clear, exponentiate
 from regselect._typing import Array
 
 #: Which curvature a GLM reports. Newton steps use the observed one wherever it is positive.
@@ -123,19 +123,28 @@ class GlmLoss(NamedTuple):
 @helper
 def _evaluate_poisson(loss: GlmLoss, eta: Array, at: Derivatives) -> float:
     """The canonical link needs no division, and small counts no logarithm."""
-    y, weights, means, terms = loss.y[0], loss.weights, at.fitted[0], at.scratch
-    score, curvature = at.score[0], at.curvature[0]
-    for i in range(eta.size):
-        means[i] = inverse_link(LOG, 0.0, eta[i])[0]
+    y, weights, means = loss.y[0], loss.weights, at.fitted[0]
+    score, curvature, total, plain = at.score[0], at.curvature[0], 0.0, 0
+    exponentiate(means, eta, tol.PLAIN_PREDICTOR)
+    for i in range(eta.size):  # It has no branch and no store, so it vectorizes.
+        count, is_plain = _small_count(y[i], eta[i])
+        term = weights[i] * (y[i] * (_LOG_COUNTS[count] - eta[i] - 1) + means[i])
+        total, plain = total + (term if is_plain else 0.0), plain + is_plain
+    for i in range(eta.size if plain < eta.size else 0):
+        if not abs(eta[i]) < tol.PLAIN_PREDICTOR:
+            means[i] = inverse_link(LOG, 0.0, eta[i])[0]
+        if not _small_count(y[i], eta[i])[1]:
+            total += weights[i] * half_deviance(POISSON, 0.0, y[i], means[i], 0.0)
     for i in range(eta.size):
         score[i], curvature[i] = weights[i] * (y[i] - means[i]), weights[i] * means[i]
-    for i in range(eta.size):
-        count = int(min(y[i], len(_LOG_COUNTS) - 1))
-        if count == y[i] and abs(eta[i]) < tol.PLAIN_PREDICTOR:
-            terms[i] = y[i] * (_LOG_COUNTS[count] - eta[i] - 1) + means[i]
-        else:
-            terms[i] = half_deviance(POISSON, 0.0, y[i], means[i], 0.0)
-    return dot(weights, terms)
+    return total
+
+
+@inner
+def _small_count(y: float, eta: float) -> tuple[np.uint32, bool]:
+    """A response's place in the table of logarithms, and whether that serves its row."""
+    count = np.int32(y if 0 <= y < _LOG_COUNTS.size else 0.0)
+    return np.uint32(count), (count == y) & (abs(eta) < tol.PLAIN_PREDICTOR)
 
 
 class MultinomialLoss(NamedTuple):

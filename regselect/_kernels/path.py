@@ -20,6 +20,9 @@ from regselect._kernels.workspace import Groups, Workspace
 from regselect._typing import Array
 
 MAX_STEPS = 300
+#: A group that is admitted late costs a step. Where those are dear, the search for groups looks
+#: ahead to this share of the next alpha.
+REACH = 0.7
 
 
 @kernel
@@ -41,6 +44,7 @@ def follow_path(
     state.n_coefs = state.blocks = state.modelled = 0
     state.stored = True
     clear(w.missed)
+    clear(w.trend)
     for group in range(groups.l1.size):
         wanted = groups.l1[group] == 0 and groups.norm[group] > 0
         for coordinate in range(groups.first[group], groups.first[group + 1]):
@@ -84,7 +88,7 @@ def _solve(
             if checked:
                 return worst
             known = state.n_coefs
-            _grow_working_set(matrix, loss, groups, w, next_alpha)
+            _grow_working_set(matrix, loss, groups, w, next_alpha * (REACH if learns else 1.0))
             _update_gradient(matrix, w, known, state.n_coefs)
             previous, checked = math.inf, True
             best, stalled = (math.inf, 0) if state.n_coefs > known else (best, stalled)
@@ -92,21 +96,41 @@ def _solve(
         if w.stop[0]:
             break
         # A Hessian serves across steps and alphas, for as long as the steps converge quickly.
-        slow = worst > previous * (0.3 if state.patient else min(0.02 + state.n_coefs / 1500, 0.3))
+        rate = 0.12 + state.n_coefs / 5000 if state.patient else 0.02 + state.n_coefs / 1500
+        slow = worst > previous * min(rate, 0.3)
         if not state.quadratic and (slow or not state.stored):
             state.modelled = 0
             _extend_model(matrix, loss, groups, w)
-            clear(w.missed[: state.n_coefs])
-        for i in range(state.n_coefs * (learns and first)):
-            w.missed[i] *= foresight
-            w.gradient[i] += w.missed[i]
+            for i in range(state.n_coefs * learns):  # Only the second-order error is left.
+                w.missed[i] = -w.trend[i] / 2
+        if learns and first:
+            _foresee(w, foresight)
         accuracy = goal / 2 if state.quadratic else max(goal / 3, worst / 100)
         inner_solve(matrix, loss, groups, w, accuracy)
         _line_search(matrix, loss, offset, groups, w, goal)
-        for i in range(state.n_coefs * (learns and state.stored)):
-            w.missed[i] += w.gradient[i] - w.products[GRADIENT, i]
-        previous, checked, first = worst, False, False
+        if learns and state.stored:
+            _learn(w)
+        # What the first step leaves tells of the forecast, and not of the Hessian.
+        previous, checked, first = math.inf if learns and first else worst, False, False
     return math.inf
+
+
+@helper
+def _foresee(w: Workspace, ratio: float) -> None:
+    """Add to the gradient what the model will miss, on a step ``ratio`` times the last one."""
+    for i in range(w.state.n_coefs):
+        w.trend[i] *= ratio * ratio
+        w.missed[i] = ratio * w.missed[i] + w.trend[i]
+        w.gradient[i] += w.missed[i]
+
+
+@helper
+def _learn(w: Workspace) -> None:
+    """Compare the gradient after a step with the one that the model foresaw."""
+    for i in range(w.state.n_coefs):
+        surprise = w.gradient[i] - w.products[GRADIENT, i]
+        w.missed[i] += surprise
+        w.trend[i] += surprise
 
 
 @helper

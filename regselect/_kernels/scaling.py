@@ -48,9 +48,9 @@ def standardize(
 
 @kernel
 def sparse_moments(
-    values: Array, rows: Array, starts: Array, shares: Array, mean: Array, sd: Array
+    values: Array, rows: Array, starts: Array, shares: Array, scale: bool, mean: Array, sd: Array
 ) -> None:
-    """The mean and the deviation of each compressed sparse column."""
+    """The mean and the deviation of each compressed sparse column, which ``scale`` makes 1."""
     for j in range(mean.size):
         full = starts[j + 1] - starts[j] == shares.size
         origin = values[starts[j]] if full else 0.0
@@ -64,3 +64,6 @@ def sparse_moments(
         if not full:
             variance += max(1 - present, 0.0) * shift * shift
         sd[j] = math.sqrt(variance) if math.sqrt(variance) > ROUNDING * abs(mean[j]) else 0.0
+        if scale and sd[j] > 0:
+            for k in range(starts[j], starts[j + 1]):
+                values[k] /= sd[j]

@@ -1,7 +1,14 @@
 """Vector arithmetic as plain loops, which compile far faster than array expressions."""
 
+import math
+
+import numpy as np
+
 from regselect._kernels.compiler import helper
 from regselect._typing import Array
+
+#: The Taylor series of ``2**x``, highest power first. It is exact to rounding for |x| <= 1/2.
+_POWER_SERIES = np.array([math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1)])
 
 
 @helper
@@ -29,3 +36,15 @@ def assign(target: Array, source: Array) -> None:
 def clear(target: Array) -> None:
     for i in range(target.size):
         target[i] = 0.0
+
+
+@helper
+def exponentiate(target: Array, source: Array, limit: float) -> None:
+    """The exponentials, by a loop that vectorizes. Those past ``limit`` in size are left at 1."""
+    for i in range(target.size):
+        power = source[i] * (1 / math.log(2)) if abs(source[i]) < limit else 0.0
+        whole, series = np.rint(power), 0.0
+        for k in range(_POWER_SERIES.size):
+            series = series * (power - whole) + _POWER_SERIES[k]
+        exponent_bits = np.int64((np.int32(whole) + 1023) << 52)
+        target[i] = series * exponent_bits.view(np.float64)

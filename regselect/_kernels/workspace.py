@@ -77,6 +77,7 @@ class Workspace(NamedTuple):
     old_coef: Array  # the coefficients at which the quadratic model was built
     gradient: Array  # minus the gradient there
     missed: Array  # how much of the gradient's change the model missed, at the last alpha
+    trend: Array  # how much of that was more than at the alpha before
     active: Array  # whether it is in the active set
     support: Array  # the columns of the factor
     vectors: Array
@@ -91,19 +92,25 @@ class Workspace(NamedTuple):
     checked: Array  # the score at the last check of all groups
     batch: Array
     current: Derivatives
-    frozen: Derivatives
+    frozen: Derivatives  # the model's, which has no score or scratch of its own
 
 
 def new_workspace(
     loss: Loss, groups: Groups, capacity: int, quadratic: bool, patient: bool = False
 ) -> Workspace:
-    """Make room to solve a problem, with a stored Hessian for up to ``capacity`` coefficients."""
+    """Make room to solve a problem, with a stored Hessian for up to ``capacity`` coefficients.
+
+    ``patient`` is for `Crossed` columns, whose Hessian needs a batch of only two vectors.
+    """
     n_groups, n_coefs = groups.l1.size, groups.column.size
     outputs, rows = loss.y.shape
     state = np.zeros(1, _STATE)[0]
     state["quadratic"], state["patient"] = quadratic, patient
     coordinate, column, output, block, support = np.empty((5, n_coefs), np.uint32)
     coef, old_coef, gradient = np.empty((3, n_coefs))
+    always_stored = n_coefs <= min(capacity, loss.y.size)
+    current = new_derivatives(loss)
+    curvature, fitted = np.zeros((2, outputs, rows))
     return Workspace(
         state=state,
         stop=np.zeros(1, np.bool_),
@@ -123,16 +130,17 @@ def new_workspace(
         old_coef=old_coef,
         gradient=gradient,
         missed=np.zeros(n_coefs),
+        trend=np.zeros(n_coefs),
         active=np.zeros(n_coefs, np.bool_),
         support=support,
         vectors=np.empty((10, n_coefs)),
         hessian=np.empty((capacity, capacity)),
         factor=np.empty((capacity, capacity)),
         products=np.empty((3, capacity)),
-        row_products=np.empty((3, outputs, rows)),
+        row_products=np.empty((3, outputs, 0 if always_stored else rows)),
         eta=np.empty((outputs, rows)),
         checked=np.zeros((outputs, rows)),
-        batch=np.zeros((BATCH, outputs, rows)),
-        current=new_derivatives(loss),
-        frozen=new_derivatives(loss),
+        batch=np.zeros((2 if patient else BATCH if capacity else 0, outputs, rows)),
+        current=current,
+        frozen=current._replace(curvature=curvature, fitted=fitted, sums=current.sums.copy()),
     )

@@ -163,7 +163,6 @@ class SparsePredictors(Predictors):
             np.concatenate([[0] * ones, exog.indptr + first], dtype=np.uint32, casting="unsafe"),
         )
         mean, sd = np.empty((2, self.width))
-        sparse_moments(matrix.values, matrix.rows, matrix.starts[ones:], shares, mean, sd)
-        if unit_scale:
-            matrix.values[first:] /= np.repeat(np.where(sd > 0, sd, 1.0), np.diff(exog.indptr))
+        starts = matrix.starts[ones:]
+        sparse_moments(matrix.values, matrix.rows, starts, shares, bool(unit_scale), mean, sd)
         return matrix, mean, sd

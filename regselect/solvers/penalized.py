@@ -114,12 +114,13 @@ class PenalizedSolver:
     def _measure_gradient(self) -> None:
         """Find the null model's largest gradient, which sets the scale of every tolerance."""
         problem = self.problem
-        loss, self.at_null = self.family.derivatives(problem.obs, problem.predictor(self.null))
+        loss, at_null = self.family.derivatives(problem.obs, problem.predictor(self.null))
         if not np.isfinite(loss):
             raise ValueError(
                 f"A penalized fit of the family {self.family.name} needs an intercept."
             )
-        score, slopes = self.at_null.score, problem.slopes
+        score, slopes = at_null.score, problem.slopes
+        self.steepness = at_null.curvature.sum() / problem.obs.weights.sum()
         gradient = np.abs(problem.values @ score.T)[slopes][self.usable[slopes]].max(initial=0.0)
         largest_norm = problem.norm[slopes][self.usable[slopes]].max(initial=0.0) or 1.0
         noise = np.sqrt((score**2 / problem.obs.weights).sum() / problem.nobs)
@@ -130,8 +131,8 @@ class PenalizedSolver:
     def ridge_trace(self) -> float:
         """The effective degrees of freedom of a ridge fit, times alpha, as alpha grows."""
         shrunk = self.l2 > 0
-        steepness = self.at_null.curvature.sum() / self.problem.obs.weights.sum()
-        return float(steepness * (self.problem.spread[shrunk] ** 2 / self.l2[shrunk]).sum()) or 1.0
+        trace = (self.problem.spread[shrunk] ** 2 / self.l2[shrunk]).sum()
+        return float(self.steepness * trace) or 1.0
 
     @cached_property
     def alpha_max(self) -> float:
