@@ -40,8 +40,8 @@ def distribute(
     import joblib
 
     check_jobs(n_jobs)
-    backend, configured = joblib.parallel.get_active_backend(prefer="threads")
-    workers = n_jobs or configured
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    workers = n_jobs or joblib.parallel.get_active_backend()[1]  # With prefer, it reports one.
     if in_worker() or workers == 1 or getattr(backend, "uses_threads", False):
         threads = joblib.effective_n_jobs(workers) if workers else thread_count()
         return execute(task, items, title, size if threads == 1 else float("inf"), threads)

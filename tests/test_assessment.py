@@ -203,6 +203,18 @@ def test_workers_start_no_threads():
     assert threading.get_ident() not in dict(seen)
 
 
+def test_resamples_use_every_thread_by_default(monkeypatch):
+    monkeypatch.setattr("regselect._executor.thread_count", lambda: 2)
+    seen, model = set(), rs.OLS(*linear())
+    selector = spy(lambda _: seen.add(threading.get_ident()))
+    with joblib.parallel_config(n_jobs=1):
+        rs.cross_validate(model, selector)
+    assert seen == {threading.get_ident()}
+    seen.clear()
+    rs.cross_validate(model, selector)
+    assert seen and threading.get_ident() not in seen
+
+
 def test_workers_get_neither_the_frame_nor_the_environment():
     y, X = linear()
     lock = threading.Lock()
