@@ -224,3 +224,10 @@ def test_the_forecast_of_a_fit_counts_only_stored_entries():
     frame = pd.DataFrame({"y": rng.poisson(2, 50_000), "g": rng.integers(400, size=50_000)})
     dataset = rs.Poisson.from_formula("y ~ C(g)", frame).dataset
     assert seconds_to_fit(dataset, "nonrobust") < BUDGET < seconds_to_fit(dataset, "cluster")
+
+
+@pytest.mark.parametrize(("levels", "is_sparse"), [(3, False), (200, True)])
+def test_a_large_matrix_is_sparse_only_if_it_is_mostly_zeros(levels, is_sparse):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 21))).add_prefix("x")
+    model = rs.OLS.from_formula("x0 ~ .", frame.assign(g=pd.Categorical(frame.index % levels)))
+    assert sparse.issparse(model.exog) == is_sparse

@@ -165,11 +165,11 @@ def build_matrix(terms: list[Term | Array], values: Mapping[str, Values], rows: 
     """Some terms and plain columns side by side: sparse if that is large and mostly zeros."""
     coded = [term for term in terms if isinstance(term, Term)]
     width = len(terms) + sum(len(term.columns) - 1 for term in coded)
-    stored = 0.0
-    if is_better_sparse(rows, width, stored):
-        stored = len(terms) + sum(term.stored(values) - 1 for term in coded)
-    if is_better_sparse(rows, width, stored):
-        check_entries(rows, stored)
+    per_row = 0.0
+    if is_better_sparse(rows, width, stored=0):  # Only then are the entries worth counting.
+        per_row = len(terms) + sum(term.stored(values) - 1 for term in coded)
+    if is_better_sparse(rows, width, rows * per_row):
+        check_entries(rows, per_row)
         every = np.arange(rows, dtype=np.int32)
         blocks = (
             t.build_sparse(values) if isinstance(t, Term) else [_column(t, every)] for t in terms

@@ -161,7 +161,9 @@ class FormulaEncoder:
         coded = self._coded(terms)
         built = pd.Index([name for term in coded for name in term.columns])
         matrix = build_matrix([*coded], values, len(frame))
-        return _with_gaps(matrix[:, built.get_indexer(pd.Index(names))], ~complete)
+        if built.tolist() != names:
+            matrix = matrix[:, built.get_indexer(pd.Index(names))]
+        return _with_gaps(matrix, ~complete)
 
     def _coded(self, terms: list[str]) -> list[Term]:
         return [self.terms.get(name) or Term.of_column(name) for name in terms]

@@ -36,9 +36,10 @@ def settled(value: Any) -> Any:
     """A column in numpy's widest dtypes, but for integers and booleans that have gaps."""
     if not isinstance(value, pd.Series):
         return value
-    if value.dtype == object and value.count():
+    unboxed = value.dtype == object and _OBJECT_TYPES.get(pd.api.types.infer_dtype(value))
+    if unboxed and value.count():
         try:
-            value = value.astype(_OBJECT_TYPES.get(pd.api.types.infer_dtype(value), object))
+            value = value.astype(unboxed)
         except (OverflowError, TypeError):
             value = value.astype(float)
     if value.dtype in (np.float64, np.int64, bool, object):
