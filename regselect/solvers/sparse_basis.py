@@ -266,7 +266,7 @@ class Independent:
 def _as_if_dense(dataset: Dataset) -> Problem:
     """A problem with no matrix, which has the lengths of the centred columns in their own units."""
     (mean, sd), weights = np.empty((2, dataset.exog.width)), dataset.obs.weights
-    sparse_moments(*_unsigned(dataset.exog.values), weights / weights.sum(), mean, sd)
+    sparse_moments(*_unsigned(dataset.exog.values), weights / weights.sum(), False, mean, sd)
     plain = replace(dataset, exog=Predictors(np.empty((0, 0))))
     return from_moments(plain, dataset.obs, mean, sd, False, None)
 
