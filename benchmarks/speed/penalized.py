@@ -41,7 +41,7 @@ def _path_contest(data: Data, alphas: np.ndarray, rivals: list[Peer], **penalty:
 def lasso_path(bench: Bench, data: Data) -> Contest:
     alphas, (n, p) = glmnet_grid(bench, data), data.x.shape
     rivals = [peers.in_r(bench, "glmnet", "path", data, **{"lambda": alphas})]
-    if data.family in ("gaussian", "binomial"):
+    if data.family in ("gaussian", "binomial") and isinstance(data.x, np.ndarray):
         rivals += peers.adelie_paths(bench, data, alphas)
     if data.family == "gaussian" and data.weights is None and (n > p or bench.all_peers):
         rivals.append(peers.sklearn_path(data, alphas))
