@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from statsmodels.stats.sandwich_covariance import kernel_dict
 
 from regselect._checks import check_choice, check_count, listing
 from regselect._threads import in_worker
 from regselect._typing import Array, Matrix, dense
 from regselect.design.rows import Rows, each_way
+from regselect.solvers.clusters import crossed
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.factored import Factored, FactoredRoot, scale_rows, without
 from regselect.solvers.influence import Influence
@@ -174,7 +174,7 @@ def _clusters(influence: AnyInfluence, parameters: float, options: dict[str, Any
     if ways:
         meat.notes = _about_clusters(counts, meat.matrix.shape[0] - influence.dataset.intercept)
     if len(ways) == 2:
-        meat.matrix -= products(pd.factorize(ways[0] * (ways[1].max() + 1) + ways[1])[0])[0]
+        meat.matrix -= products(crossed(*ways))[0]
         sizes = np.linalg.eigvalsh(dense(meat.matrix))
         if sizes[0] < -1e-12 * abs(sizes[-1]):
             meat.indefinite = True

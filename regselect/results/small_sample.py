@@ -8,13 +8,13 @@ All is in the coordinates of `Influence`, so that every family is treated as lea
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from regselect._cached import cached_property
 from regselect._typing import Array
 from regselect.families.base import summing
 from regselect.results.inference import chi_square
 from regselect.results.term_tests import Test
+from regselect.solvers.clusters import crossed
 from regselect.solvers.influence import EXACT_FIT, Influence
 
 #: A test with fewer degrees of freedom than this is withheld.
@@ -139,10 +139,7 @@ class SmallSample:
 
     def __init__(self, influence: Influence, ways: list[Array]) -> None:
         self.ways = [Clustering(influence, way) for way in ways] or [Clustering(influence, None)]
-        self.cells = None
-        if len(ways) == 2:
-            cells = pd.factorize(ways[0] * (ways[1].max() + 1) + ways[1])[0]
-            self.cells = Clustering(influence, cells)
+        self.cells = Clustering(influence, crossed(*ways)) if len(ways) == 2 else None
 
     def test(self, effects: Array, directions: Array) -> Test:
         """Whether some effects are zero. ``directions`` are theirs, orthonormal, one in each row.

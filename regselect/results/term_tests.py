@@ -18,11 +18,8 @@ from regselect.results.inference import chi_square
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.problem import Dataset, Problem, standardized
-from regselect.solvers.sparse_basis import Independent
+from regselect.solvers.sparse_basis import NO_PART, Independent
 from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
-
-#: A standardized column with less weight than this in an aliased one plays no part in it.
-NO_PART = 1e-7
 
 
 class Test(NamedTuple):

@@ -88,6 +88,11 @@ class Clusters:
         return fewer, np.vstack([root.reshape(-1, rows.shape[1]) for _, root in roots])
 
 
+def crossed(first: Array, second: Array) -> Array:
+    """Each row's cell in two ways of clustering, numbered from zero."""
+    return pd.factorize(first * (second.max() + 1) + second)[0]
+
+
 def ways_of(sampling: Sampling) -> list[Clusters]:
     """The clusters of each way, and after two ways their cells. Without any, the rows."""
     ways, frequency = sampling.clusters, sampling.frequency
@@ -95,7 +100,7 @@ def ways_of(sampling: Sampling) -> list[Clusters]:
         labels = np.arange(len(frequency))
         return [Clusters(labels, frequency, sampling.repeats, np.maximum(sampling.counts, 1))]
     if len(ways) == 2:
-        ways = [*ways, pd.factorize(ways[0] * (ways[1].max() + 1) + ways[1])[0]]
+        ways = [*ways, crossed(*ways)]
     return [
         Clusters(way, frequency, sampling.cluster_repeats(way), np.ones(way.max() + 1))
         for way in ways

@@ -11,7 +11,7 @@ from regselect._typing import Array
 from regselect.families.base import Family
 from regselect.solvers.degrees import effective_df
 from regselect.solvers.factored import FactoredRoot
-from regselect.solvers.likelihood import Fitter, Optimum
+from regselect.solvers.likelihood import Fitter, Optimum, gradient_share
 from regselect.solvers.linalg import MAX_COLUMNS, invert_upper
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import FINAL_TOLERANCE, PenalizedSolver
@@ -166,8 +166,7 @@ def _relative_gradient(problem: Problem, fit: Optimum, eta: Array) -> float:
     scores = [family.score(problem.obs, at) for at in (eta, null)]
     scores[0] += fit.push
     left, initial = (np.abs(problem.values @ score.T).max(initial=0.0) for score in scores)
-    floor = 1e-6 * np.sqrt(problem.total_weight * (scores[1] ** 2 / problem.obs.weights).sum())
-    return float(left / max(initial, floor, 1e-300))
+    return gradient_share(problem, left, initial, scores[1])
 
 
 def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:

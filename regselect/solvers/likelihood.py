@@ -61,6 +61,12 @@ def newton_limits(family: Family, obs: Observations, precise: bool) -> tuple[flo
     return short_step * family.step_unit(obs), 1e-12 * size, family.separated_below(obs)
 
 
+def gradient_share(problem: Problem, left: float, initial: float, null_scores: Array) -> float:
+    """A fit's largest gradient over the null model's, or over a floor if that is next to none."""
+    floor = 1e-6 * np.sqrt(problem.total_weight * (null_scores**2 / problem.obs.weights).sum())
+    return float(left / max(initial, floor, 1e-300))
+
+
 def _some(values: Matrix, columns: Array) -> Matrix:
     """Some columns, one in each row. All of them are not copied."""
     return values if np.array_equal(columns, np.arange(values.shape[0])) else values[columns]

@@ -22,7 +22,7 @@ from regselect.solvers.problem import Dataset, Problem, from_moments
 
 #: With less than this share of its sum of squares to itself, a column has lost too many digits.
 WEAK_SHARE = 1e-6
-#: A column with less than this share in a dependence plays no part in it.
+#: A standardized column with less than this share in a dependence plays no part in it.
 NO_PART = 1e-7
 #: Each round of iterative refinement gains at least eight digits.
 REFINEMENTS = 3

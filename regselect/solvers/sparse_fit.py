@@ -19,6 +19,7 @@ from regselect.solvers.likelihood import (
     PRECISE_STEP,
     WEAK_RIDGE,
     Optimum,
+    gradient_share,
     newton_limits,
 )
 from regselect.solvers.problem import Dataset
@@ -129,8 +130,7 @@ class SparseFitter:
         sizes = np.where(problem.norm > 0, problem.norm, np.inf)[problem.slopes]
         slopes = ((s @ self.dataset.exog.values - s.sum() * problem.centre) / sizes for s in scores)
         left, initial = (np.abs(own).max(initial=0.0) for own in slopes)
-        floor = 1e-6 * np.sqrt(problem.total_weight * (scores[1] ** 2 / obs.weights).sum())
-        return float(left / max(initial, floor, 1e-300))
+        return gradient_share(problem, left, initial, scores[1])
 
     # The objectives
 
