@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -75,8 +76,8 @@ def adjust(
         return unsupported(_cause(tests, table, kind))
     kept = _kept(schema, keep)
     pvalues[~kept] = holm(pvalues[~kept])
-    names = pd.Index(schema.term_names)
-    return Adjusted(pd.Series(pvalues, names), list(names[kept]), _comparable_slopes(tests))
+    fixed = list(compress(schema.term_names, kept))
+    return Adjusted(pd.Series(pvalues, table.index), fixed, _comparable_slopes(tests))
 
 
 def holm(pvalues: Array) -> Array:

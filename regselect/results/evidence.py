@@ -114,7 +114,8 @@ class Evidence:
             "terms, with Holm's correction. So terms that can stand in for each other may all "
             "have large values. Columns of one term share its value. No interval is adjusted."
         ]
-        untested = [term for term in terms if np.isnan(adjusted.pvalues[term])]
+        pvalues = adjusted.pvalues.to_dict()
+        untested = [term for term in terms if np.isnan(pvalues[term])]
         remarks = {
             "Kept in advance, so tested in the full model with no correction: {}.": adjusted.kept,
             "No P adj. for {}: in the full model, aliased, separated or resting on too few rows "
@@ -135,5 +136,6 @@ def _other_signs(fit: Fit, full: pd.DataFrame) -> list[str]:
     slopes = fit.estimate.coef[int(fit.model.dataset.intercept) :]
     if fit.estimate.family.free_outputs.start:  # A shrunken fit has no reference class.
         slopes = slopes - slopes[:, :1]
-    products = pd.DataFrame(slopes, fit.model.schema.names).reindex(full.index) * full
-    return list(full.index[(products < 0).any(axis=1)])
+    own = dict(zip(fit.model.schema.names, slopes))
+    rivals = zip(full.index.tolist(), full.to_numpy())
+    return [name for name, rival in rivals if (own.get(name, 0.0) * rival < 0).any()]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 from statsmodels.stats.contrast import ContrastResults
 
 from regselect._checks import check_between
@@ -22,7 +22,7 @@ class NoInference(AttributeError, ValueError):
 
 def critical_value(alpha: float, df: float | None) -> float:
     check_between("alpha", alpha, 0, 1)
-    return float(stats.norm.isf(alpha / 2) if df is None else stats.t.isf(alpha / 2, df))
+    return -float(special.ndtri(alpha / 2) if df is None else special.stdtrit(df, alpha / 2))
 
 
 def flattened(values: Labelled) -> pd.Series:
@@ -53,13 +53,16 @@ class Wald:
         return 2 * (special.ndtr(low) if self.df is None else special.stdtr(self.df, low))
 
     def intervals(self, alpha: float) -> pd.DataFrame:
+        return pd.DataFrame(self._limits(alpha), self.params.index)
+
+    def _limits(self, alpha: float) -> Array:
         reach = np.outer(self.errors, [-1, 1]) * critical_value(alpha, self.df)
-        return pd.DataFrame(self.params.to_numpy()[:, None] + reach, self.params.index)
+        return self.params.to_numpy()[:, None] + reach
 
     def table(self, alpha: float) -> pd.DataFrame:
         """The usual table of estimates, with statsmodels' headings."""
         letter = "z" if self.df is None else "t"
-        figures = [self.params, self.errors, self.statistics, self.pvalues, self.intervals(alpha)]
+        figures = [self.params, self.errors, self.statistics, self.pvalues, self._limits(alpha)]
         names = ["coef", "std err", letter, f"P>|{letter}|", *interval_headings(alpha)]
         return pd.DataFrame(np.column_stack(figures), self.params.index, names)
 

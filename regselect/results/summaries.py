@@ -1,5 +1,6 @@
 """The pieces of a fitted model's summary."""
 
+import numpy as np
 import pandas as pd
 
 from regselect._checks import listing
@@ -36,10 +37,12 @@ def non_zero(params: Labelled) -> pd.DataFrame:
 
 def with_adjusted(table: pd.DataFrame, schema: Schema, pvalues: pd.Series) -> pd.DataFrame:
     """A table of coefficients, in which each column has its term's adjusted p-value."""
-    by_column = pd.Series(pvalues[schema.term_names].to_numpy()[schema.term_of], schema.names)
-    return table.assign(
-        **{"P adj.": by_column.reindex(table.index.get_level_values(-1)).to_numpy()}
-    )
+    by_term = dict(zip(pvalues.index.tolist(), pvalues.tolist()))
+    by_column = {
+        name: by_term[schema.term_names[t]] for name, t in zip(schema.names, schema.term_of)
+    }
+    adjusted = [by_column.get(name, np.nan) for name in table.index.get_level_values(-1).tolist()]
+    return pd.DataFrame(np.c_[table.to_numpy(), adjusted], table.index, [*table.columns, "P adj."])
 
 
 def by_class(table: pd.DataFrame, response: str) -> list[Table]:

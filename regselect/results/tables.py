@@ -107,17 +107,17 @@ def facts_table(title: str, left: Facts, right: Facts) -> Table:
 
 def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> Table:
     """A frame as a table. Numbers are set right, and text left."""
-    keys = frame.index[:most]
+    keys = frame.index[:most].tolist()
     columns = [[": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in keys]]
-    for name, column in frame.items():
-        values = column.to_numpy()[:most].tolist()
+    names, cells = frame.columns.tolist(), frame.to_numpy(object)[:most]
+    for name, values in zip(names, cells.T):
         is_p = str(name).startswith(("P>", "P adj."))
         columns.append([f"{v:.3f}" if is_p and v == v else number(v) for v in values])
     rows = [list(row) for row in zip(*columns)]
     if len(frame) > most:
         rows.append([f"({len(frame) - most} more)"] + [""] * frame.shape[1])
     aligns = "l" + "".join("r" if dtype.kind in "fiu" else "l" for dtype in frame.dtypes)
-    header = [str(frame.index.name or ""), *map(str, frame.columns)]
+    header = [str(frame.index.name or ""), *map(str, names)]
     return Table(rows or [["(none)"] + [""] * frame.shape[1]], header, aligns, title)
 
 

@@ -69,8 +69,8 @@ class TermTests:
             if spent > seconds / 4 and spent * len(names) > seconds * term:
                 return None
             rows.append(test(term))
-        table = pd.DataFrame(rows, names, list(Test._fields), dtype=float)
-        return table.astype({"df": int})
+        df, statistic, pvalue = np.reshape(rows, (-1, 3)).T
+        return pd.DataFrame({"df": df.astype(int), "statistic": statistic, "pvalue": pvalue}, names)
 
     def classical(self, term: int) -> Test:
         """The F test where a scale is estimated, and otherwise the likelihood ratio."""
@@ -110,7 +110,9 @@ class TermTests:
 
     def rows_of(self, terms: list[int]) -> Array:
         """The solvers' rows of the columns of some terms."""
-        return np.flatnonzero(np.isin(self.schema.term_of, terms)) + self.dataset.intercept
+        chosen = np.zeros(len(self.containing), dtype=bool)
+        chosen[terms] = True
+        return np.flatnonzero(chosen[self.schema.term_of]) + self.dataset.intercept
 
     @cached_property
     def _problem(self) -> Problem:
@@ -171,18 +173,21 @@ class TermTests:
     def _vanishing(self, terms: list[int]) -> Contrasts:
         """The contrasts that are zero if the model can do without some terms."""
         rows, aliased = self.rows_of(terms), self.estimate.aliased
-        fitted = np.setdiff1d(rows, aliased)
+        fitted = np.setdiff1d(rows, aliased) if aliased else rows
         places = self._places(fitted)
         weights = np.eye(len(places))
         # An aliased column that stays takes over from those that explained it.
-        if len(places) and (staying := ~np.isin(aliased, rows)).any():
+        if aliased and len(places) and (staying := ~np.isin(aliased, rows)).any():
             outputs = len(self.estimate.family.free_outputs)
             parts = self._aliases[places][:, np.repeat(staying, outputs)]
             axes, sizes, _ = np.linalg.svd(parts)
             units = np.repeat(self._scales[fitted], outputs)
             weights = units[:, None] * axes[:, np.count_nonzero(sizes > NO_PART) :]
-        if weights.size:
-            triangle = np.linalg.qr(self.root[places].T @ weights, "r")
+        spread = self.root[places].T @ weights
+        if weights.shape[1] == 1:
+            weights = weights / np.linalg.norm(spread)
+        elif weights.size:
+            triangle = np.linalg.qr(spread, "r")
             weights = linalg.solve_triangular(triangle, weights.T, trans="T").T
         return Contrasts(places, weights)
 
