@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain, product
+from itertools import chain, product, starmap
 from math import prod
 from typing import Any
 
@@ -17,6 +17,7 @@ from scipy import sparse
 
 from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
+from regselect.design.compressed import Block, Built, Coded, Numeric, side_by_side
 from regselect.design.contrasts import contrast_of
 from regselect.design.operations import gaps_of
 from regselect.design.parser import TermCodes, quote
@@ -41,12 +42,12 @@ def missing_rows(value: Any, label: str, rows: int) -> Array:
     return frames.missing(data) if isinstance(data, pd.Series) else gaps_of(data)
 
 
-def pick_rows(value: Any, label: str, positions: Array) -> Any:
+def pick_rows(value: Any, label: str, positions: Array | slice) -> Any:
     """What a factor's code returned, on some of the rows."""
     if is_declared(value):
         return C(pick_rows(value.data, label, positions), value.contrast, value.levels)
     if np.ndim(value) == 2:
-        return np.asarray(value)[positions]
+        return np.array(np.asarray(value)[positions])
     picked = frames.take(pd.Series(value, copy=False), positions)
     picked.name = label
     return picked
@@ -83,9 +84,20 @@ class Values:
             codes, levels = frames.factorize(column, value.levels if declared else None)
         except TypeError as error:
             raise ValueError(f"The levels of {label!r} could not be read: {error}") from error
+        return cls.coded(codes, levels, label, value.contrast if declared else None)
+
+    @classmethod
+    def of_taken(cls, column: pd.Series, label: str) -> "Values":
+        """`read` a column from `frames.take`, whose categories are known to occur."""
+        if not isinstance(factor := column.array, pd.Categorical):
+            return cls.read(column, label, len(column))
+        return cls.coded(factor.codes, factor.categories.tolist(), label)
+
+    @classmethod
+    def coded(cls, codes: Array, levels: list[Any], label: str, contrast: Any = None) -> "Values":
         if len(levels) > MAX_LEVELS:
             raise ValueError(f"{label!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
-        return cls(codes, levels, value.contrast if declared else None)
+        return cls(codes, levels, contrast)
 
 
 @dataclass
@@ -110,18 +122,24 @@ class Term:
             blocks.append(reduce(_row_products, coded))
         return np.hstack(blocks)
 
-    def build_sparse(self, values: Mapping[str, Values]) -> list[Matrix]:
-        """The columns of each part, straight from the codes."""
-        blocks = []
-        for part in self.parts:
-            coded = (_sparse_rows(values[code].data, contrast) for code, contrast in part.items())
-            blocks.append(reduce(_sparse_row_products, coded).tocsc())
-        return blocks
+    def blocks(self, values: Mapping[str, Values]) -> list[Block]:
+        """The sparse columns of each part, straight from the codes."""
+        parts = ([(values[code].data, m) for code, m in part.items()] for part in self.parts)
+        return [*chain.from_iterable(map(_blocks, parts))]
 
     def stored(self, values: Mapping[str, Values]) -> float:
         """About how many entries of a row are not zero."""
         widths = ([_stored(values[c].data, m) for c, m in part.items()] for part in self.parts)
         return sum(map(prod, widths))
+
+
+def _blocks(factors: list[tuple[Array, Matrix | None]]) -> list[Block]:
+    if len(factors) > 1:
+        return [Built(reduce(_sparse_row_products, starmap(_sparse_rows, factors)))]
+    data, contrast = factors[0]
+    return (
+        [*map(Numeric, data.T)] if contrast is None else [Coded(data, sparse.csr_array(contrast))]
+    )
 
 
 def _dense_rows(data: Array, contrast: Matrix | None) -> Array:
@@ -144,7 +162,7 @@ def _sparse_rows(data: Array, contrast: Matrix | None) -> Matrix:
 def _stored(data: Array, contrast: Matrix | None) -> float:
     if contrast is None:
         return float(data.shape[1])
-    return float((contrast != 0).sum(axis=1).take(data).mean())
+    return float((contrast != 0).sum(axis=1).take(data[:: len(data) // 10_007 + 1]).mean())
 
 
 def _row_products(left: Array, right: Array) -> Array:
@@ -170,24 +188,14 @@ def build_matrix(terms: list[Term | Array], values: Mapping[str, Values], rows: 
         per_row = len(terms) + sum(term.stored(values) - 1 for term in coded)
     if is_better_sparse(rows, width, rows * per_row):
         check_entries(rows, per_row)
-        every = np.arange(rows, dtype=np.int32)
-        blocks = (
-            t.build_sparse(values) if isinstance(t, Term) else [_column(t, every)] for t in terms
-        )
-        matrix = sparse.csc_array(sparse.hstack([*chain.from_iterable(blocks)], format="csc"))
-        matrix.eliminate_zeros()
-        return matrix
+        blocks = (t.blocks(values) if isinstance(t, Term) else [Numeric(t)] for t in terms)
+        return side_by_side([*chain.from_iterable(blocks)], rows)
     check_entries(rows, width if coded else 0)
     matrix, start = np.empty((rows, width), order="F"), 0
     for term in terms:
         part = term.build(values) if isinstance(term, Term) else term[:, None]
         matrix[:, start : start + part.shape[1]], start = part, start + part.shape[1]
     return matrix
-
-
-def _column(values: Array, rows: Array) -> Matrix:
-    places = rows, np.array([0, len(values)], dtype=np.int32)
-    return sparse.csc_array((values, *places), shape=(len(values), 1))
 
 
 def order_terms(terms: list[TermCodes], categorical: Collection[str]) -> list[TermCodes]:

@@ -16,6 +16,8 @@ from regselect._checks import listing
 from regselect._typing import Array
 from regselect.design.foreign import to_pandas
 
+#: With more rows than this, pandas' overhead for each column is negligible.
+TALL = 50_000
 ROW_LABELS = {"id", "rownames", "unnamed: 0"}
 _NUMBER = re.compile(r"[<>(]?\s*[-+−]?[$€£]?\s*[-+]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?\s*[%$€£)]?")
 _GAP = re.compile(r"[-?.–—*]+|#?n[/.]?[ad]\.?|nan|null|none|missing|unknown|#[a-z/0]+[!?]|[-+]?inf")
@@ -80,6 +82,12 @@ def numbers_rows(frame: pd.DataFrame, name: str) -> bool:
 
 def numeric_block(frame: pd.DataFrame, names: list[str]) -> Array:
     """A fresh float matrix of some columns, with NaN for what is missing."""
+    if len(frame) > TALL and len(names) < frame.shape[1]:  # pandas would copy them twice.
+        block = np.empty((len(frame), len(names)), order="F")
+        for name, own in zip(names, block.T):
+            is_plain = (column := frame[name]).dtype == np.float64
+            own[:] = column.to_numpy() if is_plain else as_numbers(column, name)
+        return block
     places = {name: j for j, name in enumerate(frame.columns.tolist())}
     part = frame.take([places[name] for name in names], axis=1)
     if text := [name for name, dtype in zip(names, part.dtypes) if dtype.kind not in "fiu"]:
@@ -155,9 +163,10 @@ def plain(column: pd.Series) -> pd.Series:
     return column.astype(np.dtype(widest[kind])) if kind in widest else column
 
 
-def take(column: pd.Series, positions: Array) -> pd.Series:
+def take(column: pd.Series, positions: Array | slice) -> pd.Series:
     """A plain copy of a tidy column, on some rows."""
-    values = column.array.take(positions)
+    array = column.array
+    values = array[positions].copy() if isinstance(positions, slice) else array.take(positions)
     if isinstance(values, pd.Categorical):
         return pd.Series(without_unused(values), name=column.name, copy=False)
     return plain(pd.Series(values, name=column.name, dtype=column.dtype, copy=False))

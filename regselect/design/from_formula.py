@@ -198,26 +198,27 @@ class _Builder:
         gaps = {name: mask for name, mask in self.block_gaps.items() if name not in left_out}
         for code, expression in computed.items():
             for name, mask in self.gaps_by_cause(expression, results[code]).items():
-                gaps[name] = gaps.get(name, False) | mask
+                gaps[name] = gaps[name] | mask if name in gaps else mask
         self.grouping = {n: frames.tidy(self.frame[n]) for names in self.absorbed for n in names}
         gaps |= gaps_in(self.arguments, self.rows) | gaps_in(self.grouping, self.rows)
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
-        kept = self.rows.positions
+        kept, count = self.rows.chosen, len(self.rows.positions)
         self.variables = {name: frames.take(column, kept) for name, column in self.columns.items()}
         self.results, self.values = {}, {}
         for code, e in computed.items():
             if e.is_column:
                 self.results[code] = self.variables[e.label]
+                if code in self.expressions:
+                    self.values[code] = Values.of_taken(self.results[code], e.label)
             else:
                 self.results[code] = pick_rows(results[code], e.label, kept)
-            if not e.is_column or code in self.expressions:
-                self.values[code] = Values.read(self.results[code], e.label, len(kept))
+                self.values[code] = Values.read(self.results[code], e.label, count)
         if not self.rows.are_all:
             self.block = self.block[self.rows.positions]
 
     def gaps_by_cause(self, expression: Expression, result: Data) -> dict[str, Array]:
         """A factor's missing rows, under the name of the variable that is missing, if one is."""
-        lost = missing_rows(result, expression.label, len(self.frame))[self.rows.positions]
+        lost = missing_rows(result, expression.label, len(self.frame))[self.rows.chosen]
         if expression.is_column or not lost.any():
             return {expression.label: lost}
         own = gaps_in({name: self.columns[name] for name in expression.variables}, self.rows)
@@ -243,7 +244,7 @@ class _Builder:
         self.leave_out(flat if self.has_intercept else [n for n in flat if n not in self.places])
 
     def code_effects(self) -> Effects | None:
-        columns = {k: frames.take(v, self.rows.positions) for k, v in self.grouping.items()}
+        columns = {k: frames.take(v, self.rows.chosen) for k, v in self.grouping.items()}
         learnt = [Effect.learn({name: columns[name] for name in own}) for own in self.absorbed]
         self.effects = [effect for effect, _ in learnt]
         labels = [codes + first for (_, codes), first in zip(learnt, first_labels(self.effects))]
@@ -312,7 +313,7 @@ class _Builder:
                 value = self.values[expression.code]
                 result = pd.Categorical.from_codes(value.data, pd.Index(value.levels or []))
             parts = np.asarray(result).T if np.ndim(result) == 2 else [result]
-            response += [pd.Series(part, name=expression.label) for part in parts]
+            response += [pd.Series(part, name=expression.label, copy=False) for part in parts]
         offset = np.zeros(len(self.rows.positions))
         for expression in self.offsets:
             result = self.results[expression.code]

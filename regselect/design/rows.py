@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from regselect._cached import cached_property
 from regselect._checks import check_choice, listing
 from regselect._typing import Array, Data
 from regselect.design.foreign import to_pandas
@@ -80,9 +81,15 @@ class Rows:
     def index(self) -> pd.Index:
         return self.given if self.are_all else self.given[self.positions]
 
-    @property
+    @cached_property
     def are_all(self) -> bool:
-        return np.array_equal(self.positions, np.arange(len(self.given)))
+        positions = self.positions
+        return len(positions) == len(self.given) and bool((positions[1:] > positions[:-1]).all())
+
+    @property
+    def chosen(self) -> Array | slice:
+        """What picks the rows in use from all the rows. It copies nothing if they are the same."""
+        return slice(None) if self.are_all else self.positions
 
     def take(self, chosen: Array) -> "Rows":
         variables = {k: v.iloc[chosen].reset_index(drop=True) for k, v in self.variables.items()}
@@ -157,8 +164,10 @@ class Rows:
                 keep &= columns[name].to_numpy()[self.positions] != 0
         if not keep.any():
             raise ValueError("No rows are left: the data is empty, or every weight is zero.")
+        if keep.all():
+            return self
         rows = replace(self.take(keep), weightless=self.weightless + int((~keep).sum()))
-        if "prob_weights" in columns and not keep.all():
+        if "prob_weights" in columns:
             units = (
                 columns["groups"].to_numpy()[self.positions]
                 if "groups" in columns

@@ -40,7 +40,7 @@ class Sample:
     @classmethod
     def gather(cls, response: list[pd.Series], given: Columns, rows: Rows, offset: Array) -> Self:
         """Check the values, and add up the offsets."""
-        arguments = {name: frames.take(column, rows.positions) for name, column in given.items()}
+        arguments = {name: frames.take(column, rows.chosen) for name, column in given.items()}
         for name, column in [*((c.name, c) for c in response), *arguments.items()]:
             if column.dtype.kind == "f":
                 frames.check_finite(column.to_numpy(), [str(name)])
@@ -58,7 +58,9 @@ class Sample:
         return self.arguments[name].to_numpy(dtype=float, copy=True)
 
     def sampling(self) -> Sampling:
-        counts = self.numbers("freq_weights", 1)
+        counts = np.broadcast_to(1, len(self.offset))
+        if "freq_weights" in self.arguments:
+            counts = self.numbers("freq_weights", 1)
         if (total := counts.sum()) < max(len(counts) / 4, 2) and (counts % 1).any():
             raise ValueError(
                 f"freq_weights must be counts, but those of the {len(counts)} rows sum to "
@@ -126,7 +128,7 @@ def read_arguments(
 
 
 def gaps_in(columns: Columns, rows: Rows) -> dict[str, Array]:
-    return {name: frames.missing(column)[rows.positions] for name, column in columns.items()}
+    return {name: frames.missing(column)[rows.chosen] for name, column in columns.items()}
 
 
 def gaps_in_matrix(matrix: Array, names: list[str], rows: Rows) -> dict[str, Array]:

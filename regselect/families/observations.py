@@ -15,6 +15,9 @@ from regselect.effects.poisson import Counts
 from regselect.effects.separation import separated_rows
 from regselect.effects.sweep import Sweep
 
+#: Sums go through so many rows at a time, which needs no new memory for each row.
+BAND = 2**15
+
 
 class _Fitted(Protocol):
     def held_out(self, holdout: "Holdout[Any]") -> tuple["Observations", Array]: ...
@@ -36,8 +39,10 @@ class Observations:
 
     @classmethod
     def of(cls, y: Array, sample: Sample, **extra: Array) -> "Observations":
-        precision = sample.numbers("var_weights", 1.0) * extra.get("trials", 1)
-        y = np.array(np.atleast_2d(y), dtype=float, order="C")
+        """The observations of a sample. They keep ``y`` itself, if it is in their form."""
+        precision = sample.numbers("var_weights", 1.0)
+        precision *= extra.get("trials", 1)
+        y = np.require(np.atleast_2d(y), float, ["C", "W"])
         return cls(y, sample.sampling(), precision, sample.offset, extra, sample.effects)
 
     @property
@@ -78,6 +83,23 @@ class Observations:
 
     def average(self, values: Array) -> Array:
         return values @ self.weights / self.weights.sum()
+
+    @property
+    def net(self) -> Array:
+        """The response less the offset, to be read only."""
+        return self.y - self.offset if self._has_offset else self.y
+
+    @cached_property
+    def _has_offset(self) -> bool:
+        return bool(self.offset.any())
+
+    def squares(self, values: Array, about: Array) -> float:
+        """The weighted sum of squared differences. ``about`` has one column, or one for each row."""
+        total = 0.0
+        for band in (slice(i, i + BAND) for i in range(0, len(self.offset), BAND)):
+            gaps = values[:, band] - (about[:, band] if about.shape[1] > 1 else about)
+            total += float((np.square(gaps, out=gaps) @ self.weights[band]).sum())
+        return total
 
 
 @dataclass(frozen=True)

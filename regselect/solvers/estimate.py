@@ -69,7 +69,8 @@ def _stacked(problem: Problem, intercepts: Array, slopes: Array) -> Array:
 def unpenalized(dataset: Dataset) -> Estimate:
     """The maximum-likelihood fit of all of a dataset's columns."""
     if fits_sparsely(dataset):
-        return interruptible(lambda: _sparse_estimate(dataset), 10 * dataset.exog.entries)
+        # Passes over the rows are short. Only the factorization of many columns can be long.
+        return interruptible(lambda: _sparse_estimate(dataset), dataset.exog.width**3 / 1e4)
     if min(dataset.exog.rows, dataset.exog.width) > MAX_COLUMNS:
         raise ValueError(
             f"An unpenalized fit takes at most {MAX_COLUMNS:,} columns. Use a penalty."
@@ -111,7 +112,7 @@ def _sparse_estimate(dataset: Dataset) -> Estimate:
     best, basis = fitter.fit(), fitter.basis
     _check_fitted(dataset, best.loss, basis.width)
     fit = fitter.finite(best)
-    eta, df = fitter.predictor(fit.coef), basis.width + len(fit.family.extras)
+    eta, df = fitter.fitted(fit), basis.width + len(fit.family.extras)
     family, coef = fit.family.trained(obs, eta), basis.back @ fit.coef
     return Estimate(
         family=family,
@@ -122,7 +123,7 @@ def _sparse_estimate(dataset: Dataset) -> Estimate:
         scale=family.scale(obs, eta, df),
         df=df,
         converged=fit.status != newton.FAILED,
-        residual=fitter.relative_gradient(family, eta) if best is fit else np.nan,
+        residual=fitter.relative_gradient(fit, eta) if best is fit else np.nan,
         root=fitter.root(fit, eta),
         aliased=np.setdiff1d(np.arange(len(coef)), basis.sources).tolist(),
         runaway=fitter.runaway(best) if best is not fit else [],
@@ -156,7 +157,7 @@ def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
         null = unpenalized(replace(dataset.select(np.arange(0)), intercept=intercept))
         return null.llf, null.loss
     eta = (family.start(obs) * intercept)[:, None] + obs.offset
-    loss = family.derivatives(obs, eta)[0]
+    loss = obs.squares(obs.y, eta) / 2 if family.quadratic else family.derivatives(obs, eta)[0]
     return family.loglike(obs, eta, loss, int(intercept)), loss
 
 
@@ -166,7 +167,7 @@ def _relative_gradient(problem: Problem, fit: Optimum, eta: Array) -> float:
     scores = [family.score(problem.obs, at) for at in (eta, null)]
     scores[0] += fit.push
     left, initial = (np.abs(problem.values @ score.T).max(initial=0.0) for score in scores)
-    return gradient_share(problem, left, initial, scores[1])
+    return gradient_share(problem, left, initial, (scores[1] ** 2 / problem.obs.weights).sum())
 
 
 def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:

@@ -61,10 +61,12 @@ def newton_limits(family: Family, obs: Observations, precise: bool) -> tuple[flo
     return short_step * family.step_unit(obs), 1e-12 * size, family.separated_below(obs)
 
 
-def gradient_share(problem: Problem, left: float, initial: float, null_scores: Array) -> float:
-    """A fit's largest gradient over the null model's, or over a floor if that is next to none."""
-    floor = 1e-6 * np.sqrt(problem.total_weight * (null_scores**2 / problem.obs.weights).sum())
-    return float(left / max(initial, floor, 1e-300))
+def gradient_share(problem: Problem, left: float, initial: float, squares: float) -> float:
+    """A fit's largest gradient over the null model's, or over a floor if that is next to none.
+
+    ``squares`` is the sum of the null model's squared scores, each over its weight.
+    """
+    return float(left / max(initial, 1e-6 * np.sqrt(problem.total_weight * squares), 1e-300))
 
 
 def _some(values: Matrix, columns: Array) -> Matrix:

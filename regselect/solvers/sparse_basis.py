@@ -6,6 +6,7 @@ also says, as accurately as QR would, whether the column is aliased.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +16,13 @@ from regselect._cached import cached_property
 from regselect._kernels import cross_products
 from regselect._kernels.scaling import sparse_moments
 from regselect._typing import Array, Matrix
+from regselect.design.compressed import unsigned
 from regselect.design.predictors import Predictors, check_entries
+from regselect.families.base import Family
 from regselect.solvers.factored import FactoredRoot
 from regselect.solvers.linalg import MAX_COLUMNS, invert_upper
 from regselect.solvers.problem import Dataset, Problem, from_moments
+from regselect.solvers.sparse_columns import Columns
 
 #: With less than this share of its sum of squares to itself, a column has lost too many digits.
 WEAK_SHARE = 1e-6
@@ -28,8 +32,8 @@ NO_PART = 1e-7
 REFINEMENTS = 3
 #: So a round that moves the residuals by this share of their size leaves only rounding.
 LAST_MOVE = 1e-9
-#: A column that stores this share of its entries is held whole.
-FULL_SHARE = 0.9
+#: A move of this share is itself rounding, and is not worth a pass over the rows.
+NO_MOVE = 1e-13
 #: The most cross-products (1.6 GB) that a fit may hold.
 MAX_PRODUCTS = 2 * 10**8
 
@@ -76,13 +80,17 @@ class Products:
         return len(self.diagonal) + np.sort(order[rank:] - 1)
 
 
+class Projection(NamedTuple):
+    coef: Array
+    left: Array  # the residuals
+    gradients: tuple[Array, Array]  # before the last round of refinement, and before the first
+
+
 @dataclass(frozen=True)
 class Basis:
-    """Sparse columns and then full ones. Of the first ``block``, no two share a row."""
+    """Columns, and how they were made from the user's."""
 
-    coded: Matrix  # by rows
-    full: Array
-    block: int
+    columns: Columns
     #: Takes coefficients here to the user's, with the intercept first.
     back: Matrix
     #: The user's column that each one was made from.
@@ -92,47 +100,28 @@ class Basis:
     def of(cls, dataset: Dataset, columns: Array) -> "Basis":
         """The intercept, if there is one, and some of a dataset's columns."""
         values, weights, first = dataset.exog.values, dataset.obs.weights, int(dataset.intercept)
-        is_full = np.diff(values.indptr)[columns] >= FULL_SHARE * len(weights)
-        others, filled = columns[~is_full], columns[is_full]
-        run = cross_products.longest_disjoint_run(*_unsigned(values[:, others])[1:], len(weights))
-        order = np.r_[run[0] : run[1], : run[0], run[1] : len(others)]
-        _check_size(len(columns), run[1] - run[0])
-        coded = values[:, others[order]].tocsr()
-        full = _whole_columns(values, filled, first)
-        centre = first * (weights @ full) / weights.sum()
-        centre[:first] = 0.0
-        full -= centre
-        sources = np.r_[others[order] + first, :first, filled + first]
+        own, filled = Columns.of(values, columns, weights, dataset.intercept)
+        _check_size(len(columns), own.block)
+        centre = np.array([column.centre for column in own.full])
+        sources = np.r_[own.thin + first, :first, filled + first]
         size, places = first + dataset.exog.width, np.arange(len(sources))
-        at = np.r_[sources, [0] * len(centre)].astype(int), np.r_[places, places[len(others) :]]
+        at = np.r_[sources, [0] * len(centre)].astype(int), np.r_[places, places[len(own.thin) :]]
         back = sparse.csc_array((np.r_[np.ones(len(places)), -centre], at), (size, len(places)))
-        return cls(coded, full, run[1] - run[0], back, sources)
+        return cls(own, back, sources)
 
     @property
     def width(self) -> int:
         return len(self.sources)
 
-    @cached_property
-    def _rows(self) -> cross_products.Rows:
-        return _unsigned(self.coded)
-
     def times(self, coef: Array) -> Array:
-        return self.coded @ coef[: self.coded.shape[1]] + self.full @ coef[self.coded.shape[1] :]
+        return self.columns.add(coef, np.zeros(self.columns.rows))
 
     def dot(self, vector: Array) -> Array:
-        return np.concatenate([vector @ self.coded, vector @ self.full])
+        return self.columns.dot(vector)
 
     def products(self, weights: Array) -> Products:
-        block, count = self.block, self.coded.shape[1]
-        diagonal, among = np.zeros(block), np.zeros((count, count - block))
-        with_full = np.zeros((count, self.full.shape[1]))
-        cross_products.add_cross_products(
-            self._rows, self.full, weights, diagonal, among, with_full
-        )
-        corner = np.zeros((self.full.shape[1], self.width - block))
-        for some in (slice(i, i + 4096) for i in range(0, len(weights), 4096)):  # within the cache
-            corner[:, count - block :] += (self.full[some].T * weights[some]) @ self.full[some]
-        across, rest = np.split(np.block([[among, with_full], [corner]]), [block])
+        diagonal, others = self.columns.cross_products(weights)
+        across, rest = np.split(others, [len(diagonal)])
         diagonal, lengths = np.maximum(diagonal, 1e-300), np.maximum(rest.diagonal(), 1e-300) ** 0.5
         slopes = across / diagonal[:, None]
         rest -= across.T @ slopes
@@ -140,63 +129,45 @@ class Basis:
 
     def forms(self, products: Products) -> Array:
         """x'H⁻¹x for each row, where H holds the products."""
-        root, count = products.root(self.back), self.coded.shape[1]
-        own, rest = np.split(root.thin, [self.block])
+        root, columns, count = products.root(self.back), self.columns, len(self.columns.thin)
+        own, rest = np.split(root.thin, [columns.block])
         diagonal = 1 / products.diagonal + (own**2).sum(axis=1)
         among, with_full = map(
             np.ascontiguousarray, np.hsplit(root.thin @ rest.T, [count - len(own)])
         )
-        out = np.einsum("ik,ik->i", self.full @ with_full[count:], self.full)
-        cross_products.add_row_forms(self._rows, self.full, diagonal, among, with_full, out)
+        full = columns.full_at(slice(None), columns.rows).T.copy()
+        out = np.einsum("ik,ik->i", full @ with_full[count:], full)
+        rows = unsigned(columns.by_row)
+        cross_products.add_row_forms(rows, full, diagonal, among, with_full, out)
         return out
 
-    def project(self, target: Array, weights: Array, products: Products) -> tuple[Array, Array]:
-        """The coefficients and residuals of least squares, by iterative refinement."""
-        coef, left = np.zeros(self.width), target
+    def project(self, target: Array, weights: Array, products: Products) -> Projection:
+        """Least squares by iterative refinement. The target is overwritten by its residuals."""
+        coef, left, gradients = np.zeros(self.width), target, []
         for _ in range(REFINEMENTS):
-            step = products.solve(self.dot(weights * left))
-            move = self.times(step)
-            coef, left = coef + step, left - move
-            if _length(move, weights) <= LAST_MOVE * _length(left, weights):
+            gradients.append(self.columns.dot(weights * left))
+            coef += (step := products.solve(gradients[-1]))
+            move, size = abs(step @ gradients[-1]) ** 0.5, _length(left, weights)
+            if move > NO_MOVE * size:
+                self.columns.add(-step, left)
+            if move <= LAST_MOVE * size:
                 break
-        return coef, left
+        return Projection(coef, left, (gradients[-1], gradients[0]))
 
     def without(self, columns: Array) -> "Basis":
         """Without some columns from past the block."""
-        stay, count = ~np.isin(np.arange(self.width), columns), self.coded.shape[1]
-        parts = self.coded[:, np.flatnonzero(stay[:count])], self.full.compress(stay[count:], 1)
-        return Basis(*parts, self.block, self.back[:, np.flatnonzero(stay)], self.sources[stay])
+        stay = ~np.isin(np.arange(self.width), columns)
+        back = self.back[:, np.flatnonzero(stay)]
+        return Basis(self.columns.keeping(stay), back, self.sources[stay])
 
     def extended(self, columns: list[Array], back: list[Array], sources: list[int]) -> "Basis":
         """With more full columns."""
         wider = sparse.hstack([self.back, sparse.csc_array(np.transpose(back))], format="csc")
-        full = np.ascontiguousarray(np.column_stack([self.full, *columns]))
-        return Basis(self.coded, full, self.block, wider, np.append(self.sources, sources))
+        return Basis(self.columns.extended(columns), wider, np.append(self.sources, sources))
 
 
 def _length(vector: Array, weights: Array) -> float:
     return float(np.einsum("i,i,i->", vector, vector, weights) ** 0.5)
-
-
-def _unsigned(matrix: Matrix) -> tuple[Array, Array, Array]:
-    """A compressed matrix's arrays. Unsigned indices spare the kernels a test of their sign."""
-    indices, starts = (v.astype(np.int32, copy=False) for v in (matrix.indices, matrix.indptr))
-    return matrix.data, indices.view(np.uint32), starts.view(np.uint32)
-
-
-def _whole_columns(values: Matrix, columns: Array, ones: int) -> Array:
-    """Some compressed columns as dense rows, after any column of ones."""
-    full = np.empty((values.shape[0], ones + len(columns)))
-    full[:, :ones] = 1.0
-    for k, j in enumerate(columns, ones):
-        stored = slice(*values.indptr[j : j + 2])
-        column = values.data[stored]
-        full[:, k] = (
-            column
-            if len(column) == len(full)
-            else np.bincount(values.indices[stored], column, len(full))
-        )
-    return full
 
 
 def _check_size(columns: int, block: int) -> None:
@@ -222,13 +193,13 @@ class Independent:
             if np.isin(aliased, self.basis.sources).any():
                 self._span(np.setdiff1d(used, aliased))
 
-    def project(self, target: Array) -> tuple[Array, Array]:
+    def project(self, target: Array) -> Projection:
         return self.basis.project(target, self.weights, self.products)
 
     def combinations(self, columns: list[int]) -> Array:
         """Each of some aliased columns, as a combination of the others."""
         design = self.dataset.exog.design(self.dataset.intercept)
-        coefs = [self.project(design[:, [j]].toarray()[:, 0])[0] for j in columns]
+        coefs = [self.project(design[:, [j]].toarray().ravel()).coef for j in columns]
         return self.basis.back @ np.transpose(coefs)
 
     def _span(self, columns: Array) -> list[Array]:
@@ -244,7 +215,7 @@ class Independent:
         sources, dependences = [], []
         for j in weak:
             unit = 1.0 * (np.arange(whole.width) == j)
-            coef, left = self.project(whole.times(unit))
+            coef, left, _ = self.project(whole.times(unit))
             recipe = whole.back @ unit - self.basis.back @ coef
             for earlier, its_recipe in [*zip(residuals, recipes)] * 2:  # Gram-Schmidt, twice
                 share = (self.weights * left) @ earlier
@@ -264,10 +235,10 @@ class Independent:
 
 
 def _as_if_dense(dataset: Dataset) -> Problem:
-    """A problem with no matrix, which has the lengths of the centred columns in their own units."""
+    """A problem with only the lengths of the centred columns, in their own units."""
     (mean, sd), weights = np.empty((2, dataset.exog.width)), dataset.obs.weights
-    sparse_moments(*_unsigned(dataset.exog.values), weights / weights.sum(), False, mean, sd)
-    plain = replace(dataset, exog=Predictors(np.empty((0, 0))))
+    sparse_moments(*unsigned(dataset.exog.values), weights / weights.sum(), False, mean, sd)
+    plain = replace(dataset, family=Family(), exog=Predictors(np.empty((0, 0))))
     return from_moments(plain, dataset.obs, mean, sd, False, None)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regselect._cached import cached_property
 from regselect._kernels import tolerances as tol
 from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
 from regselect._threads import stop_flag
@@ -23,7 +24,7 @@ from regselect.solvers.likelihood import (
     newton_limits,
 )
 from regselect.solvers.problem import Dataset
-from regselect.solvers.sparse_basis import Independent
+from regselect.solvers.sparse_basis import Independent, Projection
 
 MAX_STEPS = 500
 #: The step of a central difference, at which its two errors are both about 1e-11.
@@ -46,6 +47,7 @@ class Solution(NamedTuple):
     loss: float  # its infimum, where the coefficients run away
     status: int
     step: Array  # the last
+    projection: Projection | None = None  # of least squares
 
 
 @dataclass
@@ -57,22 +59,34 @@ class SparseFitter:
     def __post_init__(self) -> None:
         self.basis, self.dataset = self.columns.basis, self.columns.dataset
         self.family, self.obs = self.dataset.family, self.dataset.obs
-        self.shares = self.obs.weights / self.obs.weights.sum()
         self.ones, self.spans_constant = 1.0 * (self.basis.sources == 0), True
-        if not (self.dataset.intercept and (self.basis.times(self.ones) == 1).all()):
-            self.ones, left = self.columns.project(np.ones(len(self.shares)))
+        plain = np.arange(self.basis.back.shape[0]) == 0
+        if not (self.dataset.intercept and np.array_equal(self.basis.back @ self.ones, plain)):
+            self.ones, left, _ = self.columns.project(np.ones(self.dataset.exog.rows))
             self.spans_constant = bool(self.shares @ left**2 < 1e-20)
 
+    @cached_property
+    def shares(self) -> Array:
+        return self.obs.weights / self.obs.weights.sum()
+
     def predictor(self, coef: Array) -> Array:
-        return (self.basis.times(coef) + self.obs.offset)[None]
+        return self.basis.columns.add(coef, self.obs.offset.copy())[None]
+
+    @cached_property
+    def centre(self) -> Array:
+        """What least squares takes out of the response first."""
+        return self.family.start(self.obs) * self.dataset.intercept
+
+    def fitted(self, fit: Solution) -> Array:
+        return self.obs.y - fit.projection.left if fit.projection else self.predictor(fit.coef)
 
     def fit(self) -> Solution:
-        family, cold = self.family, self.ones * self.family.start(self.obs)
-        if family.quadratic:
-            problem = self.columns.problem
-            coef, left = self.columns.project(problem.obs.y[0])
-            loss = float(self.obs.weights @ left**2) / 2
-            return Solution(family, coef + self.ones * problem.y_centre, loss, CONVERGED, 0 * coef)
+        if (family := self.family).quadratic:
+            found = self.columns.project(self.obs.net[0] - self.centre)
+            loss = self.obs.squares(found.left[None], np.zeros((1, 1))) / 2
+            coef = found.coef + self.ones * self.centre
+            return Solution(family, coef, loss, CONVERGED, 0 * coef, found)
+        cold = self.ones * family.start(self.obs)
         limits = newton_limits(family, self.obs, precise=True)
         fit = self._newton(family, self._likelihood, cold, limits)
         for _ in range(MAX_ALTERNATIONS if family.extras else 0):
@@ -87,7 +101,7 @@ class SparseFitter:
         """The fit as `Fitter` gives it, but in the user's units."""
         fit, columns = self.fit(), np.sort(self.basis.sources)
         coef = (self.basis.back @ fit.coef)[columns, None]
-        return Optimum(fit.family, columns, coef, fit.loss, fit.status, self.predictor(fit.coef))
+        return Optimum(fit.family, columns, coef, fit.loss, fit.status, self.fitted(fit))
 
     def finite(self, fit: Solution) -> Solution:
         """A fit with finite coefficients in the place of any that ran away."""
@@ -122,15 +136,19 @@ class SparseFitter:
             root = root.bordered(basis.dot(mixed), own)
         return root
 
-    def relative_gradient(self, family: Family, eta: Array) -> float:
-        """The largest score of a standardized column, as a share of the null model's."""
-        problem, obs = self.columns.problem, self.obs
-        null = family.start(obs)[:, None] + obs.offset
-        scores = [family.score(obs, at)[0] for at in (eta, null)]
-        sizes = np.where(problem.norm > 0, problem.norm, np.inf)[problem.slopes]
-        slopes = ((s @ self.dataset.exog.values - s.sum() * problem.centre) / sizes for s in scores)
-        left, initial = (np.abs(own).max(initial=0.0) for own in slopes)
-        return gradient_share(problem, left, initial, scores[1])
+    def relative_gradient(self, fit: Solution, eta: Array) -> float:
+        """The largest score of a column of unit size, as a share of the null model's."""
+        problem, products, obs = self.columns.problem, self.columns.products, self.obs
+        if fit.projection:
+            gradients = fit.projection.gradients
+            squares = obs.squares(obs.net, self.centre[:, None])
+        else:
+            last = self.basis.dot(fit.family.score(obs, eta)[0])
+            null = fit.family.score(obs, fit.family.start(obs)[:, None] + obs.offset)[0]
+            gradients, squares = (last, self.basis.dot(null)), null @ (null / obs.weights)
+        sizes = np.r_[products.diagonal**0.5, products.lengths] / problem.total_weight**0.5
+        left, initial = (np.abs(own / sizes).max(initial=0.0) for own in gradients)
+        return gradient_share(problem, left, initial, squares)
 
     # The objectives
 
@@ -188,7 +206,7 @@ class SparseFitter:
         """The method and the limits of `maximize_likelihood`. A ``bounded`` fit cannot run away."""
         short_step, no_gain, separated = limits
         best, gain, length = Solution(family, coef, np.inf, FAILED, 0 * coef), np.inf, 0.0
-        eta, move = self.predictor(coef), np.zeros(len(self.shares))
+        eta, move = self.predictor(coef), np.zeros(self.dataset.exog.rows)
         for _ in range(MAX_STEPS):
             value, derive = objective(family, eta + length * move)
             if stop_flag()[0]:
@@ -197,10 +215,12 @@ class SparseFitter:
                 if (length := length / 2) < tol.SHORTEST_STEP:
                     break
                 continue
-            coef, eta = best.coef + length * best.step, eta + length * move
+            coef = best.coef + length * best.step
+            eta += length * move
             if value < separated:
                 return Solution(family, coef, 0.0, RUNAWAY, best.step)
             gradient, step = derive()
+            del derive  # It holds several values for each row.
             best, move = Solution(family, coef, value, FAILED, step), self.basis.times(step)
             last_gain, gain, reach, length = gain, gradient @ step / 2, np.abs(move).max(), 1.0
             if reach <= short_step:

@@ -91,7 +91,7 @@ def sparse_parameters(dataset: Dataset, family: Family, eta: Array, df: float) -
         return part.trace(roots[:, None], whitened * residuals[rows, None])
 
     ways, width = ways_of(obs.sampling), root.thin.shape[1]
-    traces = [sum(trace(*part) for part in _parts(way, width, basis.block)) for way in ways]
+    traces = [sum(trace(*part) for part in _parts(way, width, basis.columns.block)) for way in ways]
     return max(float(df), combined(traces))
 
 
@@ -111,9 +111,10 @@ def _whitened(basis: Basis, root: FactoredRoot, rows: Array, clusters: Array) ->
 
     Only products within a cluster matter, so each numbers the block's columns that it has.
     """
-    coded, count = basis.coded[rows], basis.coded.shape[1]
-    thin = coded @ root.thin[:count] + basis.full[rows] @ root.thin[count:]
-    block = coded[:, : basis.block].tocoo()
+    columns, count = basis.columns, len(basis.columns.thin)
+    coded, full = columns.by_row[rows], columns.full_at(rows, len(rows))
+    thin = coded @ root.thin[:count] + full.T @ root.thin[count:]
+    block = coded[:, : columns.block].tocoo()
     places = pd.Series(block.col).groupby(clusters[block.row]).rank("dense").to_numpy(int) - 1
     own = np.zeros((len(rows), places.max(initial=-1) + 1))
     own[block.row, places] = block.data * np.sqrt(root.diagonal[block.col])

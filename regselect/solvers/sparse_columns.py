@@ -1,0 +1,132 @@
+"""The columns of a sparse fit, read where the model holds them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regselect._cached import cached_property
+from regselect._kernels import factors
+from regselect._threads import LONG_JOB, thread_map
+from regselect._typing import Array, Matrix
+from regselect.design.compressed import FULL_SHARE, unsigned
+
+#: The rows that are worked on together, within the cache.
+BAND = 8192
+
+
+class Full(NamedTuple):
+    """A column with a value for each row, from which its centre is yet to be taken."""
+
+    values: Array
+    centre: float = 0.0
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Some columns of a matrix, and then full ones. Of the first ``block``, no two share a row."""
+
+    matrix: Matrix
+    thin: Array
+    full: list[Full]
+    block: int
+
+    @classmethod
+    def of(
+        cls, matrix: Matrix, columns: Array, weights: Array, intercept: bool
+    ) -> tuple["Columns", Array]:
+        """Some columns, and those of them that are full. These follow any ones, and are centred."""
+        matrix, rows = (
+            matrix if matrix.has_sorted_indices else matrix.sorted_indices(),
+            len(weights),
+        )
+        is_full = np.diff(matrix.indptr)[columns] >= FULL_SHARE * rows
+        thin, total = columns[~is_full], weights.sum()
+        start, end = factors.longest_disjoint_run(unsigned(matrix), thin, np.zeros(rows, np.int32))
+        whole = (_whole(matrix, j) for j in columns[is_full])
+        full = [Full(values, weights @ values / total if intercept else 0.0) for values in whole]
+        ones = [Full(np.broadcast_to(1.0, rows))] * intercept
+        order = np.r_[start:end, :start, end : len(thin)]
+        return cls(matrix, thin[order], ones + full, end - start), columns[is_full]
+
+    @property
+    def rows(self) -> int:
+        return int(self.matrix.shape[0])
+
+    @cached_property
+    def by_row(self) -> Matrix:
+        """A copy of the thin columns."""
+        return self.matrix[:, self.thin].tocsr()
+
+    def full_at(self, rows: Array | slice, count: int) -> Array:
+        """So many rows of the full columns, with a column in each row."""
+        out = np.empty((len(self.full), count))
+        for (values, centre), own in zip(self.full, out):
+            np.subtract(values[rows], centre, out=own)
+        return out
+
+    def _bands(self, start: int, end: int, step: int) -> Iterator[tuple[slice, Array]]:
+        for first in range(start, end, step):
+            band = slice(first, min(first + step, end))
+            yield band, self.full_at(band, band.stop - first)
+
+    def add(self, coef: Array, out: Array) -> Array:
+        """Add a combination of the columns to a vector."""
+        factors.add_columns(unsigned(self.matrix), self.thin, coef, out)
+        for band, full in self._bands(0, self.rows, 2 * BAND):
+            out[band] += coef[len(self.thin) :] @ full
+        return out
+
+    def dot(self, vector: Array) -> Array:
+        out = np.zeros(len(self.thin) + len(self.full))
+        factors.dot_columns(unsigned(self.matrix), self.thin, vector, out)
+        for band, full in self._bands(0, self.rows, 2 * BAND):
+            out[len(self.thin) :] += full @ vector[band]
+        return out
+
+    def cross_products(self, weights: Array) -> tuple[Array, Array]:
+        """The block's diagonal, and the upper part of the products with the columns past it."""
+        width = len(self.thin) + len(self.full)
+        # The halves depend on the data alone, so that the threads do not change the sums.
+        is_long = self.matrix.nnz > max(LONG_JOB, 10 * width * (width - self.block))
+        middle = self.rows // 2
+        parts = [(0, middle), (middle, self.rows)] if is_long else [(0, self.rows)]
+        (diagonal, others), *rest = thread_map(
+            lambda part: self._products_within(*part, weights), parts, is_long * LONG_JOB / 2
+        )
+        for more in rest:
+            diagonal += more[0]
+            others += more[1]
+        return diagonal, others
+
+    def _products_within(self, start: int, end: int, weights: Array) -> tuple[Array, Array]:
+        matrix, count, past = unsigned(self.matrix), len(self.thin), len(self.thin) - self.block
+        diagonal, among = np.zeros(self.block), np.zeros((past, count))
+        with_full = np.zeros((count + len(self.full), len(self.full)))
+        spans, ends = np.tile(matrix[2][self.thin], (2, 1)), matrix[2][self.thin + 1]
+        factors.advance(matrix[1], spans, ends, start)
+        for band, full in self._bands(start, end, max(BAND, count)):
+            factors.advance(matrix[1], spans, ends, band.stop)
+            weighted = full * weights[band]
+            within = spans, np.uint64(band.start), weights[band], weighted
+            factors.add_cross_products(matrix, *within, diagonal, among, with_full)
+            with_full[count:] += weighted @ full.T
+        others = np.zeros((len(with_full), past + len(self.full)))
+        others[:count, :past], others[:, past:] = among.T, with_full
+        return diagonal, others
+
+    def keeping(self, stay: Array) -> "Columns":
+        """Those of a mask, which holds the block."""
+        full = [column for column, stays in zip(self.full, stay[len(self.thin) :]) if stays]
+        return replace(self, thin=self.thin[stay[: len(self.thin)]], full=full)
+
+    def extended(self, columns: list[Array]) -> "Columns":
+        return replace(self, full=[*self.full, *map(Full, columns)])
+
+
+def _whole(matrix: Matrix, j: int) -> Array:
+    """A compressed column with its zeros. One that stores them all is not copied."""
+    stored, rows = slice(*matrix.indptr[j : j + 2]), matrix.shape[0]
+    values = matrix.data[stored]
+    return values if len(values) == rows else np.bincount(matrix.indices[stored], values, rows)
