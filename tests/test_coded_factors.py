@@ -17,6 +17,7 @@ from regselect._typing import dense
 from regselect.design import contrasts, predictors
 from regselect.results.adjusted import seconds_to_fit
 from regselect.results.selection import BUDGET
+from regselect.solvers import jackknife
 
 GAMMA = partial(rs.GLM, family=sm.families.Gamma(sm.families.links.Log()))
 PROBIT = partial(rs.GLM, family=sm.families.Binomial(sm.families.links.Probit()))
@@ -231,3 +232,104 @@ def test_a_large_matrix_is_sparse_only_if_it_is_mostly_zeros(levels, is_sparse):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 21))).add_prefix("x")
     model = rs.OLS.from_formula("x0 ~ .", frame.assign(g=pd.Categorical(frame.index % levels)))
     assert sparse.issparse(model.exog) == is_sparse
+
+
+COUPLED = [(rs.PHReg, "positive"), (rs.MNLogit, "C(w)")]
+
+
+def coupled_figures(fit, frame):
+    estimate = fit.estimate
+    return {
+        "params": fit.params,
+        "cov": fit.cov_params(),
+        "fit": [fit.llf, fit.aic, fit.df_model, fit.separated, fit.converged],
+        "new": fit.predict(frame[10:90]),
+        "aliased": estimate.aliased,
+        "runaway": estimate.runaway,
+    }
+
+
+@pytest.mark.parametrize("side", range(len(SIDES)))
+@pytest.mark.parametrize("kind, response", COUPLED)
+def test_sparse_hazards_and_classes_equal_dense_ones(both, kind, response, side):
+    frame = table(side)
+    options = [{}, {"groups": "cluster"}, {"var_weights": "precision"}][side % 3]
+    if kind is rs.PHReg:
+        options |= {"status": "b"} | ({"strata": "region"} if side in (0, 5) else {})
+        frame["positive"] = np.ceil(5 * frame.positive)
+
+    def run():
+        fit = kind.from_formula(f"{response} ~ {SIDES[side]}", frame, **options).fit()
+        found = coupled_figures(fit, frame)
+        if kind is rs.PHReg:
+            found["survival"] = fit.predict_survival(frame[10:30], [3, 10])
+        return found
+
+    assert_same(*both(run), 1e-7)
+
+
+@pytest.mark.parametrize("level", ["g0", "g5"])
+@pytest.mark.parametrize("kind, response", COUPLED)
+def test_a_level_that_lacks_events_or_a_class_is_separated(both, kind, response, level):
+    frame, options = table(2), {"status": "b"} if kind is rs.PHReg else {}
+    frame.loc[frame.g == level, "b"] = 0
+    frame.loc[(frame.g == level) & (frame.w == 3), "w"] = 1
+    model = partial(build, kind, f"{response} ~ x + g + h", frame, **options)
+    found, expected = both(lambda: coupled_figures(model().fit(), frame))
+    assert expected["runaway"]
+    assert_same(found, expected, 1e-6)
+
+
+def peak_of(call):
+    call()  # It compiles here.
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def tall(rows, levels):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x", "z"])
+    for name, count in zip("ghk", (levels, 12, 5)):
+        frame[name] = pd.Categorical(rng.integers(count, size=rows))
+    return frame.assign(y=1 + rng.integers(3, size=rows))
+
+
+@pytest.mark.parametrize("kind, options", [(rs.PHReg, {"status": 1}), (rs.MNLogit, {})])
+def test_hazards_and_classes_need_no_dense_matrix(kind, options):
+    frame = tall(20_000, levels=150)
+    peak = peak_of(lambda: kind.from_formula("y ~ x + g", frame, **options).fit().bse)
+    assert peak < 8 * 20_000 * 150
+
+
+def test_a_tall_fit_takes_little_memory_and_equals_least_squares():
+    frame = tall(250_000, levels=30)
+    frame.loc[::50, "z"] = 0.0
+    frame["k"] = frame.k.cat.add_categories(["rare", "unused"])
+    frame.loc[1, "k"] = "rare"
+    assert peak_of(lambda: rs.OLS.from_formula("y ~ .", frame).fit().bse) < 3 * 8 * frame.size
+    fit = rs.OLS.from_formula("y ~ .", frame).fit()
+    assert [name for name in fit.params.index if "[T.r" in name or "[T.u" in name] == ["k[T.rare]"]
+    exog = fit.model.exog
+    inverse = np.linalg.inv(dense(exog.T @ exog))
+    assert_allclose(fit.params, inverse @ (exog.T @ frame.y), 1e-7, 1e-10)
+    assert_allclose(fit.bse**2, fit.scale * inverse.diagonal(), 1e-8)
+
+
+@pytest.mark.parametrize("options", SAMPLINGS[2:])
+@pytest.mark.parametrize("kind, response", [MODELS[0], MODELS[3]])
+def test_sample_splitting_takes_a_few_clusters_at_a_time(
+    both, monkeypatch, kind, response, options
+):
+    monkeypatch.setattr(jackknife, "BATCH_ENTRIES", 1000)
+
+    def run():
+        model = kind.from_formula(f"{response} ~ x + g + h", table(6), **options)
+        tests = rs.split_inference(model, rs.Stepwise(keep=["g", "x"]), n_splits=2, n_jobs=1)
+        assert tests.failures.empty
+        return {"params": tests.params, "p": tests.pvalues, "limits": tests.conf_int().clip(-9, 9)}
+
+    assert_same(*both(run), 1e-6)

@@ -64,6 +64,20 @@ def dot_columns(matrix: Compressed, columns: Array, vector: Array, out: Array) -
 
 
 @kernel
+def add_centred(column: Array, centre: float, scale: float, out: Array) -> None:
+    for i in range(out.size):
+        out[i] += scale * (column[i] - centre)
+
+
+@kernel
+def dot_centred(column: Array, centre: float, vector: Array) -> float:
+    total = 0.0
+    for i in range(vector.size):
+        total += vector[i] * (column[i] - centre)
+    return total
+
+
+@kernel
 def add_cross_products(
     matrix: Compressed,
     spans: Array,
@@ -112,7 +126,11 @@ def add_cross_products(
 def advance(rows: Array, spans: Array, ends: Array, row: int) -> None:
     """Move each column's span on to its next entries, up to a row."""
     for j in range(ends.size):
-        k = spans[0, j] = np.uint64(spans[1, j])
-        while k < ends[j] and rows[k] < row:
-            k += np.uint64(1)
+        spans[0, j] = spans[1, j]
+        k, end = np.int64(spans[1, j]), np.int64(ends[j])
+        if k < end:  # By bisection. A column has one entry in a row at most.
+            end = min(end, k + row - rows[k])
+        while k < end:
+            middle = (k + end) >> 1
+            k, end = (middle + 1, end) if rows[middle] < row else (k, middle)
         spans[1, j] = k

@@ -17,19 +17,16 @@ from regselect.design.layout import Layout
 from regselect.design.sampling import Split
 from regselect.models.base import Model
 from regselect.results.inference import flattened, interval_headings
-from regselect.results.results import Results
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.selection.base import Selector, check_model
 from regselect.selection.folds import Folds
-from regselect.solvers.influence import Influence
+from regselect.solvers.jackknife import jackknife
 
 #: The lowest quantile of the splits' p-values that is searched.
 LOWEST_QUANTILE = 0.05
 #: The splits disagree if more than this share of their estimates lie to one side of the interval.
 DISSENT = 0.1
-#: A test with fewer degrees of freedom than this is withheld.
-LEAST_DF = 1.0
 
 #: A split's columns, and their estimates, errors and degrees of freedom, by column and output.
 #: An error is NaN for an aliased column, and infinite where the test is withheld.
@@ -260,38 +257,7 @@ def _test(model: Model, procedure: Procedure, split: Split) -> Tests:
     estimates = wald.params.to_numpy()[own]
     if not model.dataset.design_based or not len(columns):
         return columns, estimates, wald.errors[own], wald.df or np.inf
+    clustered = jackknife(refit.model.dataset, refit.estimate)
     first = refit.layout.first * own.shape[1]
-    errors, df = (part[first : first + own.size].reshape(own.shape) for part in _jackknife(refit))
+    errors, df = (part[first : first + own.size].reshape(own.shape) for part in clustered)
     return columns, estimates, errors, df
-
-
-def _jackknife(fit: Results) -> tuple[Array, Array]:
-    """Errors from leaving out each cluster (CR3), and their degrees of freedom, in solvers' order.
-
-    The usual clustered errors are far too small where a few clusters carry a coefficient, and
-    half of the data has few. Two ways of clustering add their variances.
-    """
-    dataset, estimate, sampling = fit.model.dataset, fit.estimate, fit.model.dataset.obs.sampling
-    assert estimate.root is not None
-    influence = Influence(dataset, estimate.family, estimate.eta, np.nan_to_num(estimate.root))
-    variances, df = np.zeros(len(estimate.root)), np.full(len(estimate.root), np.inf)
-    for clusters in sampling.clusters or (None,):
-        scores, exact = influence.adjusted(1, clusters)
-        variances += (1 / sampling.cluster_repeats(clusters)) @ (scores @ influence.root.T) ** 2
-        variances[influence.rests_on(exact)] = np.inf
-        df = np.minimum(df, _effective_clusters(influence, clusters) - 1)
-    errors = np.where(estimate.separated | (df < LEAST_DF), np.inf, np.sqrt(variances))
-    return np.where(np.isnan(estimate.root).any(axis=1), np.nan, errors), np.maximum(df, LEAST_DF)
-
-
-def _effective_clusters(influence: Influence, clusters: Array | None) -> Array:
-    """For each parameter, how many equal clusters would share its information as evenly.
-
-    This is the measure of Carter, Schnepel and Steigerwald (2017).
-    """
-    repeats = influence.dataset.obs.sampling.cluster_repeats(clusters)
-    shares = np.zeros((len(repeats), len(influence.root)))
-    for members, leverages, axes in influence.leverages(clusters):
-        shares[members] = np.einsum("ua,uak->uk", leverages, (axes @ influence.root.T) ** 2)
-    shares /= np.maximum(repeats @ shares, np.finfo(float).tiny)
-    return 1 / np.maximum(repeats @ shares**2, 1 / repeats.sum())

@@ -190,8 +190,17 @@ def factorize(values: Any, levels: Iterable[Any] | None = None) -> tuple[Array, 
 
 def without_unused(factor: pd.Categorical) -> pd.Categorical:
     """A factor with only the levels that occur. Counting them is far quicker than removing."""
-    counts = np.bincount(factor.codes + np.intp(1), minlength=len(factor.categories) + 1)
-    return factor if counts[1:].all() else factor.remove_unused_categories()
+    codes, count = factor.codes, len(factor.categories)
+
+    def absent(some: Array) -> Array:
+        return np.flatnonzero(np.bincount(some + np.intp(1), minlength=count + 1)[1:] == 0)
+
+    # Of many rows, a sample shows all but the rare levels.
+    if len(codes) > TALL and len(rare := absent(codes[::17])) < 20:
+        is_whole = all((codes == level).any() for level in rare.tolist())
+    else:
+        is_whole = not absent(codes).size
+    return factor if is_whole else factor.remove_unused_categories()
 
 
 def recode(codes: Array, found: list[Any], levels: list[Any], name: Any) -> Array:

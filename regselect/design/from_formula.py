@@ -280,7 +280,8 @@ class _Builder:
             return self.block
         terms = [coded.get(name) or self.block[:, self.places[name]] for name in term_names]
         exog = build_matrix(terms, self.values, len(self.block))
-        frames.check_finite(Predictors.of(exog).extremes(), names)
+        if any(v.levels is None or v.contrast is not None for v in self.values.values()):
+            frames.check_finite(Predictors.of(exog).extremes(), names)  # Dummies are finite.
         return exog
 
     def design(self, intercept: Intercept) -> tuple[Schema, Predictors]:

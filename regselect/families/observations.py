@@ -17,6 +17,8 @@ from regselect.effects.sweep import Sweep
 
 #: Sums go through so many rows at a time, which needs no new memory for each row.
 BAND = 2**15
+#: What plain sums of squares are taken about.
+ORIGIN = np.zeros((1, 1))
 
 
 class _Fitted(Protocol):
@@ -82,7 +84,28 @@ class Observations:
         return Counts(self.effects, self.y[0], self.weights, separated)
 
     def average(self, values: Array) -> Array:
-        return values @ self.weights / self.weights.sum()
+        return values @ self.weights / self.total_weight
+
+    @cached_property
+    def total_weight(self) -> float:
+        return self.weights.sum()
+
+    @cached_property
+    def centre(self) -> Array:
+        """The mean of `net`, as a column."""
+        return self.average(self.net)[:, None]
+
+    @cached_property
+    def spread(self) -> float:
+        """The sum of squares of `net` about its mean."""
+        return self.squares(self.net, self.centre)
+
+    @cached_property
+    def magnitude(self) -> float:
+        """The sum of squares of the response."""
+        if self._has_offset:
+            return self.squares(self.y, ORIGIN)
+        return self.spread + float((self.centre**2).sum() * self.total_weight)
 
     @property
     def net(self) -> Array:
@@ -94,7 +117,7 @@ class Observations:
         return bool(self.offset.any())
 
     def squares(self, values: Array, about: Array) -> float:
-        """The weighted sum of squared differences. ``about`` has one column, or one for each row."""
+        """The weighted sum of squared differences from a column, or from one for each row."""
         total = 0.0
         for band in (slice(i, i + BAND) for i in range(0, len(self.offset), BAND)):
             gaps = values[:, band] - (about[:, band] if about.shape[1] > 1 else about)

@@ -15,8 +15,9 @@ from regselect.solvers.likelihood import Fitter, Optimum, gradient_share
 from regselect.solvers.linalg import MAX_COLUMNS, invert_upper
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import FINAL_TOLERANCE, PenalizedSolver
-from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.problem import Dataset, Problem
 from regselect.solvers.sparse_basis import Independent
+from regselect.solvers.sparse_coupled import precise_fitter
 from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
 
 
@@ -75,8 +76,8 @@ def unpenalized(dataset: Dataset) -> Estimate:
         raise ValueError(
             f"An unpenalized fit takes at most {MAX_COLUMNS:,} columns. Use a penalty."
         )
-    problem, obs = standardized(replace(dataset, exog=dataset.exog.dense())), dataset.obs
-    fitter, everything = Fitter(problem, precise=True), np.arange(problem.width)
+    fitter, obs = precise_fitter(dataset), dataset.obs
+    problem, everything = fitter.problem, np.arange(fitter.problem.width)
     best = fitter.fit_by_precedence(dataset.exog.precedence)
     _check_fitted(dataset, best.loss, len(best.columns))
     fit = fitter.finite(best)
@@ -167,7 +168,8 @@ def _relative_gradient(problem: Problem, fit: Optimum, eta: Array) -> float:
     scores = [family.score(problem.obs, at) for at in (eta, null)]
     scores[0] += fit.push
     left, initial = (np.abs(problem.values @ score.T).max(initial=0.0) for score in scores)
-    return gradient_share(problem, left, initial, (scores[1] ** 2 / problem.obs.weights).sum())
+    squares = (scores[1] ** 2 / problem.obs.weights).sum()
+    return gradient_share(problem.total_weight, left, initial, squares)
 
 
 def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
@@ -180,11 +182,10 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
     back[problem.slopes] /= problem.scale[:, None]
     back[: problem.first] -= problem.centre @ back[problem.slopes]
     if not family.quadratic and rank + len(family.extras):
-        basis, free = fitter.basis(fitter.values(fit.columns), fit.root), len(family.free_outputs)
-        information = family.joint_information(problem.obs, fit.eta, basis)
+        information, free = fitter.information(fit), len(family.free_outputs)
         if fit.status == newton.RUNAWAY and not family.has_firth:
             information[: rank * free, : rank * free] += fitter.ridge(rank)
-        if _rests_on_edges(fitter, fit, basis):
+        if _rests_on_edges(fitter, fit):
             return np.full((problem.width, rank), np.nan)
         known = ~np.isnan(information.diagonal())
         sizes = np.sqrt(np.maximum(information.diagonal()[known], 1e-300))
@@ -197,11 +198,12 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
     return back
 
 
-def _rests_on_edges(fitter: Fitter, fit: Optimum, basis: Array) -> bool:
+def _rests_on_edges(fitter: Fitter, fit: Optimum) -> bool:
     """Whether some direction has no information but from rows on the edge of their range."""
     if fitter.edges is None or not (reached := fitter.edges.reached(fit.eta)).any():
         return False
-    others = basis * (fitter.root_weights * ~reached)
+    assert fit.root is not None
+    others = fitter.basis(fitter.values(fit.columns), fit.root) * (fitter.root_weights * ~reached)
     return bool(np.linalg.eigvalsh(others @ others.T)[0] < 1e-12 * fitter.problem.total_weight)
 
 
@@ -224,6 +226,5 @@ def _spans_constant(fitter: Fitter, fit: Optimum) -> bool:
     problem = fitter.problem
     if not problem.family.has_intercept or not len(fit.columns):
         return False
-    weighted = (problem.dense(fit.columns) * fitter.root_weights).T
-    left = fitter.root_weights - weighted @ np.linalg.lstsq(weighted, fitter.root_weights)[0]
+    left = fitter.left_of_ones(fit)
     return bool(left @ left < 1e-20 * problem.total_weight)

@@ -61,12 +61,13 @@ def newton_limits(family: Family, obs: Observations, precise: bool) -> tuple[flo
     return short_step * family.step_unit(obs), 1e-12 * size, family.separated_below(obs)
 
 
-def gradient_share(problem: Problem, left: float, initial: float, squares: float) -> float:
+def gradient_share(weight: float, left: float, initial: float, squares: float) -> float:
     """A fit's largest gradient over the null model's, or over a floor if that is next to none.
 
-    ``squares`` is the sum of the null model's squared scores, each over its weight.
+    ``squares`` is the sum of the null model's squared scores, each over its part of the
+    total ``weight``.
     """
-    return float(left / max(initial, 1e-6 * np.sqrt(problem.total_weight * squares), 1e-300))
+    return float(left / max(initial, 1e-6 * np.sqrt(weight * squares), 1e-300))
 
 
 def _some(values: Matrix, columns: Array) -> Matrix:
@@ -115,10 +116,24 @@ class Fitter:
         if precedence is None or len(fit.columns) == np.count_nonzero(problem.norm):
             return fit
         order = problem.with_intercept(np.argsort(-precedence, kind="stable"))
-        root = triangle(problem.dense(order) * self.root_weights)
-        kept = np.sort(order[drop_aliased(root, self.aliasing[order])[1]])
+        kept = np.sort(order[drop_aliased(self.triangle(order), self.aliasing[order])[1]])
         other = fit if np.array_equal(kept, fit.columns) else self.fit(kept)
         return other if len(other.columns) == len(fit.columns) else fit  # The searches' rank.
+
+    def triangle(self, columns: Array) -> Array:
+        """The R factor of some weighted columns."""
+        return triangle(self.problem.dense(columns) * self.root_weights)
+
+    def information(self, fit: Optimum) -> Array:
+        """The information of a fit's parameters, in its orthonormal basis."""
+        assert fit.root is not None
+        basis = self.basis(self.values(fit.columns), fit.root)
+        return fit.family.joint_information(self.problem.obs, fit.eta, basis)
+
+    def left_of_ones(self, fit: Optimum) -> Array:
+        """The weighted residuals of a constant, on a fit's columns."""
+        weighted = (self.problem.dense(fit.columns) * self.root_weights).T
+        return self.root_weights - weighted @ np.linalg.lstsq(weighted, self.root_weights)[0]
 
     def fit_directly(self, columns: Array, start: Array | None = None) -> Optimum:
         """Fit columns that are known to be far from collinear."""

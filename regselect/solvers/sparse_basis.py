@@ -33,7 +33,7 @@ REFINEMENTS = 3
 #: So a round that moves the residuals by this share of their size leaves only rounding.
 LAST_MOVE = 1e-9
 #: A move of this share is itself rounding, and is not worth a pass over the rows.
-NO_MOVE = 1e-13
+NO_MOVE = 1e-12
 #: The most cross-products (1.6 GB) that a fit may hold.
 MAX_PRODUCTS = 2 * 10**8
 
@@ -183,15 +183,20 @@ class Independent:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.weights = dataset, dataset.obs.weights
-        self.problem = problem = _as_if_dense(dataset)
-        used = np.flatnonzero(problem.norm)
+        used = np.arange(dataset.intercept + dataset.exog.width)
+        if not _plainly_vary(dataset.exog.values):
+            used = np.flatnonzero(self.problem.norm)
         if dependences := self._span(used):
-            precedence = dataset.exog.precedence
+            problem, precedence = self.problem, dataset.exog.precedence
             claims = np.zeros(dataset.exog.width) if precedence is None else precedence
             order = problem.with_intercept(np.argsort(-claims, kind="stable"))
             aliased = order[_last_involved((np.array(dependences) * problem.norm)[:, order])]
             if np.isin(aliased, self.basis.sources).any():
                 self._span(np.setdiff1d(used, aliased))
+
+    @cached_property
+    def problem(self) -> Problem:
+        return _as_if_dense(self.dataset)
 
     def project(self, target: Array) -> Projection:
         return self.basis.project(target, self.weights, self.products)
@@ -204,7 +209,8 @@ class Independent:
 
     def _span(self, columns: Array) -> list[Array]:
         """Set the basis to span some columns. Returns the combinations of them that vanish."""
-        whole = self.basis = Basis.of(self.dataset, self.problem.original(columns))
+        first = int(self.dataset.intercept)
+        whole = self.basis = Basis.of(self.dataset, columns[first:] - first)
         self.products = whole.products(self.weights)
         if not (weak := self.products.weak()).size:
             return []
@@ -232,6 +238,16 @@ class Independent:
             self.basis = self.basis.extended(residuals, recipes, sources)
             self.products = self.basis.products(self.weights)
         return dependences
+
+
+def _plainly_vary(values: Matrix) -> bool:
+    """Whether the ends of the columns show that none is constant, which saves a pass."""
+    counts = np.diff(values.indptr)
+    if not counts.all():
+        return False
+    first, last = values.data[values.indptr[:-1]], values.data[values.indptr[1:] - 1]
+    other = np.where(counts < values.shape[0], 0.0, last)
+    return bool((np.abs(first - other) > 1e-3 * np.abs(first) + 1e-100).all())
 
 
 def _as_if_dense(dataset: Dataset) -> Problem:

@@ -1,8 +1,6 @@
 """The columns of a sparse fit, read where the model holds them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +12,32 @@ from regselect.design.compressed import FULL_SHARE, unsigned
 
 #: The rows that are worked on together, within the cache.
 BAND = 8192
+#: Up to so many full columns are multiplied one at a time, at which BLAS is quicker.
+FEW = 6
 
 
-class Full(NamedTuple):
+@dataclass(frozen=True)
+class Full:
     """A column with a value for each row, from which its centre is yet to be taken."""
 
     values: Array
     centre: float = 0.0
+
+    def add(self, scale: float, out: Array) -> None:
+        factors.add_centred(self.values, self.centre, scale, out)
+
+    def dot(self, vector: Array) -> float:
+        return factors.dot_centred(self.values, self.centre, vector)
+
+
+class Ones(Full):
+    """The intercept's column, whose values take no memory."""
+
+    def add(self, scale: float, out: Array) -> None:
+        out += scale
+
+    def dot(self, vector: Array) -> float:
+        return float(vector.sum())
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,7 @@ class Columns:
         start, end = factors.longest_disjoint_run(unsigned(matrix), thin, np.zeros(rows, np.int32))
         whole = (_whole(matrix, j) for j in columns[is_full])
         full = [Full(values, weights @ values / total if intercept else 0.0) for values in whole]
-        ones = [Full(np.broadcast_to(1.0, rows))] * intercept
+        ones: list[Full] = [Ones(np.broadcast_to(1.0, rows))] * intercept
         order = np.r_[start:end, :start, end : len(thin)]
         return cls(matrix, thin[order], ones + full, end - start), columns[is_full]
 
@@ -62,28 +79,21 @@ class Columns:
     def full_at(self, rows: Array | slice, count: int) -> Array:
         """So many rows of the full columns, with a column in each row."""
         out = np.empty((len(self.full), count))
-        for (values, centre), own in zip(self.full, out):
-            np.subtract(values[rows], centre, out=own)
+        for column, own in zip(self.full, out):
+            np.subtract(column.values[rows], column.centre, out=own)
         return out
-
-    def _bands(self, start: int, end: int, step: int) -> Iterator[tuple[slice, Array]]:
-        for first in range(start, end, step):
-            band = slice(first, min(first + step, end))
-            yield band, self.full_at(band, band.stop - first)
 
     def add(self, coef: Array, out: Array) -> Array:
         """Add a combination of the columns to a vector."""
         factors.add_columns(unsigned(self.matrix), self.thin, coef, out)
-        for band, full in self._bands(0, self.rows, 2 * BAND):
-            out[band] += coef[len(self.thin) :] @ full
+        for column, scale in zip(self.full, coef[len(self.thin) :]):
+            column.add(scale, out)
         return out
 
     def dot(self, vector: Array) -> Array:
-        out = np.zeros(len(self.thin) + len(self.full))
+        out = np.empty(len(self.thin))
         factors.dot_columns(unsigned(self.matrix), self.thin, vector, out)
-        for band, full in self._bands(0, self.rows, 2 * BAND):
-            out[len(self.thin) :] += full @ vector[band]
-        return out
+        return np.append(out, [column.dot(vector) for column in self.full])
 
     def cross_products(self, weights: Array) -> tuple[Array, Array]:
         """The block's diagonal, and the upper part of the products with the columns past it."""
@@ -106,12 +116,14 @@ class Columns:
         with_full = np.zeros((count + len(self.full), len(self.full)))
         spans, ends = np.tile(matrix[2][self.thin], (2, 1)), matrix[2][self.thin + 1]
         factors.advance(matrix[1], spans, ends, start)
-        for band, full in self._bands(start, end, max(BAND, count)):
+        for first in range(start, end, step := max(BAND, count)):
+            band = slice(first, min(first + step, end))
             factors.advance(matrix[1], spans, ends, band.stop)
+            full = self.full_at(band, band.stop - first)
             weighted = full * weights[band]
-            within = spans, np.uint64(band.start), weights[band], weighted
+            within = spans, np.uint64(first), weights[band], weighted
             factors.add_cross_products(matrix, *within, diagonal, among, with_full)
-            with_full[count:] += weighted @ full.T
+            with_full[count:] += _products(weighted, full)
         others = np.zeros((len(with_full), past + len(self.full)))
         others[:count, :past], others[:, past:] = among.T, with_full
         return diagonal, others
@@ -123,6 +135,10 @@ class Columns:
 
     def extended(self, columns: list[Array]) -> "Columns":
         return replace(self, full=[*self.full, *map(Full, columns)])
+
+
+def _products(left: Array, right: Array) -> Array:
+    return (right @ left[:, :, None])[:, :, 0] if len(left) <= FEW else left @ right.T
 
 
 def _whole(matrix: Matrix, j: int) -> Array:

@@ -14,6 +14,7 @@ from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.design.predictors import is_better_sparse
 from regselect.families.base import Family
+from regselect.families.observations import ORIGIN
 from regselect.solvers.factored import FactoredRoot
 from regselect.solvers.likelihood import (
     MAX_ALTERNATIONS,
@@ -83,7 +84,7 @@ class SparseFitter:
     def fit(self) -> Solution:
         if (family := self.family).quadratic:
             found = self.columns.project(self.obs.net[0] - self.centre)
-            loss = self.obs.squares(found.left[None], np.zeros((1, 1))) / 2
+            loss = self.obs.squares(found.left[None], ORIGIN) / 2
             coef = found.coef + self.ones * self.centre
             return Solution(family, coef, loss, CONVERGED, 0 * coef, found)
         cold = self.ones * family.start(self.obs)
@@ -138,17 +139,17 @@ class SparseFitter:
 
     def relative_gradient(self, fit: Solution, eta: Array) -> float:
         """The largest score of a column of unit size, as a share of the null model's."""
-        problem, products, obs = self.columns.problem, self.columns.products, self.obs
+        products, obs = self.columns.products, self.obs
         if fit.projection:
             gradients = fit.projection.gradients
-            squares = obs.squares(obs.net, self.centre[:, None])
+            squares = obs.spread if self.dataset.intercept else obs.squares(obs.net, ORIGIN)
         else:
             last = self.basis.dot(fit.family.score(obs, eta)[0])
             null = fit.family.score(obs, fit.family.start(obs)[:, None] + obs.offset)[0]
             gradients, squares = (last, self.basis.dot(null)), null @ (null / obs.weights)
-        sizes = np.r_[products.diagonal**0.5, products.lengths] / problem.total_weight**0.5
+        sizes = np.r_[products.diagonal**0.5, products.lengths] / obs.total_weight**0.5
         left, initial = (np.abs(own / sizes).max(initial=0.0) for own in gradients)
-        return gradient_share(problem, left, initial, squares)
+        return gradient_share(obs.total_weight, left, initial, squares)
 
     # The objectives
 
@@ -219,8 +220,9 @@ class SparseFitter:
             eta += length * move
             if value < separated:
                 return Solution(family, coef, 0.0, RUNAWAY, best.step)
+            del move  # This and the derivatives have values for each row.
             gradient, step = derive()
-            del derive  # It holds several values for each row.
+            del derive
             best, move = Solution(family, coef, value, FAILED, step), self.basis.times(step)
             last_gain, gain, reach, length = gain, gradient @ step / 2, np.abs(move).max(), 1.0
             if reach <= short_step:
