@@ -26,7 +26,7 @@ class Gaussian(Family):
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         sample.refuse_exposure()
         obs = Observations.of(sample.numeric_response(), sample)
-        if np.ptp(obs.y - obs.offset) == 0:
+        if np.ptp(obs.net) == 0:
             name = sample.response[0].name
             raise ValueError(f"The response {name!r} is constant, so there is nothing to explain.")
         return self, obs
@@ -38,7 +38,7 @@ class Gaussian(Family):
         return (obs.y - eta) * obs.weights
 
     def start(self, obs: Observations) -> Array:
-        return (obs.y - obs.offset) @ obs.weights / obs.weights.sum()
+        return obs.centre[:, 0].copy()
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -54,15 +54,13 @@ class Gaussian(Family):
 
     def rounding(self, obs: Observations) -> float:
         """A residual sum of squares that is zero to rounding. Perfect fits tie at it."""
-        centred = obs.y - obs.offset - self.start(obs)[:, None]
-        spread, size = (np.einsum("ki,ki,i->", v, v, obs.weights) for v in (centred, obs.y))
-        return max(float(1e-24 * spread + 1e-29 * size), 1e-300)
+        return max(1e-24 * obs.spread + 1e-29 * obs.magnitude, 1e-300)
 
     def best_loglike(self, obs: Observations, loss: float) -> float:
         return self.saturated(obs) - obs.nobs / 2 * np.log(max(2 * loss, self.rounding(obs)))
 
     def scale(self, obs: Observations, eta: Array, df: float) -> float:
-        ssr = float(((obs.y - eta) ** 2 @ obs.weights).sum())
+        ssr = obs.squares(obs.y, eta)
         return ssr / (obs.nobs - df) if obs.nobs > df else np.nan
 
 

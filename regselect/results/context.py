@@ -1,7 +1,9 @@
 """What results know of the data and of the candidates, even once the rows are removed."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,23 @@ from regselect.criteria import charge_for
 from regselect.results.selection import ModelLike
 from regselect.solvers.effective import sample_size, unweighted
 from regselect.solvers.estimate import Estimate, null_loglike
+
+
+class _Deferred:
+    """A field that may be given as the call that computes it. That is made when it is read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, context: object, owner: type) -> str:
+        if context is None:
+            return ""  # The default.
+        if callable(value := vars(context)[self.name]):
+            value = vars(context)[self.name] = value()
+        return str(value)
+
+    def __set__(self, context: object, value: str | Callable[[], str]) -> None:
+        vars(context)[self.name] = value
 
 
 @dataclass
@@ -23,9 +42,9 @@ class Context:
     sample_size: float
     llnull: float
     null_deviance: float
-    response_digest: str
-    rows_given: int
-    rows_digest: str
+    response_digest: _Deferred = _Deferred()
+    rows_given: int = 0
+    rows_digest: _Deferred = _Deferred()
     has_data: bool = True
     #: Empty unless the criteria allow for clusters, or for sampling weights.
     groups_digest: str = ""
@@ -40,8 +59,8 @@ class Context:
         schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
         llnull, null_loss = null_loglike(model.dataset, spans_constant)
         sizes = obs.nobs, sample_size(model.dataset)
-        response = _digest(*family.fingerprint(unweighted(obs)))
-        rows = len(model.rows.given), _digest(model.rows.positions)
+        response = partial(_digest, *family.fingerprint(unweighted(obs)))
+        rows = len(model.rows.given), partial(_digest, model.rows.positions)
         fit = *sizes, llnull, 2 * null_loss
         context = cls(schema.labels, schema.term_names, *fit, response, *rows)
         if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
