@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from test_clusters import T
 
 import regselect as rs
-from regselect.effects import sweep
+from regselect.effects import residuals, sweep
 from regselect.effects.levels import Effects
 
 pytestmark = pytest.mark.filterwarnings("ignore:The errors allow for")
@@ -328,17 +328,18 @@ def test_rank_and_residuals_are_those_of_the_dummies(seed, dense, steps, monkeyp
 
 
 def test_residual_products_add_up_over_blocks_of_rows(monkeypatch):
-    monkeypatch.setattr(sweep, "BLOCK_ROWS", 70)
+    monkeypatch.setattr(residuals, "LEAST_ROWS", 70)
+    monkeypatch.setattr(residuals, "BLOCK_ENTRIES", 0)
     rng = np.random.default_rng(0)
     labels = rng.integers([[0], [20]], [[20], [25]], size=(2, 300))
     columns, (weights, other) = rng.normal(size=(3, 300)), rng.uniform(1, 2, size=(2, 300))
     dummies, roots = np.eye(25)[labels].sum(axis=0), np.sqrt(weights)[:, None]
     left = columns.T - dummies @ np.linalg.lstsq(dummies * roots, columns.T * roots, 1e-10)[0]
-    found = Effects(labels).sweep(weights).residual_products(columns, other)[1]
+    found = residuals.Residuals(Effects(labels).sweep(weights), columns).products(other)
     assert_allclose(found, left.T @ np.c_[left * weights[:, None], other], 1e-9)
 
 
-def test_links_that_a_sample_of_the_rows_misses():
+def test_blocks_that_few_rows_link():
     rng = np.random.default_rng(0)
     workers = rng.integers(3000, size=20_000)
     firms = 3000 + np.where(

@@ -34,10 +34,15 @@ def _sum_levels(codes: Array, values: Array, out: Array) -> None:
 
 
 @kernel
-def add_level_sums(codes: Array, weights: Array, values: Array, out: Array) -> None:
+def sum_levels(codes: Array, values: Array, out: Array) -> None:
+    _sum_levels(codes, values, out)
+
+
+@kernel
+def add_level_sums(codes: Array, weights: Array, values: Array, origin: float, out: Array) -> None:
     for k in range(codes.shape[0]):
         for i in range(values.size):
-            out[codes[k, i]] += weights[i] * values[i]
+            out[codes[k, i]] += weights[i] * (values[i] - origin)
 
 
 @kernel
@@ -48,10 +53,101 @@ def add_effects(codes: Array, effects: Array, values: Array) -> None:
 
 
 @kernel
+def fill_residuals(
+    codes: Array, effects: Array, columns: Array, origin: Array, start: int, out: Array
+) -> None:
+    """Some adjacent rows of each column, less its origin and then its effects."""
+    end = start + out.shape[1]
+    for j in range(out.shape[0]):
+        source, target, own, shift = columns[j, start:end], out[j], effects[j], origin[j]
+        for i in range(target.size):
+            target[i] = source[i] - shift
+        for k in range(codes.shape[0]):
+            levels = codes[k, start:end]
+            for i in range(target.size):
+                target[i] -= own[levels[i]]
+
+
+@kernel
+def add_residual_sums(
+    codes: Array,
+    effects: Array,
+    values: Array,
+    origin: float,
+    units: Array,
+    weights: Array,
+    out: Array,
+) -> None:
+    left = np.empty(1024)
+    for start in range(0, values.size, left.size):
+        rows = slice(start, start + left.size)
+        source, own, scales = values[rows], units[rows], weights[rows]
+        for i in range(source.size):
+            left[i] = source[i] - origin
+        for k in range(codes.shape[0]):
+            levels = codes[k, rows]
+            for i in range(source.size):
+                left[i] -= effects[levels[i]]
+        for i in range(source.size):
+            out[np.uint64(own[i])] += scales[i] * left[i]
+
+
+@helper
+def _head(parents: Array, level: int) -> int:
+    while parents[level] != level:
+        parents[level] = parents[parents[level]]
+        level = parents[level]
+    return level
+
+
+@kernel
+def join_levels(codes: Array, parents: Array) -> None:
+    """Give each level, which starts as its own parent, the lowest one that rows link it to."""
+    for k in range(1, codes.shape[0]):
+        for i in range(codes.shape[1]):
+            if parents[codes[0, i]] != parents[codes[k, i]]:
+                a, b = _head(parents, codes[0, i]), _head(parents, codes[k, i])
+                parents[max(a, b)] = min(a, b)
+    for level in range(parents.size):
+        parents[level] = parents[parents[level]]
+
+
+@kernel
+def link_levels(
+    codes: Array, weights: Array, places: Array, starts: Array, columns: Array, values: Array
+) -> None:
+    """Sum the weights by the first effect's level and each other level, as unsorted sparse rows.
+
+    ``starts`` begins as zeros, and ``places``, which has an entry for each other level, as -1.
+    """
+    first = starts.size - 1
+    for i in range(weights.size):
+        starts[codes[0, i]] += codes.shape[0] - 1
+    for row in range(first):
+        starts[row + 1] += starts[row]
+    for k in range(1, codes.shape[0]):
+        for i in range(weights.size):
+            starts[codes[0, i]] -= 1
+            place = np.uint32(starts[codes[0, i]])
+            columns[place], values[place] = codes[k, i] - first, weights[i]
+    count = 0
+    for row in range(first):  # Merge the entries of each pair of levels.
+        begin, starts[row] = starts[row], count
+        for entry in range(begin, starts[row + 1]):
+            column, value = np.uint32(columns[entry]), values[entry]
+            if places[column] < starts[row]:
+                places[column], columns[count], values[count] = count, column, value
+                count += 1
+            else:
+                values[places[column]] += value
+    starts[first] = count
+
+
+@kernel
 def subtract_products(
     starts: Array, columns: Array, values: Array, scales: Array, out: Array
 ) -> None:
-    """Take ``C' diag(scales) C`` off a lower triangle, for sparse rows C with sorted columns."""
+    """Subtract ``C' diag(scales) C`` for sparse rows C, each pair on one side of the diagonal."""
     for row in range(scales.size):
         for a in range(starts[row], starts[row + 1]):
             scaled, target = scales[row] * values[a], out[columns[a]]

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from regselect._cached import cached_property
+from regselect._kernels.effects import join_levels
 from regselect._typing import Array, Matrix
-from regselect.effects.sweep import Sweep, add_to, level_sums
+from regselect.effects.sweep import Sweep, add_to, level_totals
 
 #: Random effects of unit variance that add up to less than this cancel.
 CANCELLED = 1e-6
-#: With more rows than this, their links are sampled first.
-MANY_ROWS = 10_000
+#: Nesting is checked on this many rows at a time. The first of them rule out most effects.
+BLOCK_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class Effects:
 
     #: By effect and row. The levels of all effects are numbered together, in the formula's order.
     labels: Array
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", np.require(self.labels, np.uint32, ["C", "W"]))
 
     def take(self, rows: Array) -> "Effects":
         return Effects(np.take(self.labels, rows, axis=1))
@@ -32,27 +35,31 @@ class Effects:
         return int(self.labels.max()) + 1
 
     @cached_property
-    def _numbering(self) -> tuple[list[Array], Array]:
-        found = [np.flatnonzero(np.bincount(own)) for own in self.labels]
-        order = np.argsort([-len(own) for own in found], kind="stable")
-        present = np.concatenate([found[k] for k in order])
-        places = np.zeros(present.max(initial=0) + 1, np.uint32)
-        places[present] = np.arange(len(present))
-        return [found[k] for k in order], np.array([places.take(self.labels[k]) for k in order])
+    def _found(self) -> list[tuple[int, Array]]:
+        """Each effect and its labels that occur, from the one with most levels down."""
+        found = (np.flatnonzero(np.bincount(own)) for own in self.labels)
+        return sorted(enumerate(found), key=lambda effect: -len(effect[1]))
 
     @cached_property
     def present(self) -> Array:
         """The labels that occur, effect by effect, from the one with most levels down."""
-        return np.concatenate(self._numbering[0])
+        return np.concatenate([own for _, own in self._found])
 
-    @property
+    @cached_property
     def codes(self) -> Array:
         """By effect and row, the places in `present`."""
-        return self._numbering[1]
+        order = np.arange(len(self.present))
+        if np.array_equal(self.present, order):
+            return self.labels
+        places, codes = np.zeros(self.count, np.uint32), np.empty_like(self.labels)
+        places[self.present] = order
+        for own, (k, _) in zip(codes, self._found):
+            places.take(self.labels[k], out=own, mode="clip")
+        return codes
 
     @property
     def sizes(self) -> list[int]:
-        return [len(own) for own in self._numbering[0]]
+        return [len(own) for _, own in self._found]
 
     def sweep(self, weights: Array) -> Sweep:
         return Sweep(self.codes, self.sizes[0], len(self.present), weights)
@@ -69,36 +76,35 @@ class Effects:
 
     def totals(self, values: Array) -> Array:
         """The sum of some values over each level."""
-        values, ones = np.require(values, float, ["C", "W"]), np.ones((1, len(values)))
-        return level_sums(self.codes, len(self.present), values, ones)[0]
+        return level_totals(self.codes, len(self.present), values)
 
-    def in_any(self, chosen: Array) -> Array:
-        """Which rows have any of some levels."""
-        if not chosen.any():
-            return np.zeros(self.labels.shape[1], dtype=bool)
-        return np.logical_or.reduce([chosen.take(own) for own in self.codes])
+    def never_positive(self, positive: Array) -> Array:
+        """Which rows have a level in which no row is positive."""
+        chosen = np.zeros(self.count, dtype=bool)
+        chosen[self.present] = level_totals(self.labels, self.count, positive)[self.present] == 0
+        return self._in_any(chosen)
+
+    def _in_any(self, chosen: Array) -> Array:
+        """Which rows have any of some labels."""
+        found = np.zeros(self.labels.shape[1], dtype=bool)
+        for own in self.labels if chosen.any() else ():
+            found |= chosen.take(own)
+        return found
 
     def singletons(self, repeats: Array) -> Array:
         """The rows that have a level to themselves, once those found before them are gone."""
         lost = np.zeros(len(repeats), dtype=bool)
-        while (
-            alone := self.in_any((left := self.totals(repeats * ~lost)) * (left <= 1) > 0)
-        ).any():
+        left = level_totals(self.labels, self.count, repeats)
+        while (alone := self._in_any((left > 0) & (left <= 1))).any():
             lost |= alone
+            left = level_totals(self.labels, self.count, repeats * ~lost)
         return lost
 
     def blocks(self, effects: int) -> Array:
         """For each level of the largest few effects, the block of levels that rows link it to."""
-        blocks = np.arange(sum(self.sizes[:effects]), dtype=np.int32)
-        # A sample of the rows makes most of the links, and leaves few of the others to look at.
-        for step in (8, 1) if self.labels.shape[1] > MANY_ROWS else (1,):
-            for other in self.codes[1:effects, ::step]:
-                ends = blocks[self.codes[0, ::step]], blocks[other]
-                apart, count = np.flatnonzero(ends[0] != ends[1]), blocks.max(initial=0) + 1
-                links = np.ones(len(apart)), (ends[0][apart], ends[1][apart])
-                graph = sparse.coo_array(links, (count, count))
-                blocks = connected_components(graph, directed=False)[1][blocks]
-        return blocks
+        heads = np.arange(sum(self.sizes[:effects]), dtype=np.uint32)
+        join_levels(self.codes[:effects], heads)
+        return (np.cumsum(heads == np.arange(len(heads))) - 1)[heads]
 
     @cached_property
     def idle(self) -> Matrix:
@@ -136,9 +142,16 @@ class Effects:
         """Which effects are nested in some clusters: none of their levels is in two."""
 
         def is_nested(labels: Array, way: Array) -> bool:
-            cluster_of = np.zeros(labels.max() + 1, way.dtype)
-            cluster_of[labels] = way
-            return np.array_equal(cluster_of[labels], way)
+            cluster_of = np.full(self.count, -1)
+            for start in range(0, len(way), BLOCK_ROWS):
+                own, clusters = (
+                    v[start : start + BLOCK_ROWS].astype(np.intp) for v in (labels, way)
+                )
+                earlier = cluster_of[own]
+                cluster_of[own] = np.where(earlier < 0, clusters, earlier)
+                if not np.array_equal(cluster_of[own], clusters):
+                    return False
+            return True
 
         return np.array([any(is_nested(own, way) for way in ways) for own in self.labels])
 

@@ -10,7 +10,8 @@ from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
 from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.effects.levels import Effects
-from regselect.effects.sweep import level_sums
+from regselect.effects.residuals import Residuals
+from regselect.effects.sweep import level_totals
 
 #: The linear predictor of a row whose mean is zero.
 NEVER = -100.0
@@ -49,15 +50,21 @@ class Counts:
         """The best effects to add to a linear predictor."""
         return self.maximize(np.zeros((0, len(eta))), eta, np.zeros(0), np.zeros((0, 0)))
 
-    def maximize(self, columns: Array, offset: Array, coef: Array, ridge: Array) -> Maximum:
-        """Fit some columns, one in each row, from ``coef``, under any quadratic penalty."""
+    def maximize(
+        self, columns: Array, offset: Array, coef: Array, ridge: Array, scale: Array | None = None
+    ) -> Maximum:
+        """Fit some columns, one in each row, from ``coef``, under any quadratic penalty.
+
+        Columns that are not standardized come with their ``scale``.
+        """
+        scale = np.ones(len(coef)) if scale is None else scale
         ridge = ridge if ridge.size else np.zeros((len(coef),) * 2)
         eta, effects, settled = self._match_margins(coef @ columns + offset)
         means, hessian, last_gain = self.means(eta), ridge, np.inf
         loss, no_gain = self.loss(eta, means) + coef @ ridge @ coef / 2, 1e-13 * self.counts.sum()
         status = CONVERGED if settled and not len(coef) else FAILED
         for _ in range(MAX_STEPS if status == FAILED and np.isfinite(loss) else 0):
-            step, shift, hessian = self._newton_step(columns, means, ridge, coef)
+            step, shift, hessian = self._newton_step(columns, means, ridge, coef, scale)
             move = np.where(self.separated, 0.0, step @ columns + self.effects.by_row(shift)[0])
             gain, reach = (self.counts - means) @ move - step @ ridge @ coef, np.abs(move).max()
             # The shorter step is sure to descend, as curvature grows by exp(move) at most.
@@ -85,7 +92,7 @@ class Counts:
         effects = -np.where(np.isfinite(tops), tops, 0.0)
         means, change = self.means(eta + effects[codes[0]]), np.zeros(levels)
         for k in [*range(len(codes))] * 2:
-            fitted = level_sums(codes[k : k + 1], levels, means, np.ones((1, len(eta))))[0]
+            fitted = level_totals(codes[k : k + 1], levels, means)
             ratios = np.divide(self.totals, fitted, out=np.ones(levels), where=used & (fitted > 0))
             means *= ratios.take(codes[k])
             effects += np.log(ratios)
@@ -94,14 +101,15 @@ class Counts:
         return eta + self.effects.by_row(effects[None])[0], effects, settled
 
     def _newton_step(
-        self, columns: Array, means: Array, ridge: Array, coef: Array
+        self, columns: Array, means: Array, ridge: Array, coef: Array, scale: Array
     ) -> tuple[Array, Array, Array]:
         """The steps of the slopes and the effects, and the Hessian."""
         sweep = self.effects.sweep(means)
-        explained, products = sweep.residual_products(columns, self.counts - means)
+        swept = Residuals(sweep, columns)
+        products = swept.products(self.counts - means)
         gradient, hessian = products[:, -1] - ridge @ coef, products[:, :-1] + ridge
-        step = np.linalg.lstsq(hessian, gradient, rcond=1e-15)[0]
+        step = np.linalg.lstsq(hessian / scale / scale[:, None], gradient / scale, 1e-15)[0] / scale
         # With the means added, the equations are solved to a share of those, and not of rounding.
         shift = sweep.solve(self.totals[None])
         shift[:, : sweep.first] -= 1.0
-        return step, shift - step @ explained, hessian
+        return step, shift - swept.effects_of(step), hessian

@@ -11,6 +11,7 @@ from scipy import optimize, sparse
 from regselect._kernels.scaling import ROUNDING
 from regselect._typing import Array, Matrix
 from regselect.effects.levels import CANCELLED, Effects
+from regselect.effects.residuals import Residuals
 from regselect.effects.sweep import Sweep, add_to
 
 #: A column is absorbed if the effects leave less than this share of its spread.
@@ -23,9 +24,11 @@ LONGEST = 1e4
 
 def absorbed_columns(sweep: Sweep, exog: Array) -> Array:
     """Which columns the effects explain. They are orthogonal to any residual."""
-    weights, noise = sweep.weights, np.random.default_rng(0).random((1, len(exog)))
-    probe = sweep.residuals(noise)[0] * weights / weights.max()
-    absorbed = np.abs(probe @ exog) <= SUSPECT * np.sqrt(np.einsum("ij,ij->j", exog, exog))
+    weights, probe = sweep.weights, np.random.default_rng(0).random((1, len(exog)))
+    sweep.take_out(probe)
+    probe *= weights
+    lengths = np.sqrt(np.einsum("ij,ij->j", exog, exog))
+    absorbed = np.abs(probe[0] @ exog) <= SUSPECT * weights.max() * lengths
     if not absorbed.any():
         return absorbed
     whole = exog.T[absorbed]
@@ -37,7 +40,7 @@ def absorbed_columns(sweep: Sweep, exog: Array) -> Array:
 
 def separated_rows(effects: Effects, positive: Array, exog: Array | None = None) -> Array:
     """The rows that the effects, and any columns, separate."""
-    separated = effects.in_any(effects.totals(positive) == 0)
+    separated = effects.never_positive(positive)
     zeros = np.flatnonzero(~positive & ~separated)
     if not zeros.size:
         return separated
@@ -56,7 +59,7 @@ def separated_rows(effects: Effects, positive: Array, exog: Array | None = None)
 def _may_vanish(sweep: Sweep, exog: Array) -> bool:
     """Whether the effects leave little of some combination of columns. It copies none of them."""
     lengths = np.maximum(np.sqrt(np.einsum("ij,ij->j", exog, exog)), 1e-300)
-    products = sweep.residual_products(exog.T)[1] / lengths / lengths[:, None]
+    products = Residuals(sweep, exog.T).products() / lengths / lengths[:, None]
     return bool(np.linalg.eigvalsh(products)[0] <= SUSPECT**2)
 
 

@@ -7,13 +7,20 @@ few rows link the levels, and just there a sparse factorization has little fill.
 
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from regselect._cached import cached_property
-from regselect._kernels.effects import add_effects, add_level_sums, subtract_products
+from regselect._kernels.effects import (
+    add_effects,
+    add_level_sums,
+    link_levels,
+    subtract_products,
+    sum_levels,
+)
 from regselect._threads import thread_map
 from regselect._typing import Array, Matrix
 
@@ -25,16 +32,22 @@ MOST_STEPS = 150
 RIDGE = 1e-12
 #: The equations hold to this share of a column's length, so an absorbed column leaves rounding.
 TOLERANCE = 1e-14
-#: The rows whose residuals are formed at once, where only their products are wanted.
-BLOCK_ROWS = 2**15
 
 
-def level_sums(codes: Array, levels: int, weights: Array, columns: Array) -> Array:
-    """The weighted sums of some columns, one in each row, by column and level."""
+def level_totals(codes: Array, levels: int, values: Array) -> Array:
+    """The sum of some values over each level."""
+    sum_levels(codes, np.require(values, float, ["C", "W"]), totals := np.empty(levels))
+    return totals
+
+
+def level_sums(
+    codes: Array, levels: int, weights: Array, columns: Array, origin: Array | None = None
+) -> Array:
+    """The weighted sums of some columns, one in each row, less any origins, by column and level."""
     sums = np.zeros((len(columns), levels))
 
     def add_up(j: int) -> None:
-        add_level_sums(codes, weights, columns[j], sums[j])
+        add_level_sums(codes, weights, columns[j], 0.0 if origin is None else origin[j], sums[j])
 
     thread_map(add_up, range(len(columns)), codes.size / 10)
     return sums
@@ -48,8 +61,12 @@ def add_to(columns: Array, codes: Array, effects: Array) -> Array:
     return columns
 
 
-def _repeated(values: Array, times: int) -> Array:
-    return values if times == 1 else np.tile(values, times)
+def _links(codes: Array, first: int, size: int, weights: Array) -> Matrix:
+    """The weight that each level of the first effect shares with each other level."""
+    starts, values = np.zeros(first + 1, np.int32), np.empty(codes[1:].size)
+    columns = np.empty(len(values), np.int32)
+    link_levels(codes, weights, np.full(size, -1), starts, columns, values)
+    return sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), (first, size))
 
 
 def _reciprocal(values: Array, floor: Array | float = 0.0) -> Array:
@@ -64,16 +81,13 @@ class Sweep:
 
     def __init__(self, codes: Array, first: int, levels: int, weights: Array) -> None:
         self.codes, self.first, self.levels, self.weights = codes, first, levels, weights
-        totals = level_sums(codes, levels, weights, np.ones((1, len(weights))))[0]
+        totals = level_totals(codes, levels, weights)
         self.inverse, self.totals = _reciprocal(totals[:first]), totals[first:]
         self.size, self.stalled = levels - first, False
-        others = (codes[1:] - first).view(np.int32)
-        places = _repeated(codes[0].view(np.int32), len(others)), others.ravel()
-        #: The weight that each level of the first effect shares with each other level.
-        self.links = sparse.csr_array((_repeated(weights, len(others)), places), (first, self.size))
+        self.links = _links(codes, first, self.size, weights)
         self.own = sparse.diags_array(self.totals, shape=(self.size,) * 2, format="csr")
-        for a, b in zip(*np.triu_indices(len(others), 1)):
-            shared = sparse.csr_array((weights, (others[a], others[b])), self.own.shape)
+        for a, b in combinations(codes[1:], 2):
+            shared = sparse.csr_array((weights, (a - first, b - first)), self.own.shape)
             self.own = self.own + shared + shared.T
 
     def effects(self, columns: Array) -> Array:
@@ -89,36 +103,6 @@ class Sweep:
     def residuals(self, columns: Array) -> Array:
         self.take_out(columns := np.array(columns, dtype=float, order="C"))
         return columns
-
-    def residual_sums(self, columns: Array, units: Array, weights: Array) -> Array:
-        """The weighted sums of `residuals` by column and unit, with one column formed at a time."""
-        effects, codes = -self.effects(columns), units.astype(np.uint32)[None]
-        sums = np.zeros((len(columns), units.max() + 1))
-
-        def add_up(j: int) -> None:
-            left = add_to(columns[[j]], self.codes, effects[[j]])
-            add_level_sums(codes, weights, left[0], sums[j])
-
-        thread_map(add_up, range(len(columns)), self.codes.size / 10)
-        return sums
-
-    def residual_products(self, columns: Array, *others: Array) -> tuple[Array, Array]:
-        """The columns' effects, and the weighted products of their `residuals`, block by block.
-
-        Their plain products with any other vectors follow, as further columns.
-        """
-        effects = self.effects(columns := np.ascontiguousarray(columns))
-        negated = np.ascontiguousarray(-effects)
-
-        def products(start: int) -> Array:
-            rows = slice(start, start + BLOCK_ROWS)
-            left = add_to(columns[:, rows].copy(), self.codes[:, rows].copy(), negated)
-            plain = [left @ other[rows] for other in others]
-            left *= np.sqrt(self.weights[rows])
-            return np.column_stack([left @ left.T, *plain])
-
-        starts = range(0, len(self.weights), BLOCK_ROWS)
-        return effects, np.sum(thread_map(products, starts, columns.size / 10), axis=0)
 
     def solve(self, sums: Array) -> Array:
         """Solve the normal equations, for each row of sums by level."""
@@ -172,10 +156,16 @@ class Sweep:
 
     @cached_property
     def _dense(self) -> Array:
-        lower, links = self.own.toarray(), self.links
-        pattern = links.indptr.astype(np.uint32), links.indices.astype(np.uint32)
-        subtract_products(*pattern, links.data, self.inverse, lower)
-        return np.tril(lower) + np.tril(lower, -1).T
+        half, links = np.zeros((self.size,) * 2), self.links
+        pattern = (
+            index.astype(np.int32, copy=False).view(np.uint32)
+            for index in (links.indptr, links.indices)
+        )
+        subtract_products(*pattern, links.data, self.inverse, half)
+        half.flat[:: self.size + 1] /= 2
+        half += half.T
+        half += self.own.toarray()
+        return half
 
     @cached_property
     def _seldom_linked(self) -> bool:
@@ -220,7 +210,9 @@ class Sweep:
 
     def _conjugate_gradients(self, residual: Array, enough: Array, solution: Array) -> bool:
         """Fill in the solution, with the diagonal as preconditioner. Says if it converged."""
-        diagonal = self.totals - self.links.power(2).T @ self.inverse
+        links = self.links  # Its own power would sort it in place, under other threads.
+        squares = sparse.csr_array((links.data**2, links.indices, links.indptr), links.shape)
+        diagonal = self.totals - squares.T @ self.inverse
         scales = _reciprocal(diagonal, RIDGE * self.totals)[:, None]
         direction, before = np.zeros(residual.shape), np.ones(len(enough))
         for _ in range(MOST_STEPS):

@@ -16,6 +16,7 @@ from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Split
 from regselect.effects.levels import Effects, can_predict
 from regselect.effects.poisson import NEVER, Maximum
+from regselect.effects.residuals import Residuals
 from regselect.effects.sweep import Sweep
 from regselect.families.base import Coordinates, Family
 from regselect.families.gaussian import Gaussian
@@ -77,14 +78,14 @@ class Absorbing(Family):
         self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
     ) -> Array:
         score, columns = self.score(obs, eta)[0], exog.dense().values.T
-        return self._sweep_at(obs, eta).residual_sums(np.ascontiguousarray(columns), units, score).T
+        return Residuals(self._sweep_at(obs, eta), columns).sums(units, score).T
 
     def information(
         self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False
     ) -> Array:
         if not obs.effects:
             return self.plain.information(obs, eta, block, at)
-        return self._sweep_at(obs, eta).residual_products(dense(block))[1][np.ix_(at[0], at[0])]
+        return Residuals(self._sweep_at(obs, eta), dense(block)).products()[np.ix_(at[0], at[0])]
 
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         return super().information_rows(obs, eta, self.partialled(obs, eta, exog.T).T)
@@ -136,11 +137,19 @@ class AbsorbedGaussian(Absorbing, Gaussian):
     def fit_effects(self, obs: Observations, etas: Array) -> Array:
         return obs.sweep.effects(obs.y - etas)
 
-    def completed(self, obs: Observations, eta: Array) -> Array:
-        if not obs.effects:
-            return eta
+    def _left(self, obs: Observations, eta: Array) -> Array:
+        """The residuals at the best effects."""
         left = obs.y - eta
-        return obs.y - obs.sweep.residuals(left - obs.average(left))
+        if obs.effects:
+            left -= obs.average(left)
+            obs.sweep.take_out(left)
+        return left
+
+    def score(self, obs: Observations, eta: Array) -> Array:
+        return np.multiply(left := self._left(obs, eta), obs.weights, out=left)
+
+    def completed(self, obs: Observations, eta: Array) -> Array:
+        return np.subtract(obs.y, left := self._left(obs, eta), out=left) if obs.effects else eta
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,10 @@ from regselect.solvers.problem import Dataset
 
 @with_serial_blas
 def absorb(schema: Schema, dataset: Dataset, rows: Rows) -> tuple[Schema, Dataset, Rows]:
-    """Drop the rows that are fitted exactly whatever the slopes, and the columns with no slope."""
+    """Drop the rows that are fitted exactly whatever the slopes, and the columns with no slope.
+
+    It takes the dataset's matrix, which a formula has just built.
+    """
     dataset, before = replace(dataset, exog=dataset.exog.dense()), None
     while found := _uninformative(dataset):
         cause, lost = found
@@ -39,8 +42,18 @@ def _on_rows(dataset: Dataset, kept: Array) -> Dataset:
     """Some rows, with each column still stored whole, as sweeps read them."""
     obs, unweighted = dataset.obs.take(Part(kept)), dataset.obs.sampling.unweighted
     sampling = replace(obs.sampling.normalized(), unweighted=unweighted)
-    exog = replace(dataset.exog, values=dataset.exog.values.T.take(kept, axis=1).T)
+    exog = replace(dataset.exog, values=_closed_up(dataset.exog.values.T, kept).T)
     return replace(dataset, exog=exog, obs=replace(obs, sampling=sampling))
+
+
+def _closed_up(columns: Array, kept: Array) -> Array:
+    """Some entries of each column. Unless most go, they take the columns' own memory."""
+    if not columns.flags.carray or 2 * len(kept) < columns.shape[1]:
+        return columns.take(kept, axis=1)
+    closed = columns.reshape(-1)[: len(columns) * len(kept)].reshape(len(columns), len(kept))
+    for source, target in zip(columns, closed):
+        target[:] = source.take(kept)
+    return closed
 
 
 def _uninformative(dataset: Dataset) -> tuple[str, Array] | None:
@@ -48,7 +61,7 @@ def _uninformative(dataset: Dataset) -> tuple[str, Array] | None:
     obs, effects = dataset.obs, dataset.obs.effects
     assert effects
     counted, positive = not dataset.family.quadratic, obs.y[0] > 0
-    if counted and (lost := effects.in_any(effects.totals(positive) == 0)).any():
+    if counted and (lost := effects.never_positive(positive)).any():
         return "all-zero groups", lost
     if (lost := effects.singletons(obs.sampling.repeats)).any():
         return "singletons", lost

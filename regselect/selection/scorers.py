@@ -20,6 +20,7 @@ from regselect.solvers.likelihood import Optimum
 from regselect.solvers.linalg import drop_aliased, triangle, weighted_triangle
 from regselect.solvers.problem import Dataset
 from regselect.solvers.sparse_subsets import factor, fitter_for, is_small
+from regselect.solvers.swept import SweptSquares, sweeps_by_blocks
 
 #: Where each column has this share of its variance to itself, fits need no orthonormal basis.
 INDEPENDENT = 1e-5
@@ -91,7 +92,8 @@ class Scorer:
 
     def __init__(self, dataset: Dataset, space: TermSpace) -> None:
         self.dataset, self.space, self.family = dataset, space, dataset.family
-        self.problem = Problems(dataset).whole()
+        swept = self.family.quadratic and sweeps_by_blocks(dataset)
+        self.problem = SweptSquares(dataset).problem if swept else Problems(dataset).whole()
         #: The fits that did not converge. A search that met one has not proved its answer.
         self.failures = 0
         #: Whether fits are charged for their effective parameters.
