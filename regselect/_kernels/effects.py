@@ -92,6 +92,24 @@ def add_residual_sums(
             out[np.uint64(own[i])] += scales[i] * left[i]
 
 
+@kernel
+def look_up(table: Array, labels: Array, out: Array) -> None:
+    """numpy's ``take``, without its widened copy of the labels."""
+    for i in range(labels.size):
+        out[i] = table[labels[i]]
+
+
+@kernel
+def is_nested(labels: Array, clusters: Array, cluster_of: Array) -> bool:
+    """Whether no label is in two clusters. ``cluster_of`` begins as -1 for each label."""
+    for i in range(labels.size):
+        if cluster_of[labels[i]] != clusters[i]:
+            if cluster_of[labels[i]] >= 0:
+                return False
+            cluster_of[labels[i]] = clusters[i]
+    return True
+
+
 @helper
 def _head(parents: Array, level: int) -> int:
     while parents[level] != level:

@@ -6,14 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from regselect._cached import cached_property
-from regselect._kernels.effects import join_levels
+from regselect._kernels.effects import is_nested, join_levels, look_up
 from regselect._typing import Array, Matrix
 from regselect.effects.sweep import Sweep, add_to, level_totals
 
 #: Random effects of unit variance that add up to less than this cancel.
 CANCELLED = 1e-6
-#: Nesting is checked on this many rows at a time. The first of them rule out most effects.
-BLOCK_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Effects:
         places, codes = np.zeros(self.count, np.uint32), np.empty_like(self.labels)
         places[self.present] = order
         for own, (k, _) in zip(codes, self._found):
-            places.take(self.labels[k], out=own, mode="clip")
+            look_up(places, self.labels[k], own)
         return codes
 
     @property
@@ -86,9 +84,10 @@ class Effects:
 
     def _in_any(self, chosen: Array) -> Array:
         """Which rows have any of some labels."""
-        found = np.zeros(self.labels.shape[1], dtype=bool)
-        for own in self.labels if chosen.any() else ():
-            found |= chosen.take(own)
+        found, own = np.zeros((2, self.labels.shape[1]), dtype=bool)
+        for labels in self.labels if chosen.any() else ():
+            look_up(chosen, labels, own)
+            found |= own
         return found
 
     def singletons(self, repeats: Array) -> Array:
@@ -141,26 +140,18 @@ class Effects:
     def within(self, ways: list[Array]) -> Array:
         """Which effects are nested in some clusters: none of their levels is in two."""
 
-        def is_nested(labels: Array, way: Array) -> bool:
-            cluster_of = np.full(self.count, -1)
-            for start in range(0, len(way), BLOCK_ROWS):
-                own, clusters = (
-                    v[start : start + BLOCK_ROWS].astype(np.intp) for v in (labels, way)
-                )
-                earlier = cluster_of[own]
-                cluster_of[own] = np.where(earlier < 0, clusters, earlier)
-                if not np.array_equal(cluster_of[own], clusters):
-                    return False
-            return True
+        def is_inside(labels: Array) -> bool:
+            return any(is_nested(labels, way, np.full(self.count, -1)) for way in ways)
 
-        return np.array([any(is_nested(own, way) for way in ways) for own in self.labels])
+        return np.array([is_inside(labels) for labels in self.labels])
 
     def nested(self, ways: list[Array]) -> int:
         """The parameters, besides a constant, of the effects that are nested in some clusters."""
-        inside = self.within(ways)
-        return (
-            (self if inside.all() else Effects(self.labels[inside])).rank - 1 if inside.any() else 0
-        )
+        if (inside := self.within(ways)).sum() == 1:  # One effect has a parameter for each level.
+            return len(dict(self._found)[int(inside.argmax())]) - 1
+        if not inside.any():
+            return 0
+        return (self if inside.all() else Effects(self.labels[inside])).rank - 1
 
     def crossing(self, clusters: Array | None, weights: Array, most: int) -> Array:
         """An orthonormal basis of the weighted dummies, apart from those nested in some clusters.

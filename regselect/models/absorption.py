@@ -19,7 +19,8 @@ def absorb(schema: Schema, dataset: Dataset, rows: Rows) -> tuple[Schema, Datase
 
     It takes the dataset's matrix, which a formula has just built.
     """
-    dataset, before = replace(dataset, exog=dataset.exog.dense()), None
+    exog, before = dataset.exog.dense(), None
+    dataset = replace(dataset, exog=replace(exog, values=np.asfortranarray(exog.values)))
     while found := _uninformative(dataset):
         cause, lost = found
         if lost.all():
@@ -48,7 +49,7 @@ def _on_rows(dataset: Dataset, kept: Array) -> Dataset:
 
 def _closed_up(columns: Array, kept: Array) -> Array:
     """Some entries of each column. Unless most go, they take the columns' own memory."""
-    if not columns.flags.carray or 2 * len(kept) < columns.shape[1]:
+    if not columns.flags.writeable or 2 * len(kept) < columns.shape[1]:
         return columns.take(kept, axis=1)
     closed = columns.reshape(-1)[: len(columns) * len(kept)].reshape(len(columns), len(kept))
     for source, target in zip(columns, closed):
