@@ -327,16 +327,44 @@ def test_rank_and_residuals_are_those_of_the_dummies(seed, dense, steps, monkeyp
     )
 
 
-def test_residual_products_add_up_over_blocks_of_rows(monkeypatch):
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_residuals_add_up_over_blocks_of_rows(form, monkeypatch):
     monkeypatch.setattr(residuals, "LEAST_ROWS", 70)
     monkeypatch.setattr(residuals, "BLOCK_ENTRIES", 0)
     rng = np.random.default_rng(0)
     labels = rng.integers([[0], [20]], [[20], [25]], size=(2, 300))
     columns, (weights, other) = rng.normal(size=(3, 300)), rng.uniform(1, 2, size=(2, 300))
+    columns = columns * (rng.random((3, 300)) < [[0.1], [0.3], [1]]) + [[0], [0], [50]]
     dummies, roots = np.eye(25)[labels].sum(axis=0), np.sqrt(weights)[:, None]
     left = columns.T - dummies @ np.linalg.lstsq(dummies * roots, columns.T * roots, 1e-10)[0]
-    found = residuals.Residuals(Effects(labels).sweep(weights), columns).products(other)
-    assert_allclose(found, left.T @ np.c_[left * weights[:, None], other], 1e-9)
+    found = residuals.residuals_of(Effects(labels).sweep(weights), form(columns))
+    for products in found.products(other), found.rough_products(other):
+        assert_allclose(products, left.T @ np.c_[left * weights[:, None], other], 1e-9)
+    units = np.arange(300) % 7
+    assert_allclose(found.sums(units, other), left.T * other @ np.eye(7)[units], 1e-9)
+    mean, sd = found.moments(products.diagonal())
+    assert_allclose(mean, np.average(columns, 1, weights))
+    assert_allclose(sd**2, np.cov(columns, aweights=weights, ddof=0).diagonal())
+
+
+def test_dropping_singletons_leaves_the_frame_as_it_was():
+    data = panel(0)[["x0", "x1", "g", "y"]].astype(float)
+    data.loc[:2, "g"] = [100, 101, 102]
+    before, model = data.copy(), rs.OLS.from_formula("y ~ . | g", data)
+    assert data.equals(before)
+    assert np.array_equal(model.exog, before[["x0", "x1"]][3:])
+
+
+@MODELS
+@pytest.mark.parametrize(("shift", "apart"), [(2.0**10, 1), (2.0**30, 1), (0, 2.0**-20)])
+def test_far_and_nearly_collinear_columns_keep_their_digits(kind, shift, apart):
+    data = panel(1)
+    data[["x0", "x1"]] = (data[["x0", "x1"]] * 256).round() / 256  # The changes below are exact.
+    changed = data.assign(x0=data.x0 + shift, x1=data.x0 + apart * data.x1)
+    plain, hard = (kind.from_formula("y ~ x0 + x1 | g + t", d).fit() for d in (data, changed))
+    assert_allclose(hard.params["x1"] * apart, plain.params["x1"], 1e-8)
+    assert_allclose(hard.bse["x1"] * apart, plain.bse["x1"], 1e-8)
+    assert_allclose(hard.resid, plain.resid, atol=1e-8)
 
 
 def test_blocks_that_few_rows_link():

@@ -269,7 +269,7 @@ def _solve(loss: ProfiledPoissonLoss, at: Derivatives, enough: float) -> None:
     clear(sums[SOLUTION])
     for level in range(first):
         sums[SOLUTION, level] = residual[level] / max(totals[level], tol.TINY)
-    _weighted_sums(loss.codes[:1], loss.codes[1:], at, sums[SOLUTION], image)
+    _to_others(loss.codes, 1, at.curvature[0], sums[SOLUTION], image)
     add_scaled(residual, -1.0, image)
     clear(direction)
     before = math.inf
@@ -282,10 +282,14 @@ def _solve(loss: ProfiledPoissonLoss, at: Derivatives, enough: float) -> None:
         for level in range(first, totals.size):
             scaled = residual[level] / max(totals[level], tol.TINY)
             direction[level] = scaled + length / before * direction[level]
-        _weighted_sums(loss.codes[1:], loss.codes[:1], at, direction, image)
+        clear(image)
+        for k in range(1, loss.codes.shape[0]):
+            _add_linked(loss.codes[k], loss.codes[0], at.curvature[0], direction, image)
         for level in range(first):
             direction[level] = -image[level] / max(totals[level], tol.TINY)
-        _weighted_sums(loss.codes, loss.codes[1:], at, direction, image)
+        _to_others(loss.codes, loss.codes.shape[0], at.curvature[0], direction, image)
+        for level in range(first, totals.size):
+            image[level] += totals[level] * direction[level]
         curvature = dot(direction, image)
         if not curvature > 0:
             break
@@ -296,11 +300,17 @@ def _solve(loss: ProfiledPoissonLoss, at: Derivatives, enough: float) -> None:
 
 
 @helper
-def _weighted_sums(
-    source: Array, target: Array, at: Derivatives, effects: Array, out: Array
-) -> None:
-    """Spread some effects over the rows, weigh them, and sum them by the levels of others."""
-    _expand(source, effects, at.scratch)
-    for i in range(at.scratch.size):
-        at.scratch[i] *= at.curvature[0, i]
-    _sum_levels(target, at.scratch, out)
+def _add_linked(source: Array, target: Array, weights: Array, effects: Array, out: Array) -> None:
+    """Spread one effect over the rows, weigh it, and sum it by the levels of another."""
+    for i in range(weights.size):
+        out[target[i]] += weights[i] * effects[source[i]]
+
+
+@helper
+def _to_others(codes: Array, sources: int, weights: Array, effects: Array, out: Array) -> None:
+    """For each effect but the first, its sums of the leading ``sources`` effects besides itself."""
+    clear(out)
+    for target in range(1, codes.shape[0]):
+        for source in range(sources):
+            if source != target:
+                _add_linked(codes[source], codes[target], weights, effects, out)

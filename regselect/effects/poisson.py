@@ -8,9 +8,9 @@ from scipy import special
 from regselect._kernels import tolerances as tol
 from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
 from regselect._threads import stop_flag
-from regselect._typing import Array
+from regselect._typing import Array, Matrix
 from regselect.effects.levels import Effects
-from regselect.effects.residuals import Residuals
+from regselect.effects.residuals import residuals_of
 from regselect.effects.sweep import level_totals
 
 #: The linear predictor of a row whose mean is zero.
@@ -51,7 +51,7 @@ class Counts:
         return self.maximize(np.zeros((0, len(eta))), eta, np.zeros(0), np.zeros((0, 0)))
 
     def maximize(
-        self, columns: Array, offset: Array, coef: Array, ridge: Array, scale: Array | None = None
+        self, columns: Matrix, offset: Array, coef: Array, ridge: Array, scale: Array | None = None
     ) -> Maximum:
         """Fit some columns, one in each row, from ``coef``, under any quadratic penalty.
 
@@ -101,12 +101,12 @@ class Counts:
         return eta + self.effects.by_row(effects[None])[0], effects, settled
 
     def _newton_step(
-        self, columns: Array, means: Array, ridge: Array, coef: Array, scale: Array
+        self, columns: Matrix, means: Array, ridge: Array, coef: Array, scale: Array
     ) -> tuple[Array, Array, Array]:
         """The steps of the slopes and the effects, and the Hessian."""
         sweep = self.effects.sweep(means)
-        swept = Residuals(sweep, columns)
-        products = swept.products(self.counts - means)
+        swept = residuals_of(sweep, columns)
+        products = swept.rough_products(self.counts - means)
         gradient, hessian = products[:, -1] - ridge @ coef, products[:, :-1] + ridge
         step = np.linalg.lstsq(hessian / scale / scale[:, None], gradient / scale, 1e-15)[0] / scale
         # With the means added, the equations are solved to a share of those, and not of rounding.

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import optimize, sparse
 
 from regselect._kernels.scaling import ROUNDING
-from regselect._typing import Array, Matrix
+from regselect._typing import Array, Matrix, dense
 from regselect.effects.levels import CANCELLED, Effects
-from regselect.effects.residuals import Residuals
+from regselect.effects.residuals import residuals_of
 from regselect.effects.sweep import Sweep, add_to
 
 #: A column is absorbed if the effects leave less than this share of its spread.
@@ -22,23 +22,27 @@ SUSPECT = 1e-4
 LONGEST = 1e4
 
 
-def absorbed_columns(sweep: Sweep, exog: Array) -> Array:
+def _lengths(exog: Matrix) -> Array:
+    squares = (exog**2).sum(axis=0) if sparse.issparse(exog) else np.einsum("ij,ij->j", exog, exog)
+    return np.sqrt(squares)
+
+
+def absorbed_columns(sweep: Sweep, exog: Matrix) -> Array:
     """Which columns the effects explain. They are orthogonal to any residual."""
-    weights, probe = sweep.weights, np.random.default_rng(0).random((1, len(exog)))
+    weights, probe = sweep.weights, np.random.default_rng(0).random((1, exog.shape[0]))
     sweep.take_out(probe)
     probe *= weights
-    lengths = np.sqrt(np.einsum("ij,ij->j", exog, exog))
-    absorbed = np.abs(probe[0] @ exog) <= SUSPECT * weights.max() * lengths
+    absorbed = np.abs(probe[0] @ exog) <= SUSPECT * weights.max() * _lengths(exog)
     if not absorbed.any():
         return absorbed
-    whole = exog.T[absorbed]
+    whole = dense(exog.T[absorbed])
     centred = whole - (whole @ weights / weights.sum())[:, None]
     floor = np.maximum(LEAST_SHARE**2 * centred**2 @ weights, ROUNDING**2 * whole**2 @ weights)
     absorbed[absorbed] = sweep.residuals(centred) ** 2 @ weights <= floor
     return absorbed
 
 
-def separated_rows(effects: Effects, positive: Array, exog: Array | None = None) -> Array:
+def separated_rows(effects: Effects, positive: Array, exog: Matrix | None = None) -> Array:
     """The rows that the effects, and any columns, separate."""
     separated = effects.never_positive(positive)
     zeros = np.flatnonzero(~positive & ~separated)
@@ -51,15 +55,15 @@ def separated_rows(effects: Effects, positive: Array, exog: Array | None = None)
     # So many columns as fit the positive rows exactly separate by chance, and need a penalty.
     few = exog is not None and 0 < exog.shape[1] < positive.sum() - fitted.rank
     if exog is not None and few and _may_vanish(effects.sweep(1.0 * positive), exog):
-        moves.append(sparse.csr_array(_vanishing(fitted, exog, positive, zeros, codes)))
+        moves.append(sparse.csr_array(_vanishing(fitted, dense(exog), positive, zeros, codes)))
     separated[zeros] = _of_one_sign(sparse.hstack(moves, format="csr"))
     return separated
 
 
-def _may_vanish(sweep: Sweep, exog: Array) -> bool:
+def _may_vanish(sweep: Sweep, exog: Matrix) -> bool:
     """Whether the effects leave little of some combination of columns. It copies none of them."""
-    lengths = np.maximum(np.sqrt(np.einsum("ij,ij->j", exog, exog)), 1e-300)
-    products = Residuals(sweep, exog.T).products() / lengths / lengths[:, None]
+    lengths = np.maximum(_lengths(exog), 1e-300)
+    products = residuals_of(sweep, exog.T).rough_products() / lengths / lengths[:, None]
     return bool(np.linalg.eigvalsh(products)[0] <= SUSPECT**2)
 
 

@@ -157,11 +157,8 @@ class Sweep:
     @cached_property
     def _dense(self) -> Array:
         half, links = np.zeros((self.size,) * 2), self.links
-        pattern = (
-            index.astype(np.int32, copy=False).view(np.uint32)
-            for index in (links.indptr, links.indices)
-        )
-        subtract_products(*pattern, links.data, self.inverse, half)
+        starts, columns = links.indptr.astype(np.uint32), links.indices.astype(np.uint32)
+        subtract_products(starts, columns, links.data, self.inverse, half)
         half.flat[:: self.size + 1] /= 2
         half += half.T
         half += self.own.toarray()

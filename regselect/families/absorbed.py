@@ -16,7 +16,7 @@ from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Split
 from regselect.effects.levels import Effects, can_predict
 from regselect.effects.poisson import NEVER, Maximum
-from regselect.effects.residuals import Residuals
+from regselect.effects.residuals import residuals_of
 from regselect.effects.sweep import Sweep
 from regselect.families.base import Coordinates, Family
 from regselect.families.gaussian import Gaussian
@@ -34,6 +34,10 @@ class Absorbing(Family):
     @property
     def name(self) -> str:
         return self.plain.name
+
+    @property
+    def by_row(self) -> bool:
+        return False  # The rows of a level share its effect.
 
     def fit_effects(self, obs: Observations, etas: Array) -> Array:
         """For each of several linear predictors, one in each row, the best effects by level."""
@@ -77,15 +81,15 @@ class Absorbing(Family):
     def scores(
         self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
     ) -> Array:
-        score, columns = self.score(obs, eta)[0], exog.dense().values.T
-        return Residuals(self._sweep_at(obs, eta), columns).sums(units, score).T
+        score, columns = self.score(obs, eta)[0], exog.values.T
+        return residuals_of(self._sweep_at(obs, eta), columns).sums(units, score).T
 
     def information(
         self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False
     ) -> Array:
         if not obs.effects:
             return self.plain.information(obs, eta, block, at)
-        return Residuals(self._sweep_at(obs, eta), dense(block)).products()[np.ix_(at[0], at[0])]
+        return residuals_of(self._sweep_at(obs, eta), block).products()[np.ix_(at[0], at[0])]
 
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         return super().information_rows(obs, eta, self.partialled(obs, eta, exog.T).T)

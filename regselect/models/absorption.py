@@ -43,7 +43,10 @@ def _on_rows(dataset: Dataset, kept: Array) -> Dataset:
     """Some rows, with each column still stored whole, as sweeps read them."""
     obs, unweighted = dataset.obs.take(Part(kept)), dataset.obs.sampling.unweighted
     sampling = replace(obs.sampling.normalized(), unweighted=unweighted)
-    exog = replace(dataset.exog, values=_closed_up(dataset.exog.values.T, kept).T)
+    exog = dataset.exog
+    exog = (
+        exog.part(kept) if exog.compact else replace(exog, values=_closed_up(exog.values.T, kept).T)
+    )
     return replace(dataset, exog=exog, obs=replace(obs, sampling=sampling))
 
 

@@ -78,7 +78,8 @@ def make_scorer(dataset: Dataset, space: TermSpace) -> "Scorer":
             f"A search cannot hold the cross-products of {width:,} sparse columns. Screen them "
             "with a penalized fit, and search its selection: model.restrict(results.selected)."
         )
-    if rows <= 2 * width or is_small(rows, width):
+    sweeps_whole = dataset.obs.effects and not dataset.family.quadratic
+    if rows <= 2 * width or is_small(rows, width) or sweeps_whole:
         dataset = replace(dataset, exog=dataset.exog.dense())
     kind = LeastSquaresScorer if dataset.family.quadratic else LikelihoodScorer
     return kind(dataset, space)

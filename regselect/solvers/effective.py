@@ -136,7 +136,7 @@ def _shrunken_parameters(
     if not (free.used.size and fit.scale > 0):
         return fit.df
     large = len(free.places[0]) > MAX_SPARSE or len(free.used) * problem.rows > MAX_DENSE
-    if problem.is_sparse and large:
+    if problem.is_sparse and large and not obs.effects:
         return fit.df * max(1.0, _design_effect(ways, obs, fit, problem.values[free.used]))
     columns, (column, output), root, _ = free.factorized(family)
     compressed = problem.rows < dataset.exog.rows

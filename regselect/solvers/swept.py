@@ -10,9 +10,9 @@ from regselect._kernels.columns import Dense
 from regselect._kernels.scaling import ROUNDING
 from regselect._typing import Array
 from regselect.design.sampling import Sampling
-from regselect.effects.residuals import Residuals
+from regselect.effects.residuals import Residuals, residuals_of
 from regselect.families.observations import Observations
-from regselect.solvers.likelihood import Fitter, gradient_share
+from regselect.solvers.likelihood import Fitter, Optimum, gradient_share
 from regselect.solvers.linalg import invert_upper, triangle
 from regselect.solvers.problem import Dataset, Problem
 
@@ -49,8 +49,8 @@ class SweptSquares:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, obs = dataset, dataset.obs
-        self.x = Residuals(obs.sweep, dataset.exog.dense().values.T)
-        self.y = Residuals(obs.sweep, obs.y - obs.offset if obs.offset.any() else obs.y)
+        self.x = residuals_of(obs.sweep, dataset.exog.values.T)
+        self.y = residuals_of(obs.sweep, obs.y - obs.offset if obs.offset.any() else obs.y)
         self.problem = self._square(triangle(np.vstack(self.x.each_block(self._root)).T.copy()))
 
     def _root(self, rows: slice) -> Array:
@@ -86,6 +86,16 @@ class SweptSquares:
         return SweptFit(best.columns, coef, eta, best.loss, residual, root / scale[:, None])
 
 
+class SweptFitter(Fitter):
+    """Fits subsets of sparse columns, which are made dense and swept only then."""
+
+    def values(self, columns: Array) -> Array:
+        return self.problem.obs.sweep.residuals(super().values(columns))
+
+    def fit_directly(self, columns: Array, start: Array | None = None) -> Optimum:
+        return self.fit(columns, start)
+
+
 def _scaled(dataset: Dataset, swept: Residuals, squares: Array) -> Problem:
     """A problem with no matrix yet, from the sums of squares that the effects leave."""
     obs, (mean, sd) = dataset.obs, swept.moments(squares)
@@ -101,24 +111,24 @@ def _fit_counts(dataset: Dataset) -> SweptFit | None:
     """Newton's method on the columns as they are, if they are far from collinear throughout."""
     family, obs = dataset.family, dataset.obs
     null_scores = family.pooled().score(obs, family.start(obs)[:, None] + obs.offset)
-    swept = Residuals(obs.sweep, dataset.exog.dense().values.T)
-    products, columns = swept.products(null_scores[0]), swept.columns
+    swept = residuals_of(obs.sweep, dataset.exog.values.T)
+    products, columns = swept.rough_products(null_scores[0]), swept.columns
     problem, initial = _scaled(dataset, swept, products.diagonal()), products[:, -1]
     lengths = np.hypot(problem.centre, problem.scale)
     if _inverse_root(products[:, :-1], lengths * np.sqrt(problem.total_weight)) is None:
         return None
-    counts, start = obs.counts, np.zeros(len(columns))
+    counts, start = obs.counts, np.zeros(swept.width)
     best = counts.maximize(columns, obs.offset, start, np.zeros((0, 0)), problem.scale)
     if best.status != newton.CONVERGED:
         return None
     means = counts.means(best.eta)
-    products = Residuals(counts.effects.sweep(means), columns).products(counts.counts - means)
+    products = residuals_of(counts.effects.sweep(means), columns).products(counts.counts - means)
     if (root := _inverse_root(products[:, :-1], lengths * np.sqrt(means.sum()))) is None:
         return None
     gradients = np.abs([products[:, -1], initial]) / problem.scale
     left, largest = gradients.max(axis=1, initial=0.0)
     residual = gradient_share(problem, left, largest, null_scores)
-    return SweptFit(np.arange(len(columns)), best.coef, best.eta[None], best.loss, residual, root)
+    return SweptFit(np.arange(swept.width), best.coef, best.eta[None], best.loss, residual, root)
 
 
 def _inverse_root(products: Array, lengths: Array) -> Array | None:
