@@ -50,7 +50,7 @@ class SweptSquares:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, obs = dataset, dataset.obs
         self.x = residuals_of(obs.sweep, dataset.exog.values.T)
-        self.y = residuals_of(obs.sweep, obs.y - obs.offset if obs.offset.any() else obs.y)
+        self.y = residuals_of(obs.sweep, obs.net)
         self.problem = self._square(triangle(np.vstack(self.x.each_block(self._root)).T.copy()))
 
     def _root(self, rows: slice) -> Array:
@@ -82,7 +82,8 @@ class SweptSquares:
         self.x.each_block(subtract_residuals)
         y = problem.obs.y
         left, initial = (np.abs(problem.values @ v.T).max(initial=0.0) for v in (y - best.eta, y))
-        residual, root = gradient_share(problem, left, initial, y), invert_upper(best.root)
+        residual = gradient_share(problem.total_weight, left, initial, (y**2).sum())
+        root = invert_upper(best.root)
         return SweptFit(best.columns, coef, eta, best.loss, residual, root / scale[:, None])
 
 
@@ -114,6 +115,7 @@ def _fit_counts(dataset: Dataset) -> SweptFit | None:
     swept = residuals_of(obs.sweep, dataset.exog.values.T)
     products, columns = swept.rough_products(null_scores[0]), swept.columns
     problem, initial = _scaled(dataset, swept, products.diagonal()), products[:, -1]
+    null_squares = (null_scores**2 / obs.weights).sum()
     lengths = np.hypot(problem.centre, problem.scale)
     if _inverse_root(products[:, :-1], lengths * np.sqrt(problem.total_weight)) is None:
         return None
@@ -127,7 +129,7 @@ def _fit_counts(dataset: Dataset) -> SweptFit | None:
         return None
     gradients = np.abs([products[:, -1], initial]) / problem.scale
     left, largest = gradients.max(axis=1, initial=0.0)
-    residual = gradient_share(problem, left, largest, null_scores)
+    residual = gradient_share(problem.total_weight, left, largest, null_squares)
     return SweptFit(np.arange(swept.width), best.coef, best.eta[None], best.loss, residual, root)
 
 
