@@ -244,11 +244,14 @@ class _Builder:
         self.leave_out(flat if self.has_intercept else [n for n in flat if n not in self.places])
 
     def code_effects(self) -> Effects | None:
-        columns = {k: frames.take(v, self.rows.chosen) for k, v in self.grouping.items()}
-        learnt = [Effect.learn({name: columns[name] for name in own}) for own in self.absorbed]
-        self.effects = [effect for effect, _ in learnt]
-        labels = [codes + first for (_, codes), first in zip(learnt, first_labels(self.effects))]
-        return Effects(np.array(labels)) if labels else None
+        self.effects: list[Effect] = []
+        labels = np.empty((len(self.absorbed), len(self.rows.positions)), np.uint32)
+        for own, names in zip(labels, self.absorbed):
+            columns = {name: frames.take(self.grouping[name], self.rows.chosen) for name in names}
+            effect, own[:] = Effect.learn(columns)
+            own += int(first_labels(self.effects)[-1])
+            self.effects.append(effect)
+        return Effects(labels) if self.effects else None
 
     def code_terms(self) -> tuple[list[str], dict[str, Term]]:
         """The names of the terms in order, and the coding of all but the plain columns."""

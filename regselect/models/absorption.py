@@ -6,37 +6,47 @@ import numpy as np
 
 from regselect._threads import with_serial_blas
 from regselect._typing import Array
-from regselect.design.rows import Rows
 from regselect.design.sampling import Part
-from regselect.design.schema import Schema
 from regselect.effects.separation import absorbed_columns, separated_rows
+from regselect.results.selection import ModelLike
 from regselect.solvers.problem import Dataset
+
+#: Beside fixed effects, a sparse matrix pays only if it stores less than this share of its entries.
+SPARSE_SHARE = 0.04
 
 
 @with_serial_blas
-def absorb(schema: Schema, dataset: Dataset, rows: Rows) -> tuple[Schema, Dataset, Rows]:
+def absorb(model: ModelLike) -> None:
     """Drop the rows that are fitted exactly whatever the slopes, and the columns with no slope.
 
-    It takes the dataset's matrix, which a formula has just built.
+    It edits a model that a formula has just built, so that each part is freed as it is replaced.
     """
-    exog, before = dataset.exog.dense(), None
-    dataset = replace(dataset, exog=replace(exog, values=np.asfortranarray(exog.values)))
-    while found := _uninformative(dataset):
+    exog, before = model.dataset.exog, None
+    if exog.entries >= SPARSE_SHARE * exog.rows * exog.width:
+        exog = exog.dense()
+        exog = replace(exog, values=np.asfortranarray(exog.values))
+        model.dataset = replace(model.dataset, exog=exog)
+    while found := _uninformative(model.dataset):
         cause, lost = found
         if lost.all():
             raise ValueError(f"No rows are left once the fixed effects' {cause} are dropped.")
         if cause == "separated rows" and before is None:
-            before = absorbed_columns(dataset.obs.sweep, dataset.exog.values)
-        kept, count = np.flatnonzero(~lost), rows.exact.get(cause, 0) + int(lost.sum())
-        dataset = _on_rows(dataset, kept)
-        rows = replace(rows.take(kept), exact=rows.exact | {cause: count})
-    absorbed = absorbed_columns(dataset.obs.sweep, dataset.exog.values)
-    if not absorbed.any():
-        return schema, dataset, rows
-    names, columns = np.array(schema.names, dtype=object), np.flatnonzero(~absorbed)
-    separating = absorbed & ~(absorbed if before is None else before)
-    schema = replace(schema.select(columns), absorbed=list(names[absorbed & ~separating]))
-    return replace(schema, separating=list(names[separating])), dataset.select(columns), rows
+            before = absorbed_columns(model.dataset.obs.sweep, model.dataset.exog.values)
+        _drop_rows(model, lost, cause)
+    absorbed = absorbed_columns(model.dataset.obs.sweep, model.dataset.exog.values)
+    if absorbed.any():
+        names, columns = np.array(model.schema.names, dtype=object), np.flatnonzero(~absorbed)
+        separating = absorbed & ~(absorbed if before is None else before)
+        schema = replace(model.schema.select(columns), absorbed=list(names[absorbed & ~separating]))
+        model.schema = replace(schema, separating=list(names[separating]))
+        model.dataset = model.dataset.select(columns)
+
+
+def _drop_rows(model: ModelLike, lost: Array, cause: str) -> None:
+    kept, exact = np.flatnonzero(~lost), model.rows.exact
+    count = exact.get(cause, 0) + int(lost.sum())
+    model.rows = replace(model.rows.take(kept), exact=exact | {cause: count})
+    model.dataset = _on_rows(model.dataset, kept)
 
 
 def _on_rows(dataset: Dataset, kept: Array) -> Dataset:

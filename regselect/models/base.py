@@ -146,6 +146,8 @@ class Model(LikelihoodModel):
         visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
         model._observe(family, *from_formula(formula, data, given, visible, subset, missing))
         model.formula, model.rows = formula, replace(model.rows, source=data.copy(deep=False))
+        if model.schema.effects:
+            absorb(model)
         return model
 
     @classmethod
@@ -184,8 +186,6 @@ class Model(LikelihoodModel):
             schema = replace(schema, intercept=None, absorbs_intercept=True)
         self.schema, self.rows = schema, sample.rows
         self.dataset = Dataset(family, Predictors.of(exog), obs, bool(schema.intercept))
-        if schema.effects:
-            self.schema, self.dataset, self.rows = absorb(schema, self.dataset, self.rows)
 
     def __repr__(self) -> str:
         shape = f"{self.nobs:g} observations, {len(self.schema.names)} columns"

@@ -64,7 +64,10 @@ class Context:
         fit = *sizes, llnull, 2 * null_loss
         context = cls(schema.labels, schema.term_names, *fit, response, *rows)
         if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
-            ways = sorted(_digest(pd.factorize(way)[0]) for way in obs.sampling.groups)
+            ways = sorted(
+                _digest(pd.factorize(way, size_hint=way.max() + 1)[0])
+                for way in obs.sampling.groups
+            )
             context.groups_digest = " ".join(ways)
         if obs.sampling.weights is not None:  # Rescaled weights differ in their last digits.
             context.weights_digest = _digest(obs.sampling.weights.astype(np.float32))

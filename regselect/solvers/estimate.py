@@ -19,6 +19,7 @@ from regselect.solvers.problem import Dataset, Problem
 from regselect.solvers.sparse_basis import Independent
 from regselect.solvers.sparse_coupled import precise_fitter
 from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
+from regselect.solvers.swept import SweptFit, fit_by_blocks
 
 
 @dataclass
@@ -76,6 +77,8 @@ def unpenalized(dataset: Dataset) -> Estimate:
         raise ValueError(
             f"An unpenalized fit takes at most {MAX_COLUMNS:,} columns. Use a penalty."
         )
+    if swept := fit_by_blocks(dataset):
+        return _swept_estimate(dataset, swept)
     fitter, obs = precise_fitter(dataset), dataset.obs
     problem, everything = fitter.problem, np.arange(fitter.problem.width)
     best = fitter.fit_by_precedence(dataset.exog.precedence)
@@ -105,6 +108,27 @@ def unpenalized(dataset: Dataset) -> Estimate:
         runaway=_runaway_columns(fitter, best) if best is not fit else [],
         separated=best is not fit,
         spans_constant=dataset.constants > 0 or _spans_constant(fitter, fit),
+    )
+
+
+def _swept_estimate(dataset: Dataset, fit: SweptFit) -> Estimate:
+    family, obs, width, rank = dataset.family, dataset.obs, dataset.exog.width, len(fit.columns)
+    _check_fitted(dataset, fit.loss, rank)
+    df, root = rank + obs.absorbed, np.full((width, max(rank, 1)), np.nan)
+    root[fit.columns, :rank] = fit.root
+    return Estimate(
+        family=family,
+        coef=fit.coef[:, None],
+        eta=fit.eta,
+        loss=fit.loss,
+        llf=family.loglike(obs, fit.eta, fit.loss, df),
+        scale=family.scale(obs, fit.eta, df),
+        df=df,
+        converged=True,
+        residual=fit.residual,
+        root=root,
+        aliased=np.setdiff1d(np.arange(width), fit.columns).tolist(),
+        spans_constant=True,
     )
 
 

@@ -10,8 +10,9 @@ from regselect._kernels.columns import Dense, Sparse, columns_of
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
-from regselect.design.predictors import Predictors
+from regselect.design.predictors import Predictors, check_entries
 from regselect.design.sampling import Part
+from regselect.effects.separation import absorbed_columns
 from regselect.effects.sweep import Sweep
 from regselect.families.base import Family, summing
 from regselect.families.observations import Observations
@@ -211,7 +212,14 @@ class Problem:
         """The problem without what some fixed effects explain. It takes this one's matrix.
 
         Least squares has them swept out of the response too, and is then a plain problem.
+        Other losses profile the effects out, and so their sparse columns can stay sparse.
         """
+        if self.is_sparse and self.family.quadratic:
+            return self._filled().swept(sweep, absorbed)
+        if self.is_sparse:
+            norm = self.norm * ~absorbed_columns(sweep, self.values.T)
+            self.values.data[np.repeat(norm == 0, np.diff(self.values.indptr))] = 0.0
+            return replace(self, norm=norm, absorbed=absorbed)
         values, obs, y_scale = self.values, self.obs, self.y_scale
         effects = sweep.take_out(values)
         left = np.sqrt([column**2 @ obs.weights for column in values])
@@ -223,6 +231,14 @@ class Problem:
             obs = replace(obs, y=sweep.residuals(y), effects=None)
         changes = replace(self, obs=obs, norm=norm, y_scale=y_scale, absorbed=absorbed)
         return replace(changes, between=(effects, sweep.codes))
+
+    def _filled(self) -> "Problem":
+        """A sparse problem with no intercept, made dense and centred."""
+        check_entries(self.rows, self.width)
+        values, means = self.values.toarray(), self.obs.average(self.values)
+        values -= means[:, None]
+        centre = self.centre + means * self.scale
+        return replace(self, matrix=Dense(values), centre=centre, norm=self.spread)
 
     def orthonormalized(self, starts: Array, blocks: dict[int, Array]) -> "Problem":
         """The problem with some blocks of columns made orthonormal, and free of their margins."""

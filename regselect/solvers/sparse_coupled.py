@@ -16,7 +16,7 @@ from regselect.solvers.sparse_subsets import TRUSTED, SubsetFitter, factor
 def precise_fitter(dataset: Dataset) -> Fitter:
     """The fitter of all of a dataset's columns. Sparse ones stay so, unless nearly collinear."""
     exog, family = dataset.exog.suited(), dataset.family
-    if exog.compact and not (family.by_row or family.quadratic):
+    if exog.compact and not (family.by_row or family.quadratic or dataset.obs.effects):
         fitter = CoupledFitter(standardized(dataset), precise=True)
         if fitter.is_accurate():
             return fitter

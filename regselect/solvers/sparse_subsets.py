@@ -14,6 +14,7 @@ from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.linalg import drop_aliased, solve_upper, triangle
 from regselect.solvers.problem import Problem
 from regselect.solvers.sparse import cross_products, suits_products
+from regselect.solvers.swept import SweptFitter
 
 #: Sparse columns are made dense if they then have no more entries than this.
 SMALL = 500_000
@@ -28,7 +29,8 @@ def is_small(rows: int, width: int) -> bool:
 
 
 def fitter_for(problem: Problem, precise: bool = False) -> Fitter:
-    return (SubsetFitter if problem.is_sparse else Fitter)(problem, precise)
+    kind = SweptFitter if problem.obs.effects else SubsetFitter
+    return (kind if problem.is_sparse else Fitter)(problem, precise)
 
 
 def kernel_columns(problem: Problem, loss: Loss) -> Columns:
