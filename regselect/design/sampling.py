@@ -95,7 +95,7 @@ class Sampling:
         )
         if part.copies is not None:
             copies = part.copies if copies is None else part.copies * copies
-        counts = self.counts[rows] if part.counts is None else part.counts.astype(float)
+        counts = _taken(self.counts, rows) if part.counts is None else part.counts.astype(float)
         return Sampling(counts, tuple(way[rows] for way in self.groups), weights, 0, copies, blocks)
 
     def normalized(self) -> "Sampling":
@@ -286,6 +286,11 @@ class Sampling:
             rows = np.repeat(self.units, counts)
             cells, tally = np.unique(rows * size + generator.permutation(rows), return_counts=True)
         return Shuffle(Part(cells % size, None, tally), cells // size)
+
+
+def _taken(values: Array, rows: Array) -> Array:
+    """Some entries. A constant that is stored once stays so."""
+    return np.broadcast_to(values[:1], len(rows)) if values.strides == (0,) else values[rows]
 
 
 def renumbered(codes: Array) -> Array:

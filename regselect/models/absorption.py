@@ -52,7 +52,8 @@ def _drop_rows(model: ModelLike, lost: Array, cause: str) -> None:
 def _on_rows(dataset: Dataset, kept: Array) -> Dataset:
     """Some rows, with each column still stored whole, as sweeps read them."""
     obs, unweighted = dataset.obs.take(Part(kept)), dataset.obs.sampling.unweighted
-    sampling = replace(obs.sampling.normalized(), unweighted=unweighted)
+    groups = tuple(obs.sampling.clusters)  # Numbered anew, so that they are held once.
+    sampling = replace(obs.sampling.normalized(), unweighted=unweighted, groups=groups)
     exog = dataset.exog
     exog = (
         exog.part(kept) if exog.compact else replace(exog, values=_closed_up(exog.values.T, kept).T)
