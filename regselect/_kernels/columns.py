@@ -1,14 +1,18 @@
 """The columns of a design, dense or sparse, behind the few operations that solvers need."""
 
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from regselect._kernels import by_rows
 from regselect._kernels.compiler import helper, inner, method
 from regselect._kernels.losses import Derivatives, Loss, couple, evaluate
-from regselect._kernels.vectors import add_scaled, assign, clear, dot
+from regselect._kernels.vectors import add_scaled, assign, clear, dot, four
 from regselect._typing import Array, Matrix
+
+if TYPE_CHECKING:
+    from regselect._kernels.views import View
 
 #: Rows of a Hessian that are computed in one pass over the columns.
 BATCH = 8
@@ -132,7 +136,9 @@ class Sparse(NamedTuple):
 class Crossed(NamedTuple):
     """Tall sparse columns that can be read by row too, which makes a Hessian cheap.
 
-    It is for losses with one output and no coupling. ``by_row`` leaves out the full columns.
+    It is for losses with one output and no coupling. ``by_row`` leaves out the full columns,
+    and has no values if they are all 1, as those of dummies are. Rows may be padded with
+    entries in a spare column, after the last.
     """
 
     by_column: Sparse
@@ -150,26 +156,12 @@ class Crossed(NamedTuple):
     def square(self, j: int, weights: Array) -> float:
         return column_square(self.by_column, j, weights)
 
-    def dot_four(self, columns: Indices, outputs: Indices, vectors: Array) -> Four:
-        if not _are_full(self.by_column, columns, vectors[0]):
-            return column_dot_four(self.by_column, columns, outputs, vectors)
-        (a, b, c, d), vector = _values_of(self.by_column, columns), vectors[0]
-        s = t = u = v = 0.0
-        for i in range(vector.size):
-            s, t = s + a[i] * vector[i], t + b[i] * vector[i]
-            u, v = u + c[i] * vector[i], v + d[i] * vector[i]
-        return s, t, u, v
+    def fill_gradient(self, columns: Array, outputs: Array, score: Array, out: Array) -> None:
+        by_rows.gradient(self, columns, score[0], out)
 
     def add_predictor(self, coefs: Coefficients, eta: Array) -> None:
-        (columns, outputs, coef), target = coefs, eta[0]
-        for first in range(0, coef.size, 4):
-            some, own = columns[first:], coef[first : first + 4]
-            if own.size < 4 or not _are_full(self.by_column, _four(some, 0), target):
-                _add_by_columns(self, (some, outputs[first:], own), eta)
-                continue
-            (a, b, c, d), (p, q, r, s) = _values_of(self.by_column, _four(some, 0)), _four(own, 0)
-            for i in range(target.size):
-                target[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+        columns, _, coef = coefs
+        by_rows.predictor(self, columns, coef, eta[0])
 
     def fill_hessian(
         self,
@@ -181,56 +173,15 @@ class Crossed(NamedTuple):
         batch: Array,
         hessian: Array,
     ) -> None:
-        matrix = self.by_column
-        weights, weighted, sums = at.curvature[0], batch[0, 0], batch[1, 0, : matrix.starts.size]
-        for i in range(done, columns.size):
-            first, end = matrix.starts[columns[i]], matrix.starts[columns[i] + 1]
-            if end - first == weights.size:
-                column = matrix.values[first:end]
-                for row in range(weights.size):
-                    weighted[row] = weights[row] * column[row]
-                for j in range(columns.size):
-                    if j <= i or not _is_full(matrix, columns[j], weights):
-                        hessian[i, j] = hessian[j, i] = column_dot(matrix, columns[j], weighted)
-                continue
-            clear(sums)
-            rows, scaled = matrix.rows[first:end], weighted[: end - first]
-            for k in range(rows.size):
-                scaled[k] = weights[rows[k]] * matrix.values[first:end][k]
-                column_add(self.by_row, rows[k], scaled[k], sums)
-            for j in range(i + 1):
-                if not _is_full(matrix, columns[j], weights):
-                    hessian[i, j] = hessian[j, i] = sums[columns[j]]
-                elif j < done:
-                    column, total = matrix.values[matrix.starts[columns[j]] :], 0.0
-                    for k in range(rows.size):
-                        total += scaled[k] * column[rows[k]]
-                    hessian[i, j] = hessian[j, i] = total
+        if done < columns.size:
+            by_rows.hessian(self, at.curvature[0], columns, done, batch[0, 0], hessian)
 
 
-@inner
-def _is_full(matrix: Sparse, j: int, vector: Array) -> bool:
-    return matrix.starts[j + 1] - matrix.starts[j] == vector.size
+Stored: TypeAlias = Dense | Sparse | Crossed
+Columns: TypeAlias = "Stored | View"
 
 
-@inner
-def _are_full(matrix: Sparse, columns: Indices, vector: Array) -> bool:
-    full = True
-    for j in columns:
-        full = full and _is_full(matrix, j, vector)
-    return full
-
-
-@inner
-def _values_of(matrix: Sparse, columns: Indices) -> tuple[Array, Array, Array, Array]:
-    (a, b, c, d), values, starts = columns, matrix.values, matrix.starts
-    return values[starts[a] :], values[starts[b] :], values[starts[c] :], values[starts[d] :]
-
-
-Columns: TypeAlias = Dense | Sparse | Crossed
-
-
-def columns_of(values: Matrix) -> Columns:
+def columns_of(values: Matrix) -> Stored:
     """The columns that are the rows of a dense or sparse array."""
     if not sparse.issparse(values):
         return Dense(np.ascontiguousarray(values))
@@ -250,26 +201,19 @@ def _tile_by_rows(matrix: Columns, columns: Indices, outputs: Indices, batch: Ar
     )
 
 
-@helper
-def _four(values: Array, first: int) -> Indices:
-    """Four values from ``first`` on. Past the end, the last one repeats."""
-    last = values.size - 1
-    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    return values[first], values[second], values[third], values[fourth]
-
-
-@helper
-def fill_gradient(
-    matrix: Columns, columns: Array, outputs: Array, score: Array, out: Array
+def _fill_gradient_by_fours(
+    self: Columns, columns: Array, outputs: Array, score: Array, out: Array
 ) -> None:
-    """Multiply each column by its own row of the score."""
     for first in range(0, columns.size, 4):
-        products = column_dot_four(matrix, _four(columns, first), _four(outputs, first), score)
+        products = column_dot_four(self, four(columns, first), four(outputs, first), score)
         for i in range(first, min(first + 4, columns.size)):
             out[i] = products[i - first]
 
 
-@helper
+#: Multiplies each column by its own row of the score.
+fill_gradient = method("fill_gradient", _fill_gradient_by_fours)
+
+
 def _add_by_columns(self: Columns, coefs: Coefficients, eta: Array) -> None:
     columns, outputs, coef = coefs
     for i in range(coef.size):
@@ -313,7 +257,7 @@ def _fill_hessian_by_columns(
             column_add_weighted(self, columns[i], 1.0, weights, product[outputs[i]])
             couple(loss, at, product)
         for left in range(0, end, 4):
-            some, rows = _four(columns, left), _four(outputs, left)
+            some, rows = four(columns, left), four(outputs, left)
             for top in range(first, end, 4):
                 tile = column_dot_tile(self, some, rows, batch[top - first :])
                 for i in range(top, min(top + 4, end)):

@@ -17,6 +17,9 @@ from regselect._typing import Array
 #: Which curvature a GLM reports. Newton steps use the observed one wherever it is positive.
 POSITIVE, OBSERVED, EXPECTED = range(3)
 
+#: So many rows stay in the cache from one pass over them to the next.
+CACHED_ROWS = 512
+
 _LOG_COUNTS = np.log(np.maximum(np.arange(32), 1))
 
 evaluate = method("evaluate")
@@ -52,7 +55,13 @@ class Loss(Protocol):
 def new_derivatives(loss: Loss) -> Derivatives:
     score, curvature, fitted = np.zeros((3, *loss.y.shape))
     sums = np.zeros(getattr(loss, "sums_shape", (0, 0)))
-    return Derivatives(score, curvature, fitted, sums, np.empty(score.shape[1]))
+    scratch = np.empty(0 if is_diagonal(loss) else score.shape[1])
+    return Derivatives(score, curvature, fitted, sums, scratch)
+
+
+def is_diagonal(loss: Loss) -> bool:
+    """Whether a loss has no coupling."""
+    return isinstance(loss, GlmLoss | SquaredLoss)
 
 
 @helper
@@ -97,9 +106,11 @@ class GlmLoss(NamedTuple):
     information: int
 
     def evaluate(self, eta: Array, at: Derivatives) -> float:
-        if self.kind == POISSON and self.link == LOG and self.dispersion == 0:
-            return _evaluate_poisson(self, eta[0], at)
         total = 0.0
+        if self.kind == POISSON and self.link == LOG and self.dispersion == 0:
+            for top in range(0, eta.shape[1], CACHED_ROWS):
+                total += _evaluate_poisson(self, eta[0, top : top + CACHED_ROWS], at, top)
+            return total
         for i in range(eta.shape[1]):
             y, weight = self.y[0, i], self.weights[i]
             mean, rest, slope, bend = inverse_link(self.link, self.power, eta[0, i])
@@ -121,10 +132,10 @@ class GlmLoss(NamedTuple):
 
 
 @helper
-def _evaluate_poisson(loss: GlmLoss, eta: Array, at: Derivatives) -> float:
-    """The canonical link needs no division, and small counts no logarithm."""
-    y, weights, means = loss.y[0], loss.weights, at.fitted[0]
-    score, curvature, total, plain = at.score[0], at.curvature[0], 0.0, 0
+def _evaluate_poisson(loss: GlmLoss, eta: Array, at: Derivatives, top: int) -> float:
+    """The rows from ``top``. The log link needs no division, and small counts no logarithm."""
+    y, weights, means = loss.y[0, top:], loss.weights[top:], at.fitted[0, top : top + eta.size]
+    score, curvature, total, plain = at.score[0, top:], at.curvature[0, top:], 0.0, 0
     exponentiate(means, eta, tol.PLAIN_PREDICTOR)
     for i in range(eta.size):  # It has no branch and no store, so it vectorizes.
         count, is_plain = _small_count(y[i], eta[i])

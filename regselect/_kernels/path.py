@@ -35,10 +35,12 @@ def follow_path(
     start: Array,
     alphas: Array,
     tolerances: Array,
-    coefs: Array,
     residuals: Array,
-) -> None:
-    """Solve at each alpha in turn, from ``start``. Fills in ``coefs`` and ``residuals``."""
+) -> Array:
+    """Solve at each alpha in turn, from ``start``, and fill in ``residuals``.
+
+    Returns the coefficients by alpha and by place in the working set, with some places to spare.
+    """
     groups, w = by_reference(penalty), by_reference(workspace)
     state = w.state
     state.n_coefs = state.blocks = state.modelled = 0
@@ -56,12 +58,17 @@ def follow_path(
         w.coef[i] = start[w.coordinate[i]]
     state.loss = _evaluate_loss(matrix, loss, offset, w)
     _update_gradient(matrix, w, state.modelled, state.n_coefs)
+    coefs = np.zeros((alphas.size, 0))
     for k in range(alphas.size):
         state.alpha, state.damping, state.stalled = alphas[k], 1.0, False
         next_alpha = alphas[min(k + 1, alphas.size - 1)]
         residuals[k] = _solve(matrix, loss, offset, groups, w, next_alpha, tolerances[k])
-        for i in range(state.n_coefs):
-            coefs[k, w.coordinate[i]] = w.coef[i]
+        if state.n_coefs > coefs.shape[1]:
+            narrow, coefs = coefs, np.zeros((alphas.size, min(2 * state.n_coefs, start.size)))
+            for earlier in range(k):
+                assign(coefs[earlier, : narrow.shape[1]], narrow[earlier])
+        assign(coefs[k, : state.n_coefs], w.coef)
+    return coefs
 
 
 @helper
@@ -234,8 +241,9 @@ def _score_drift(loss: Loss, groups: Groups, w: Workspace) -> tuple[float, float
     product = squares = drift = 0.0
     for k in range(score.shape[0]):
         for i in range(score.shape[1]):
-            product += score[k, i] * old[k, i] / loss.weights[i]
-            squares += old[k, i] * old[k, i] / loss.weights[i]
+            unweighted = old[k, i] / loss.weights[i]
+            product += score[k, i] * unweighted
+            squares += old[k, i] * unweighted
     multiple = max(product / squares, tol.LEAST_MULTIPLE) if squares > 0 else 1.0
     for k in range(score.shape[0]):
         rest = 0.0

@@ -50,20 +50,39 @@ def standardize(
 def sparse_moments(
     values: Array, rows: Array, starts: Array, shares: Array, scale: bool, mean: Array, sd: Array
 ) -> None:
-    """The mean and the deviation of each compressed sparse column, which ``scale`` makes 1."""
+    """The mean and the deviation of each compressed sparse column, which ``scale`` makes 1.
+
+    Rows with no share are left out.
+    """
+    counted = 0
+    for share in shares:
+        counted += share > 0
     for j in range(mean.size):
-        full = starts[j + 1] - starts[j] == shares.size
-        origin = values[starts[j]] if full else 0.0
-        shift = present = variance = 0.0
+        count, origin, shift, present, variance = 0, 0.0, 0.0, 0.0, 0.0
         for k in range(starts[j], starts[j + 1]):
-            shift += shares[rows[k]] * (values[k] - origin)
-            present += shares[rows[k]]
-        mean[j] = origin + shift
+            if shares[rows[k]] > 0:
+                origin, count = origin if count else values[k], count + 1
+                shift += shares[rows[k]] * (values[k] - origin)
+                present += shares[rows[k]]
+        mean[j] = shift + (origin if count == counted else origin * present)
         for k in range(starts[j], starts[j + 1]):
-            variance += shares[rows[k]] * (values[k] - mean[j]) ** 2
-        if not full:
-            variance += max(1 - present, 0.0) * shift * shift
+            variance += shares[rows[k]] * (values[k] - mean[j]) ** 2 if shares[rows[k]] else 0.0
+        if count < counted:
+            variance += max(1 - present, 0.0) * mean[j] ** 2
         sd[j] = math.sqrt(variance) if math.sqrt(variance) > ROUNDING * abs(mean[j]) else 0.0
         if scale and sd[j] > 0:
             for k in range(starts[j], starts[j + 1]):
                 values[k] /= sd[j]
+
+
+@kernel
+def dense_moments(values: Array, origin: int, shares: Array, mean: Array, sd: Array) -> None:
+    """The same of the columns ``values[j]``. The row ``origin`` has to have a share."""
+    for j in range(mean.size):
+        column, first, shift, variance = values[j], values[j, origin], 0.0, 0.0
+        for i in range(column.size):
+            shift += shares[i] * (column[i] - first)
+        mean[j] = centre = first + shift
+        for i in range(column.size):
+            variance += shares[i] * (column[i] - centre) ** 2
+        sd[j] = math.sqrt(variance)

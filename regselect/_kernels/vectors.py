@@ -21,6 +21,14 @@ def dot(left: Array, right: Array) -> float:
 
 
 @helper
+def total_of(vector: Array) -> float:
+    total = 0.0
+    for i in range(vector.size):
+        total += vector[i]
+    return total
+
+
+@helper
 def add_scaled(target: Array, scale: float, source: Array) -> None:
     for i in range(target.size):
         target[i] += scale * source[i]
@@ -48,3 +56,11 @@ def exponentiate(target: Array, source: Array, limit: float) -> None:
             series = series * (power - whole) + _POWER_SERIES[k]
         exponent_bits = np.int64((np.int32(whole) + 1023) << 52)
         target[i] = series * exponent_bits.view(np.float64)
+
+
+@helper
+def four(values: Array, first: int) -> tuple[int, int, int, int]:
+    """Four values from ``first`` on. Past the end, the last one repeats."""
+    last = values.size - 1
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return values[first], values[second], values[third], values[fourth]

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regselect._kernels.columns import BATCH
-from regselect._kernels.losses import Derivatives, Loss, new_derivatives
+from regselect._kernels.losses import Derivatives, Loss, is_diagonal, new_derivatives
 from regselect._typing import Array
 
 
@@ -96,11 +95,11 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(
-    loss: Loss, groups: Groups, capacity: int, quadratic: bool, patient: bool = False
+    loss: Loss, groups: Groups, capacity: int, quadratic: bool, patient: bool, batch: Array
 ) -> Workspace:
     """Make room to solve a problem, with a stored Hessian for up to ``capacity`` coefficients.
 
-    ``patient`` is for `Crossed` columns, whose Hessian needs a batch of only two vectors.
+    ``patient`` is for `Crossed` columns. ``batch`` is the scratch that the Hessian needs.
     """
     n_groups, n_coefs = groups.l1.size, groups.column.size
     outputs, rows = loss.y.shape
@@ -110,7 +109,8 @@ def new_workspace(
     coef, old_coef, gradient = np.empty((3, n_coefs))
     always_stored = n_coefs <= min(capacity, loss.y.size)
     current = new_derivatives(loss)
-    curvature, fitted = np.zeros((2, outputs, rows))
+    curvature = np.zeros((outputs, rows))
+    fitted = current.fitted if is_diagonal(loss) else curvature.copy()  # Only couplings read it.
     return Workspace(
         state=state,
         stop=np.zeros(1, np.bool_),
@@ -138,9 +138,9 @@ def new_workspace(
         factor=np.empty((capacity, capacity)),
         products=np.empty((3, capacity)),
         row_products=np.empty((3, outputs, 0 if always_stored else rows)),
-        eta=np.empty((outputs, rows)),
+        eta=batch[0, :1, :rows] if patient else np.empty((outputs, rows)),  # Neither is kept.
         checked=np.zeros((outputs, rows)),
-        batch=np.zeros((2 if patient else BATCH if capacity else 0, outputs, rows)),
+        batch=batch,
         current=current,
         frozen=current._replace(curvature=curvature, fitted=fitted, sums=current.sums.copy()),
     )

@@ -1,13 +1,15 @@
 """The cross-validation of penalized paths."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from regselect._executor import execute
 from regselect._threads import LONG_JOB
 from regselect._typing import Array, Data
+from regselect.design.sampling import Part, Split
 from regselect.families.observations import Holdout
 from regselect.models.base import Model
 from regselect.penalties import Penalty
@@ -23,6 +25,32 @@ from regselect.solvers.ridge import leave_one_out
 
 #: The folds' copies of the data are kept while they have fewer entries than this, in all.
 KEPT_ENTRIES = 4_000_000
+#: Folds that share a matrix hold about so many predictions at once.
+PREDICTIONS = 500_000
+
+
+class _Complements(Sequence[Split]):
+    """Splits that list a training set only when it is asked for, if it is all the other rows."""
+
+    def __init__(self, splits: list[Split], rows: int) -> None:
+        self.rows, self.tests = rows, [test for _, test in splits]
+        self.others = {
+            k: own for k, (own, test) in enumerate(splits) if not self._is_rest(own, test)
+        }
+
+    def _rest(self, test: Part) -> Array:
+        return np.flatnonzero(np.bincount(test.rows, minlength=self.rows) == 0)
+
+    def _is_rest(self, train: Part, test: Part) -> bool:
+        plain = train.copies is None and train.counts is None
+        return plain and np.array_equal(train.rows, self._rest(test))
+
+    def __len__(self) -> int:
+        return len(self.tests)
+
+    def __getitem__(self, fold: int) -> Split:  # type: ignore[override]
+        test = self.tests[fold]
+        return Split(self.others.get(fold) or Part(self._rest(test)), test)
 
 
 class CrossValidation:
@@ -35,24 +63,27 @@ class CrossValidation:
         self.scores_refits, self.scores_zero, self.unconverged = options.refit, False, 0
         self.notes: list[str] = []
         self.kept: dict[tuple[int, PenalizedSolver], PenalizedSolver] = {}
-        whole = self._prepare(model, cv)
+        whole = self._prepare(model, cv, penalties)
         self.solvers = [PenalizedSolver(whole, penalty) for penalty in penalties]
 
-    def _prepare(self, model: Model, cv: Data) -> Problem:
+    def _prepare(self, model: Model, cv: Data, penalties: list[Penalty]) -> Problem:
         """Split the rows. Returns the problem on all of them."""
-        self.splits, exog = make_splits(cv, model), self.dataset.exog
-        self.tally = Tally.of(self.splits, self.dataset.obs.sampling)
-        self.scheme = describe_splits(self.splits, self.dataset.obs.sampling)
-        self.notes = self.dataset.family.held_out_notes(self.dataset.obs, self.splits)
-        fewest = min(len(train.rows) for train, _ in self.splits)
+        splits, exog = make_splits(cv, model), self.dataset.exog
+        self.tally = Tally.of(splits, self.dataset.obs.sampling)
+        self.scheme = describe_splits(splits, self.dataset.obs.sampling)
+        self.notes = self.dataset.family.held_out_notes(self.dataset.obs, splits)
+        fewest, tall = min(len(train.rows) for train, _ in splits), exog.rows > LONG_JOB / 10
+        self.splits = _Complements(splits, exog.rows) if tall and exog.compact else splits
+        del splits
         self.scores_zero = self.scores_refits and exog.width + self.dataset.constants < fewest
-        self.problems = Problems(self.dataset, self.options.standardize, self.splits)
+        self.problems = Problems(self.dataset, self.options.standardize, self.splits, penalties)
         return self.problems.whole()
 
     def score(self, grids: Grids, previous: Curve | None = None) -> list[Curve]:
         # A large copy of all rows is not kept beside those of the folds. It is soon built again.
         solvers, entries = list(grids), self.dataset.exog.entries
-        idle = solvers if entries > LONG_JOB and not self.problems.tall else []
+        large = solvers if entries > LONG_JOB and not self.problems.tall else []
+        idle = [] if self.problems.shares else large
 
         def fit(fold: int | None) -> list[tuple[Path, Array]]:
             """For each solver, a fold's end and scores or, for None, the path and supports."""
@@ -60,8 +91,8 @@ class CrossValidation:
                 jobs = zip(self._fold_solvers(fold, solvers), grids.values())
                 return [self._fold(fold, *job, previous) for job in jobs]
             paths = [whole_path(*job, previous) for job in grids.items()]
-            for solver in idle:
-                solver.set_aside()
+            for solver in large:
+                solver.set_aside() if idle else solver.free_workspace()
             return paths
 
         tasks = [None, *range(len(self.splits))]
@@ -118,15 +149,21 @@ class CrossValidation:
         fitted, scores = ~np.isnan(fits.coefs).any(axis=(1, 2)), np.full(len(fits.alphas), np.nan)
         coefs = fits.coefs if fitted.all() else fits.coefs[fitted]
         intercepts, slopes = problem.restore(coefs, fits.columns)
-        flat = slopes.transpose(0, 2, 1).reshape(intercepts.size, slopes.shape[1]).T
+        split, places = self.splits[fold], np.flatnonzero(fitted)
+        columns = problem.original(fits.columns)
+        tested = self.dataset.exog.part(split.test.rows, columns) if self.problems.shares else None
 
-        def linear(rows: Array) -> Array:
-            exog = self.dataset.exog.part(rows, problem.original(fits.columns))
-            return exog.times(intercepts.ravel(), flat).reshape(*intercepts.shape, len(rows))
+        def linear(some: slice, rows: Array) -> Array:
+            exog = (rows is split.test.rows and tested) or self.dataset.exog.part(rows, columns)
+            own = intercepts[some]
+            flat = slopes[some].transpose(0, 2, 1).reshape(own.size, len(columns)).T
+            return exog.times(own.ravel(), flat).reshape(*own.shape, len(rows))
 
-        if families := [fits.families[k] for k in np.flatnonzero(fitted)]:
-            holdout = Holdout(self.dataset.obs, self.splits[fold], families, linear)
-            scores[fitted] = self.scoring(holdout)
+        step = PREDICTIONS // len(split.test.rows) + 1 if self.problems.shares else len(scores)
+        for some in (slice(k, k + step) for k in range(0, len(places), step)):
+            families = [fits.families[k] for k in places[some]]
+            holdout = Holdout(self.dataset.obs, split, families, partial(linear, some))
+            scores[places[some]] = self.scoring(holdout)
         return np.where(np.isnan(scores), self.scoring.sign * np.inf, scores)
 
 
@@ -143,7 +180,7 @@ class RidgeLeaveOneOut(CrossValidation):
         dense = not dataset.exog.compact and dataset.exog.rows > 2 and dataset.exog.entries
         return bool(dataset.family.quadratic and plain and positive and dense and not varies)
 
-    def _prepare(self, model: Model, cv: Data) -> Problem:
+    def _prepare(self, model: Model, cv: Data, penalties: list[Penalty]) -> Problem:
         rows = self.dataset.exog.rows
         self.tally, self.scheme = Tally(np.ones(rows), rows), f"{rows}-fold CV"
         return standardized(self.dataset, unit_scale=False)

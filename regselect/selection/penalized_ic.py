@@ -75,8 +75,9 @@ class _ByCriterion:
         self.room = model.nobs - model.dataset.obs.absorbed
         self.criterion = criterion_for(model.dataset, options.criterion)
         self.scores_refits = options.refit and len(model.exog_names) < self.room
-        problem = Problems(model.dataset, options.standardize).whole()
-        self.solvers = [PenalizedSolver(problem, own) for own in options.resolve(model.schema)]
+        penalties = options.resolve(model.schema)
+        problem = Problems(model.dataset, options.standardize, penalties=penalties).whole()
+        self.solvers = [PenalizedSolver(problem, own) for own in penalties]
 
     def score(self, grids: Grids, previous: Curve | None = None) -> list[Curve]:
         return [self._curve(s, *whole_path(s, grid, previous)) for s, grid in grids.items()]

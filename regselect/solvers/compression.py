@@ -6,10 +6,11 @@ subtraction. Where cross-products would lose too many digits, the rows are kept 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import iadd
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from regselect._cached import cached_property
@@ -19,18 +20,29 @@ from regselect._threads import stop_flag, thread_map
 from regselect._typing import Array, dense
 from regselect.design.sampling import Part, Sampling, Split
 from regselect.families.observations import Observations
+from regselect.penalties import Penalty
 from regselect.solvers.problem import Dataset, Problem, from_moments, standardized
-from regselect.solvers.sparse import cross_products, suits_products
+from regselect.solvers.sharing import Shared, can_share, share
+from regselect.solvers.sparse import mixed_products, suits_products
 
 #: Cross-products are trusted while each column keeps this share of its variance to itself.
 LEAST_PIVOT = 1e-7
+#: Sparse rows are multiplied in so many pieces, of at least so many rows.
+PIECES, LEAST_PIECE = 8, 20_000
 
 
 class Problems:
-    """The problem on all rows of a dataset, and on the training rows of each split."""
+    """The problem on all rows of a dataset, and on the training rows of each split.
+
+    Given the ``penalties`` that they are for, large ones may be views of one matrix.
+    """
 
     def __init__(
-        self, dataset: Dataset, unit_scale: bool = True, splits: Sequence[Split] = ()
+        self,
+        dataset: Dataset,
+        unit_scale: bool = True,
+        splits: Sequence[Split] = (),
+        penalties: Sequence[Penalty] = (),
     ) -> None:
         self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits
         self.exog, rows, width = dataset.exog.values, dataset.exog.rows, dataset.exog.width
@@ -38,11 +50,18 @@ class Problems:
         if dataset.exog.compact:
             pays = pays and suits_products(width, dataset.exog.entries) and not dataset.design_based
         self.tall = dataset.family.quadratic and pays and not dataset.obs.effects
+        self.shares = not self.tall and can_share(dataset, penalties, splits)
         self.held_out: list[Array] = []
         if self.tall:
             self.total = self._total_products()
 
+    @cached_property
+    def _shared(self) -> tuple[Shared, Problem]:
+        return share(self.dataset, self.unit_scale)
+
     def whole(self) -> Problem:
+        if self.shares:
+            return self._shared[1]
         compressed = self._compress(self.total, self.dataset.obs) if self.tall else None
         return compressed or standardized(self.dataset, None, self.unit_scale)
 
@@ -54,7 +73,8 @@ class Problems:
             compressed = self._compress(self.total - held_out, self.dataset.obs.take(train))
         if not self.dataset.family.quadratic:
             self.dataset.family.check(self.dataset.obs.take(train))
-        return compressed or standardized(self.dataset, train, self.unit_scale)
+        view = self._shared[0].view(train) if self.shares else None
+        return compressed or view or standardized(self.dataset, train, self.unit_scale)
 
     @cached_property
     def _origin(self) -> Array:
@@ -79,7 +99,10 @@ class Problems:
         rows, weights = part.rows, obs.weights[part.rows]
         weights *= 1 if part.counts is None else part.counts / obs.sampling.counts[rows]
         if self.dataset.exog.compact:
-            return self._sparse_products(rows, weights)
+            # Rows are copied a few at a time, but each piece costs a pass over all of them.
+            step = max(exog.shape[0] // PIECES + 1, LEAST_PIECE)
+            pieces = (slice(start, start + step) for start in range(0, len(rows), step))
+            return reduce(iadd, (self._sparse_products(rows[own], weights[own]) for own in pieces))
         size, step = 1 + len(self._origin), max(512, min(width, 1024))
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
@@ -100,11 +123,15 @@ class Problems:
     def _sparse_products(self, rows: Array, weights: Array) -> Array:
         """The same. A column whose typical value is not zero is mostly full already."""
         obs, width = self.dataset.obs, self.exog.shape[1]
-        columns, origin = self.dataset.exog.part(rows).values.T, self._origin[:, None]
-        shift = sparse.csr_array(origin[:width]) @ sparse.csr_array(np.ones((1, len(rows))))
-        y = obs.y[:, rows] - obs.offset[rows] - origin[width:]
-        blocks = map(sparse.csr_array, [np.ones((1, len(rows))), columns - shift, y])
-        return cross_products(sparse.vstack([*blocks], format="csr"), weights)
+        columns = self.dataset.exog.part(rows).values.T
+        filled = np.ones(1 + len(self._origin), bool)
+        own = filled[1 : 1 + width]
+        own[:] = (self._origin[:width] != 0) | (2 * np.diff(columns.indptr) > len(rows))
+        y = obs.y[:, rows] - obs.offset[rows]
+        thick = np.vstack([np.ones(len(rows)), columns[own].toarray(), y])
+        thick[1:] -= self._origin[filled[1:], None]
+        columns = columns[~own]
+        return mixed_products(thick, columns, filled, weights)
 
     def _compress(self, products: Array, obs: Observations) -> Problem | None:
         """The square problem, unless the cross-products have lost too many digits."""

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from regselect._kernels import thresholds
+from regselect._kernels.columns import Crossed
+from regselect._kernels.views import View, weighted_products
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Coordinates, Family, coordinates
@@ -25,9 +27,9 @@ def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Fam
     tall = problem.width <= min(problem.rows, MAX_HESSIAN)
     if problem.is_sparse and len(free.ridge) > (MAX_HESSIAN if tall else MAX_SPARSE):
         curvature = family.derivatives(problem.obs, problem.predictor(coef))[1].curvature
-        diagonal = (problem.values[free.used].power(2) @ curvature.T)[free.places]
+        diagonal = (problem.some(free.used).power(2) @ curvature.T)[free.places]
         return float((diagonal / (diagonal + free.ridge)).sum()) + len(family.extras)
-    return free.factorized(family)[-1] + len(family.extras) + problem.absorbed
+    return free.trace(family) + len(family.extras) + problem.absorbed
 
 
 class FreeCoefficients:
@@ -48,10 +50,18 @@ class FreeCoefficients:
         self.used, column = np.unique(groups.column[self.free], return_inverse=True)
         self.places = column, groups.output[self.free]
 
+    def trace(self, family: Family) -> float:
+        """The last of what `factorized` returns, without a copy of columns that are shared."""
+        problem, view = self.problem, self.problem.matrix
+        if not (isinstance(view, View) and isinstance(view.stored, Crossed)):
+            return self.factorized(family)[-1]
+        weights = family.working_weights(problem.obs, problem.predictor(self.coef))
+        return self._inverted(weighted_products(view, weights, self.used), self.ridge)[1]
+
     def factorized(self, family: Family) -> tuple[Matrix, Coordinates, Array, float]:
         """Columns, the coefficients' places on them, a root of ``(H + P)^-1``, and the trace."""
         problem, ridge, places, count = self.problem, self.ridge, self.places, len(self.used)
-        columns, eta = problem.values[self.used], problem.predictor(self.coef)
+        columns, eta = problem.some(self.used), problem.predictor(self.coef)
         if (
             not self.groups.l1.any()
             and count > problem.rows
@@ -60,8 +70,12 @@ class FreeCoefficients:
             columns, ridge = _fewer_columns(dense(columns), ridge[:: family.outputs])
             places = coordinates(np.arange(len(ridge)), range(family.outputs))
             ridge = np.repeat(ridge, family.outputs)
-        hessian, bends = family.information(problem.obs, eta, columns, places), self._bends()
-        floor = 1e-9 * hessian.diagonal() + 1e-300
+        hessian = family.information(problem.obs, eta, columns, places)
+        return columns, places, *self._inverted(hessian, ridge)
+
+    def _inverted(self, hessian: Array, ridge: Array) -> tuple[Array, float]:
+        """A root of ``(H + P)^-1``, and the trace. It overwrites H."""
+        floor, bends = 1e-9 * hessian.diagonal() + 1e-300, self._bends()
         hessian[np.diag_indices_from(hessian)] += ridge + floor
         for span, bend in bends:
             hessian[np.ix_(span, span)] += bend
@@ -69,7 +83,7 @@ class FreeCoefficients:
         lost = (ridge + floor) @ np.einsum("ij,ij->i", inverse, inverse)
         lost += sum(np.sum(bend * (inverse[span] @ inverse[span].T)) for span, bend in bends)
         df = len(ridge) - lost
-        return columns, places, inverse, float(df if ridge.any() or bends else round(df))
+        return inverse, float(df if ridge.any() or bends else round(df))
 
     def _bends(self) -> list[tuple[Array, Array]]:
         """For each selected group, where it is among the free, and its penalty's curvature."""

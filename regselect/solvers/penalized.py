@@ -1,16 +1,16 @@
 """Penalized fits of one problem, at any alphas."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from regselect._cached import cached_property
 from regselect._kernels import thresholds
-from regselect._kernels.columns import Columns, Crossed, Dense
+from regselect._kernels.columns import BATCH, Columns, Crossed, Dense
 from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED
 from regselect._kernels.path import first_entry, follow_path
+from regselect._kernels.views import View
 from regselect._kernels.workspace import Groups, Workspace, new_workspace
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
@@ -56,15 +56,20 @@ class PenalizedSolver:
 
     @cached_property
     def columns(self) -> Columns:
-        return kernel_columns(self.problem, self.loss)
+        matrix = self.problem.matrix
+        return matrix if isinstance(matrix, View) else kernel_columns(self.problem, self.loss)
 
     @cached_property
     def workspace(self) -> Workspace:
-        stored = isinstance(self.columns, Dense | Crossed)
-        room = 5 * self.problem.obs.y.size // 2 + 100 if stored else 0
-        capacity = min(self.null.size, room, MAX_HESSIAN)
-        patient = isinstance(self.columns, Crossed)
-        return new_workspace(self.loss, self.groups, capacity, self.family.quadratic, patient)
+        stored, (outputs, rows) = self.columns, self.problem.obs.y.shape
+        room = 5 * outputs * rows // 2 + 100
+        if isinstance(view := stored, View):
+            stored, rows = view.stored, view.padded.size or rows
+        capacity = min(self.null.size, room, MAX_HESSIAN) * isinstance(stored, Dense | Crossed)
+        patient = isinstance(stored, Crossed)
+        batch = np.zeros((1 if patient else BATCH if capacity else 0, outputs, rows))
+        quadratic = self.family.quadratic
+        return new_workspace(self.loss, self.groups, capacity, quadratic, patient, batch)
 
     def set_aside(self) -> None:
         """Free the columns and the workspace, until `take_up`."""
@@ -84,7 +89,7 @@ class PenalizedSolver:
         if family.quadratic or not problem.intercept:
             return
         if problem.obs.offset.any() or family.extras:
-            fit = Fitter(problem, precise=True).fit(np.arange(1))
+            fit = Fitter(problem.constant(), precise=True).fit(np.arange(1))
             self.null[0], self.family = fit.coef[0], fit.family
         else:
             self.null[0] = family.start(problem.obs)
@@ -121,7 +126,7 @@ class PenalizedSolver:
             )
         score, slopes = at_null.score, problem.slopes
         self.steepness = at_null.curvature.sum() / problem.obs.weights.sum()
-        gradient = np.abs(problem.values @ score.T)[slopes][self.usable[slopes]].max(initial=0.0)
+        gradient = np.abs(problem.products(score))[slopes][self.usable[slopes]].max(initial=0.0)
         largest_norm = problem.norm[slopes][self.usable[slopes]].max(initial=0.0) or 1.0
         noise = np.sqrt((score**2 / problem.obs.weights).sum() / problem.nobs)
         self.gradient_scale = max(gradient / problem.nobs / largest_norm, 1e-4 * noise, 1e-150)
@@ -172,7 +177,7 @@ class PenalizedSolver:
         most = min(problem.rows, MAX_HESSIAN) if problem.is_sparse else problem.rows
         if self.penalty.bounded or problem.width > most:
             return None
-        fit = fitter_for(problem, precise=True).fit(np.flatnonzero(self.usable))
+        fit = fitter_for(problem.written_out(), precise=True).fit(np.flatnonzero(self.usable))
         coef = np.zeros(self.null.shape)
         coef[fit.columns] = fit.coef
         if self.family.free_outputs.start:  # No class is the reference here.
@@ -194,13 +199,8 @@ class PenalizedSolver:
         if self.family.quadratic and plain and not self.problem.is_sparse:
             tolerances = np.minimum(tolerances, FINAL_TOLERANCE)  # Exact solves make it free.
         tolerances *= self.gradient_scale
-        coefs, residuals, families = self._follow(route, tolerances, start)
-        touched = self.workspace.column[: self.workspace.state["n_coefs"]]
-        if self.family.extras or self.edges:
-            touched = np.flatnonzero(coefs.any(axis=(0, 2)))
-        always = [np.arange(self.problem.first), *(basis[0] for basis in self.problem.bases)]
-        columns = np.unique(np.concatenate([touched, *always]))
-        coefs, families = coefs[:, columns][wanted], list(np.array(families, dtype=object)[wanted])
+        columns, coefs, residuals, families = self._follow(route, tolerances, start)
+        coefs, families = coefs[wanted], list(np.array(families, dtype=object)[wanted])
         return Path(alphas, columns, coefs, residuals[wanted] / self.gradient_scale, families)
 
     def solve(self, alpha: float, start: Array | None = None) -> Path:
@@ -223,29 +223,58 @@ class PenalizedSolver:
         route = np.sort(np.concatenate([alphas, *extra, stop]))[::-1].copy()
         return route, np.searchsorted(-route, -alphas)
 
+    def _with_fixed(self, touched: Array) -> Array:
+        """Some columns and, in order among them, those that every path has to hold."""
+        always = [np.arange(self.problem.first), *(basis[0] for basis in self.problem.bases)]
+        return np.unique(np.concatenate([touched, *always]))
+
+    def _run_touched(
+        self, loss: Loss, alphas: Array, tolerances: Array, start: Array
+    ) -> tuple[Array, Array, Array]:
+        """The columns that a path touches, their coefficients, and the residuals."""
+        problem, workspace, residuals = self.problem, self.workspace, np.empty(len(alphas))
+        first = np.clip(start.reshape(-1), self.groups.lower, self.groups.upper)
+
+        def run() -> Array:
+            fixed = (self.columns, loss, problem.obs.offset, self.groups)
+            own = workspace._replace(stop=stop_flag())
+            return follow_path(*fixed, own, first, alphas, tolerances, residuals)
+
+        found = interruptible(run, problem.entries * (50 if alphas[0] < _HUGE_ALPHA else 0.02))
+        working = slice(workspace.state["n_coefs"])
+        columns = self._with_fixed(touched := workspace.column[working])
+        coefs = np.zeros((len(alphas), len(columns), start.shape[1]))
+        coefs[:, np.searchsorted(columns, touched), workspace.output[working]] = found[:, working]
+        return columns, coefs, residuals
+
     def _run(
         self, loss: Loss, alphas: Array, tolerances: Array, start: Array
     ) -> tuple[Array, Array]:
-        problem = self.problem
-        coefs, residuals = np.zeros((len(alphas), start.size)), np.empty(len(alphas))
-        first = np.clip(start.reshape(-1), self.groups.lower, self.groups.upper)
-
-        def run() -> None:
-            fixed = (self.columns, loss, problem.obs.offset, self.groups)
-            workspace = self.workspace._replace(stop=stop_flag())
-            follow_path(*fixed, workspace, first, alphas, tolerances, coefs, residuals)
-
-        interruptible(run, problem.matrix.values.size * (50 if alphas[0] < _HUGE_ALPHA else 0.02))
-        return coefs.reshape(len(alphas), *start.shape), residuals
+        """The coefficients of every column, and the residuals."""
+        columns, touched, residuals = self._run_touched(loss, alphas, tolerances, start)
+        coefs = np.zeros((len(alphas), *start.shape))
+        coefs[:, columns] = touched
+        return coefs, residuals
 
     def _follow(
         self, alphas: Array, tolerances: Array, start: Array | None
+    ) -> tuple[Array, Array, Array, list[Family]]:
+        """Follow the path. Returns some columns, their coefficients, residuals and families."""
+        route = alphas, tolerances, self.null if start is None else start
+        families = [self.family] * len(alphas)
+        if self.family.extras:
+            coefs, residuals, families = self._alternate(*route)
+        elif self.edges:
+            coefs, residuals = follow_within(self._run, self.problem, self.loss, *route)
+        else:
+            return *self._run_touched(self.loss, *route), families
+        columns = self._with_fixed(np.flatnonzero(coefs.any(axis=(0, 2))))
+        return columns, coefs[:, columns], residuals, families
+
+    def _alternate(
+        self, alphas: Array, tolerances: Array, coef: Array
     ) -> tuple[Array, Array, list[Family]]:
-        """Follow the path. Extra parameters and coefficients are fitted in turn at each alpha."""
-        coef = self.null if start is None else start
-        if not self.family.extras:
-            run = partial(follow_within, self._run, self.problem) if self.edges else self._run
-            return *run(self.loss, alphas, tolerances, coef), [self.family] * len(alphas)
+        """Fit extra parameters and coefficients in turn, at each alpha."""
         coefs, residuals, families = [], [], []
         family = self.family.given(self.problem.obs, self.problem.predictor(coef))
         for k in range(len(alphas)):

@@ -1,6 +1,6 @@
 """The standardized problem that the solvers work on."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,7 @@ from regselect.effects.sweep import Sweep
 from regselect.families.base import Family, summing
 from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
-from regselect.solvers.sparse import centre_full, wavelets
+from regselect.solvers.sparse import as_array, centre_full, combination, wavelets
 
 #: A column with less than this share of its length to itself is aliased, however exact it is.
 LEAST_SHARE = 1e-10
@@ -73,7 +73,7 @@ class Problem:
 
     family: Family
     obs: Observations
-    matrix: Matrix  # Dense or Sparse; None while it is set aside
+    matrix: Matrix  # Dense, Sparse or View; None while it is set aside
     nobs: float
     total_weight: float
     intercept: bool
@@ -105,20 +105,42 @@ class Problem:
     def is_sparse(self) -> bool:
         return isinstance(self.matrix, Sparse)
 
+    @property
+    def entries(self) -> int:
+        return int(self.matrix.values.size)
+
     @cached_property
     def values(self) -> Matrix:
         """The columns, as the rows of a dense or sparse array."""
-        if not self.is_sparse:
-            return self.matrix.values
-        parts = (self.matrix.values, *(index.view(np.int32) for index in self.matrix[1:]))
-        return sparse.csr_array(parts, shape=(self.width, self.rows))
+        return as_array(self.matrix, self.rows)
+
+    def some(self, columns: Array) -> Matrix:
+        """A copy of some rows of `values`."""
+        return self.values[columns]
+
+    def products(self, vectors: Array) -> Array:
+        """Each column's product with each row of ``vectors``."""
+        return self.values @ vectors.T
+
+    def written_out(self) -> "Problem":
+        """The problem with a matrix of its own, as unpenalized fits need."""
+        return self
+
+    def with_matrix(self, matrix: Matrix, kind: "type[Problem] | None" = None) -> "Problem":
+        given = {own.name: getattr(self, own.name) for own in fields(self)}
+        return (kind or Problem)(**given | {"matrix": matrix})
+
+    def constant(self) -> "Problem":
+        """The problem of the intercept alone."""
+        ones, none = self.with_matrix(Dense(np.ones((1, self.rows)))), np.empty(0)
+        return replace(ones, norm=self.norm[:1], centre=none, scale=none, bases=[])
 
     @property
     def spread(self) -> Array:
         """What ``norm`` would be, were sparse columns centred as dense ones are."""
         if not (self.is_sparse and self.centred):
             return self.norm
-        sums = self.values @ self.obs.weights
+        sums = self.products(self.obs.weights[None])[:, 0]
         return np.sqrt(np.maximum(self.norm**2 - sums**2 / self.total_weight / self.nobs, 0.0))
 
     def aliasing(self) -> Aliasing:
@@ -134,7 +156,7 @@ class Problem:
         return Aliasing(own, rounding, np.where(used, max(1e-4, 1e3 * coarsest) * length, np.inf))
 
     def dense(self, columns: Array) -> Array:
-        return dense(self.values[columns])
+        return dense(self.some(columns))
 
     @property
     def first(self) -> int:
@@ -158,10 +180,7 @@ class Problem:
         return np.concatenate([[0], columns + 1]) if self.intercept else np.asarray(columns)
 
     def predictor(self, coef: Array) -> Array:
-        used = np.flatnonzero(coef.any(axis=1))
-        if 2 * len(used) > self.width:
-            return (self.values.T @ coef).T + self.obs.offset
-        return (self.values[used].T @ coef[used]).T + self.obs.offset
+        return combination(self.values, coef).T + self.obs.offset
 
     def restore(self, coefs: Array, columns: Array) -> tuple[Array, Array]:
         """Intercepts and slopes in the user's units, from coefficients of ``columns`` here.
@@ -285,13 +304,20 @@ class Problem:
 
 
 def from_moments(
-    dataset: Dataset, obs: Observations, mean: Array, sd: Array, unit_scale: bool, matrix: Matrix
+    dataset: Dataset,
+    obs: Observations,
+    mean: Array,
+    sd: Array,
+    unit_scale: bool,
+    matrix: Matrix,
+    centred: Array | bool = True,
 ) -> Problem:
     """A problem from the means and deviations of the columns, whichever way they were found.
 
-    Of a sparse matrix, it centres the full columns. The intercept takes up the others' means.
+    Of a sparse matrix, it centres the full columns. The intercept takes up the others' means,
+    as it does for those that are not ``centred``.
     """
-    centre = mean * dataset.centred
+    centre = mean * dataset.centred * centred
     scale = np.where(sd > 0, sd, 1.0) if unit_scale else np.ones(len(sd))
     if isinstance(matrix, Sparse):
         centre *= centre_full(matrix, len(obs.weights), centre / scale)

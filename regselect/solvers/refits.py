@@ -52,7 +52,7 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
     if problem.family.quadratic and feasible.size:
         coefs[feasible], weakest = _least_squares(problem, path.columns, distinct[feasible])
         feasible = feasible[weakest < LEAST_PIVOT]
-    fitter = fitter_for(problem) if feasible.size else None
+    fitter = fitter_for(problem.written_out()) if feasible.size else None
     last = None
     for k in feasible:
         assert fitter is not None
@@ -68,7 +68,7 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
 
 def _least_squares(problem: Problem, columns: Array, supports: Array) -> tuple[Array, Array]:
     used = supports.any(axis=0)
-    values = problem.values[columns[used]]
+    values = problem.some(columns[used])
     weighted = values * problem.obs.weights
     gram = cross_products(values, problem.obs.weights) if problem.is_sparse else weighted @ values.T
     targets = (weighted @ problem.obs.y.T).T.copy()

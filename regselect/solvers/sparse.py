@@ -3,16 +3,71 @@
 import numpy as np
 from scipy import sparse
 
-from regselect._kernels.columns import Sparse
-from regselect._typing import Array
+from regselect._kernels.by_rows import count_rows, index_rows
+from regselect._kernels.columns import Crossed, Dense, Sparse, Stored
+from regselect._typing import Array, Matrix
 
 #: Columns that alias the constant leave it no more than this share of its squared length.
 LEAST_SHARE = 1e-11
+#: Past this many products for each entry, a Hessian is not worth building row by row.
+MAX_PAIRS = 50
+#: Rows of one length are read quicker. They are padded to it, if that is so little more.
+MAX_PADDING = 1.25
 
 
 def suits_products(width: int, entries: int) -> bool:
     """Whether a pass over the cross-products costs no more than a few over the columns."""
     return width**2 <= 4 * entries
+
+
+def as_array(matrix: Stored, rows: int) -> Matrix:
+    """The kernels' columns, as the rows of a dense or sparse array that shares their memory."""
+    if isinstance(matrix, Dense):
+        return matrix.values
+    values, places, starts = matrix.by_column if isinstance(matrix, Crossed) else matrix
+    parts = values, places.view(np.int32), starts.view(np.int32)
+    return sparse.csr_array(parts, shape=(len(starts) - 1, rows))
+
+
+def combination(columns: Matrix, coef: Array) -> Array:
+    """The sum of the columns, each times its coefficients, by row and output."""
+    used = np.flatnonzero(coef.any(axis=1))
+    return columns.T @ coef if 2 * len(used) > len(coef) else columns[used].T @ coef[used]
+
+
+def borrowed(values: sparse.csc_array, empty: int) -> Sparse:
+    """A model's own columns, after some empty ones. They are copied only if they are untidy."""
+    values = sparse.csc_array(values)
+    values = values if values.has_sorted_indices else values.sorted_indices()
+    rows = values.indices.astype(np.int32, copy=False).view(np.uint32)
+    starts = np.append([0] * empty, values.indptr).astype(np.uint32)
+    return Sparse(np.require(values.data, float, "C"), rows, starts)
+
+
+def suits_rows(matrix: Sparse, rows: int) -> bool:
+    """Whether columns are so tall, and rows so short, that the Hessian is cheap by row."""
+    lengths, entries = np.diff(matrix.starts), matrix.values.size
+    if len(lengths) >= rows or not suits_products(len(lengths), entries):
+        return False
+    counts = np.zeros(rows + 1, np.uint32)
+    count_rows(matrix, np.flatnonzero(lengths < rows), counts)
+    return bool(np.einsum("i,i", counts, counts, dtype=float) <= MAX_PAIRS * entries)
+
+
+def indexed(matrix: Sparse, rows: int) -> Sparse | Crossed:
+    """The same columns, with an index of their rows if that pays."""
+    if not suits_rows(matrix, rows):
+        return matrix
+    lengths, counts = np.diff(matrix.starts), np.zeros(rows + 1, np.uint32)
+    thin = np.flatnonzero(lengths < rows)
+    ones = count_rows(matrix, thin, counts[1:])
+    if counts.max() <= MAX_PADDING * counts.mean():
+        counts[1:] = counts.max()
+    starts = np.cumsum(counts, out=counts)
+    spare = np.full(starts[-1], len(lengths), np.uint32)
+    by_row = Sparse(np.zeros(0 if ones else len(spare)), spare, starts)
+    index_rows(matrix, thin, by_row._replace(starts=starts.copy()))
+    return Crossed(matrix, by_row)
 
 
 def centre_full(matrix: Sparse, rows: int, shifts: Array) -> Array:
@@ -30,14 +85,17 @@ def centre_full(matrix: Sparse, rows: int, shifts: Array) -> Array:
 def cross_products(columns: sparse.csr_array, weights: Array) -> Array:
     """The weighted cross-products, as a dense matrix. Columns that are half full go to BLAS."""
     filled = 2 * np.diff(columns.indptr) > len(weights)
-    thick, thin = columns[filled].toarray(), columns[~filled]
+    return mixed_products(columns[filled].toarray(), columns[~filled], filled, weights)
+
+
+def mixed_products(thick: Array, thin: sparse.csr_array, filled: Array, weights: Array) -> Array:
+    """The same, of dense and sparse columns. ``filled`` says which places the dense ones have."""
     weighted, products = thick * weights, np.empty((len(filled),) * 2)
     products[np.ix_(filled, filled)] = weighted @ thick.T
     products[np.ix_(~filled, filled)] = mixed = thin @ weighted.T
     products[np.ix_(filled, ~filled)] = mixed.T
-    products[np.ix_(~filled, ~filled)] = (
-        thin @ sparse.diags_array(weights, dtype=float) @ thin.T
-    ).toarray()
+    parts = thin.data * weights[thin.indices], thin.indices, thin.indptr
+    products[np.ix_(~filled, ~filled)] = (sparse.csr_array(parts, thin.shape) @ thin.T).toarray()
     return products
 
 
