@@ -1,6 +1,6 @@
 """Products with `Crossed` columns: the full ones four at a time, and the others row by row."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -8,12 +8,27 @@ from regselect._kernels.compiler import allocating_helper, helper, inner, kernel
 from regselect._kernels.vectors import clear, four
 from regselect._typing import Array
 
-if TYPE_CHECKING:
-    from regselect._kernels.columns import Crossed, Indices, Sparse
+
+class Compressed(Protocol):
+    """`Sparse` columns, or rows in the same form."""
+
+    @property
+    def values(self) -> Array: ...
+
+    @property
+    def rows(self) -> Array: ...
+
+    @property
+    def starts(self) -> Array: ...
+
+
+#: The same entries by column and by row.
+Both = tuple[Compressed, Compressed]
+Indices = tuple[int, int, int, int]
 
 
 @kernel
-def count_rows(by_column: "Sparse", thin: Array, counts: Array) -> bool:
+def count_rows(by_column: Compressed, thin: Array, counts: Array) -> bool:
     """Count each row's entries in some columns. Says if all those entries are 1."""
     ones = True
     for j in thin:
@@ -24,9 +39,9 @@ def count_rows(by_column: "Sparse", thin: Array, counts: Array) -> bool:
 
 
 @kernel
-def index_rows(by_column: "Sparse", thin: Array, by_row: "Sparse") -> None:
+def index_rows(by_column: Compressed, thin: Array, by_row: Compressed) -> None:
     """Fill in the transpose of some columns. It moves each of the ``starts`` along its row."""
-    values, columns, places = by_row
+    values, columns, places = by_row.values, by_row.rows, by_row.starts
     for j in thin:
         for k in range(by_column.starts[j], by_column.starts[j + 1]):
             row = by_column.rows[k]
@@ -37,14 +52,14 @@ def index_rows(by_column: "Sparse", thin: Array, by_row: "Sparse") -> None:
 
 
 @inner
-def _is_full(matrix: "Sparse", j: int, vector: Array) -> bool:
+def _is_full(matrix: Compressed, j: int, vector: Array) -> bool:
     return matrix.starts[j + 1] - matrix.starts[j] == vector.size
 
 
 @inner
-def _add(matrix: "Sparse", i: int, scale: float, sums: Array) -> None:
+def _add(matrix: Compressed, i: int, scale: float, sums: Array) -> None:
     """Add a multiple of one compressed row or column."""
-    values, places, starts = matrix
+    values, places, starts = matrix.values, matrix.rows, matrix.starts
     if values.size:
         for k in range(starts[i], starts[i + 1]):
             sums[places[k]] += scale * values[k]
@@ -54,8 +69,8 @@ def _add(matrix: "Sparse", i: int, scale: float, sums: Array) -> None:
 
 
 @inner
-def _dot(matrix: "Sparse", i: int, table: Array) -> float:
-    (values, places, starts), total = matrix, 0.0
+def _dot(matrix: Compressed, i: int, table: Array) -> float:
+    values, places, starts, total = matrix.values, matrix.rows, matrix.starts, 0.0
     if values.size:
         for k in range(starts[i], starts[i + 1]):
             total += table[places[k]] * values[k]
@@ -66,27 +81,29 @@ def _dot(matrix: "Sparse", i: int, table: Array) -> float:
 
 
 @inner
-def _starts_of(matrix: "Sparse", columns: Array, places: "Indices") -> "Indices":
+def _starts_of(matrix: Compressed, columns: Array, places: Indices) -> Indices:
     (a, b, c, d), starts = places, matrix.starts
     return starts[columns[a]], starts[columns[b]], starts[columns[c]], starts[columns[d]]
 
 
 @helper
-def _survey(matrix: "Crossed", columns: Array, vector: Array, full: Array) -> tuple[int, bool]:
+def _survey(matrix: Both, columns: Array, vector: Array, full: Array) -> tuple[int, bool]:
     """List the places of the full columns. Returns their count, and if the rest are best by row."""
-    starts, count, entries = matrix.by_column.starts, 0, 0
+    by_column, by_row = matrix
+    starts, count, entries = by_column.starts, 0, 0
     for i in range(full.size):
-        if _is_full(matrix.by_column, columns[i], vector):
+        if _is_full(by_column, columns[i], vector):
             full[count], count = i, count + 1
         else:
             entries += int(np.int64(starts[columns[i] + 1] - starts[columns[i]]))
-    return count, 2 * entries > matrix.by_row.rows.size + vector.size
+    return count, 2 * entries > by_row.rows.size + vector.size
 
 
 @allocating_helper
-def gradient(matrix: "Crossed", columns: Array, vector: Array, out: Array) -> None:
+def gradient(matrix: Both, columns: Array, vector: Array, out: Array) -> None:
     """Multiply each of some columns by a vector."""
-    (by_column, by_row), values = matrix, matrix.by_column.values
+    by_column, by_row = matrix
+    values = by_column.values
     full, sums = np.empty(columns.size, np.int64), np.zeros(by_column.starts.size)
     count, rowwise = _survey(matrix, columns, vector, full)
     for row in range(vector.size if rowwise else 0):
@@ -106,9 +123,10 @@ def gradient(matrix: "Crossed", columns: Array, vector: Array, out: Array) -> No
 
 
 @allocating_helper
-def predictor(matrix: "Crossed", columns: Array, coef: Array, target: Array) -> None:
+def predictor(matrix: Both, columns: Array, coef: Array, target: Array) -> None:
     """Add each of some columns, times its coefficient."""
-    (by_column, by_row), values = matrix, matrix.by_column.values
+    by_column, by_row = matrix
+    values = by_column.values
     full, table = np.empty(coef.size, np.int64), np.zeros(by_column.starts.size)
     count, rowwise = _survey(matrix, columns, target, full)
     for i in range(coef.size):
@@ -129,7 +147,7 @@ def predictor(matrix: "Crossed", columns: Array, coef: Array, target: Array) -> 
 
 @allocating_helper
 def hessian(
-    matrix: "Crossed", weights: Array, columns: Array, done: int, weighted: Array, hessian: Array
+    matrix: Both, weights: Array, columns: Array, done: int, weighted: Array, hessian: Array
 ) -> None:
     """Fill in the weighted cross-products from ``done`` onwards. ``weighted`` is scratch."""
     by_column, by_row = matrix

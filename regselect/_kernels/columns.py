@@ -1,6 +1,6 @@
 """The columns of a design, dense or sparse, behind the few operations that solvers need."""
 
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,9 +10,6 @@ from regselect._kernels.compiler import helper, inner, method
 from regselect._kernels.losses import Derivatives, Loss, couple, evaluate
 from regselect._kernels.vectors import add_scaled, assign, clear, dot, four
 from regselect._typing import Array, Matrix
-
-if TYPE_CHECKING:
-    from regselect._kernels.views import View
 
 #: Rows of a Hessian that are computed in one pass over the columns.
 BATCH = 8
@@ -177,11 +174,10 @@ class Crossed(NamedTuple):
             by_rows.hessian(self, at.curvature[0], columns, done, batch[0, 0], hessian)
 
 
-Stored: TypeAlias = Dense | Sparse | Crossed
-Columns: TypeAlias = "Stored | View"
+Columns: TypeAlias = Dense | Sparse | Crossed
 
 
-def columns_of(values: Matrix) -> Stored:
+def columns_of(values: Matrix) -> Columns:
     """The columns that are the rows of a dense or sparse array."""
     if not sparse.issparse(values):
         return Dense(np.ascontiguousarray(values))

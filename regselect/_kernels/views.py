@@ -6,7 +6,7 @@ import numpy as np
 
 from regselect._kernels.columns import (
     Coefficients,
-    Stored,
+    Columns,
     add_predictor,
     column_add,
     column_add_weighted,
@@ -29,7 +29,7 @@ class View(NamedTuple):
     suits the methods that take many columns at once.
     """
 
-    stored: Stored
+    stored: Columns
     shift: Array
     gain: Array
     rows: Array  # empty for all of them

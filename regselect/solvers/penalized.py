@@ -6,14 +6,14 @@ import numpy as np
 
 from regselect._cached import cached_property
 from regselect._kernels import thresholds
-from regselect._kernels.columns import BATCH, Columns, Crossed, Dense
+from regselect._kernels.columns import BATCH, Crossed, Dense
 from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED
 from regselect._kernels.path import first_entry, follow_path
 from regselect._kernels.views import View
 from regselect._kernels.workspace import Groups, Workspace, new_workspace
 from regselect._threads import interruptible, stop_flag
-from regselect._typing import Array
+from regselect._typing import Array, Matrix
 from regselect.families.base import Family
 from regselect.penalties import Penalty
 from regselect.solvers.boundary import follow_within
@@ -55,7 +55,7 @@ class PenalizedSolver:
         self._measure_gradient()
 
     @cached_property
-    def columns(self) -> Columns:
+    def columns(self) -> Matrix:
         matrix = self.problem.matrix
         return matrix if isinstance(matrix, View) else kernel_columns(self.problem, self.loss)
 

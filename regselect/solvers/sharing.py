@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from regselect._cached import cached_property
-from regselect._kernels.columns import Crossed, Dense, Stored, columns_of
+from regselect._kernels.columns import Columns, Crossed, Dense, columns_of
 from regselect._kernels.scaling import ROUNDING, dense_moments, sparse_moments
 from regselect._kernels.thresholds import LASSO
 from regselect._kernels.views import View
@@ -73,7 +73,7 @@ class Shared:
 
     dataset: Dataset
     unit_scale: bool
-    stored: Stored  # after the intercept's, which may be empty
+    stored: Columns  # after the intercept's, which may be empty
     centre: Array
     scale: Array
 

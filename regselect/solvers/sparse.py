@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from regselect._kernels.by_rows import count_rows, index_rows
-from regselect._kernels.columns import Crossed, Dense, Sparse, Stored
+from regselect._kernels.columns import Columns, Crossed, Dense, Sparse
 from regselect._typing import Array, Matrix
 
 #: Columns that alias the constant leave it no more than this share of its squared length.
@@ -20,7 +20,7 @@ def suits_products(width: int, entries: int) -> bool:
     return width**2 <= 4 * entries
 
 
-def as_array(matrix: Stored, rows: int) -> Matrix:
+def as_array(matrix: Columns, rows: int) -> Matrix:
     """The kernels' columns, as the rows of a dense or sparse array that shares their memory."""
     if isinstance(matrix, Dense):
         return matrix.values
