@@ -28,7 +28,7 @@ from regselect.solvers.sparse import mixed_products, suits_products
 #: Cross-products are trusted while each column keeps this share of its variance to itself.
 LEAST_PIVOT = 1e-7
 #: Sparse rows are multiplied in so many pieces, of at least so many rows.
-PIECES, LEAST_PIECE = 8, 20_000
+PIECES, LEAST_PIECE = 12, 20_000
 
 
 class Problems:
