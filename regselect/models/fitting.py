@@ -20,8 +20,9 @@ from regselect.solvers.refits import supports_of
 def _solver(model: ModelLike, options: PenaltyOptions) -> PenalizedSolver:
     if np.ndim(options.L1_wt):
         raise ValueError("L1_wt must be one number here. PenalizedCV chooses among several.")
-    problem = Problems(model.dataset, options.standardize).whole()
-    return PenalizedSolver(problem, options.resolve(model.schema)[0])
+    penalties = options.resolve(model.schema)
+    problem = Problems(model.dataset, options.standardize, penalties=penalties).whole()
+    return PenalizedSolver(problem, penalties[0])
 
 
 def path(model: ModelLike, options: PenaltyOptions, alphas: Data) -> PathResults:

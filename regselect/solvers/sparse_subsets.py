@@ -6,22 +6,20 @@ from scipy.linalg import lapack
 
 from regselect._cached import cached_property
 from regselect._kernels import newton
-from regselect._kernels.columns import Columns, Crossed, Dense, columns_of
-from regselect._kernels.losses import GlmLoss, Loss, SquaredLoss
+from regselect._kernels.columns import Columns, Dense
+from regselect._kernels.losses import Loss, is_diagonal
 from regselect._typing import Array
 from regselect.families.base import summing
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.linalg import drop_aliased, solve_upper, triangle
 from regselect.solvers.problem import Problem
-from regselect.solvers.sparse import cross_products, suits_products
+from regselect.solvers.sparse import cross_products, indexed
 from regselect.solvers.swept import SweptFitter
 
 #: Sparse columns are made dense if they then have no more entries than this.
 SMALL = 500_000
 #: Cross-products are trusted for the columns that keep this share of their squares to themselves.
 TRUSTED = 1e-5
-#: Past this many products for each entry, a Hessian is not worth building row by row.
-MAX_PAIRS = 50
 
 
 def is_small(rows: int, width: int) -> bool:
@@ -35,16 +33,8 @@ def fitter_for(problem: Problem, precise: bool = False) -> Fitter:
 
 def kernel_columns(problem: Problem, loss: Loss) -> Columns:
     """The problem's matrix, with an index of its rows where that makes the Hessian cheap."""
-    matrix, diagonal = problem.matrix, isinstance(loss, GlmLoss | SquaredLoss) and len(loss.y) == 1
-    tall = problem.width < problem.rows and suits_products(problem.width, matrix.values.size)
-    if not (problem.is_sparse and diagonal and tall):
-        return matrix
-    thin = np.flatnonzero(np.diff(matrix.starts) < problem.rows)
-    by_row = columns_of(problem.values[thin].T)
-    assert not isinstance(by_row, Dense | Crossed)
-    if (np.diff(by_row.starts).astype(float) ** 2).sum() > MAX_PAIRS * matrix.values.size:
-        return matrix
-    return Crossed(matrix, by_row._replace(rows=thin.astype(np.uint32)[by_row.rows]))
+    matrix, diagonal = problem.matrix, is_diagonal(loss) and len(loss.y) == 1
+    return indexed(matrix, problem.rows) if problem.is_sparse and diagonal else matrix
 
 
 def factor(problem: Problem, columns: Array) -> Array:
