@@ -44,7 +44,8 @@ class ValidationResults(Saveable, Displayed):
         ``procedure``, ``split``, ``row``, ``observed`` and ``predicted`` of each held-out row.
         Two classes give 0 or 1 and the event's probability. More give labels, and a column
         ``P(label)`` for each. A Cox model gives the time, ``status``, and the hazard relative
-        to the mean of the split's training rows.
+        to the mean of the split's training rows. A conditional logit gives the probability of
+        being a case, given the set's number of cases.
     comparisons : DataFrame
         For each pair, the first's mean score less the second's, with Nadeau and Bengio's
         standard error, which allows for overlapping training sets, and its t test.
@@ -116,7 +117,8 @@ def cross_validate(
         As in `PenalizedCV`. By default the deviance, or a discriminant's error rate.
     permutations : int
         How many times to redo everything with the response shuffled, for a p-value against
-        no relation. Groups are swapped whole, and so need equal sizes.
+        no relation. Groups are swapped whole, and so need equal sizes. Matched sets are
+        shuffled within.
     seed : int
         For the permutations, and for the folds where ``cv`` is a number.
     n_jobs : int, optional
@@ -269,7 +271,7 @@ def _permute(
     # A stream apart from that of folds with the same seed.
     generator, resamples, places = np.random.default_rng([seed, 1]), [], []
     for permutation in range(1, permutations + 1):
-        shuffle = model.dataset.obs.sampling.permutation(generator)
+        shuffle = model.family.permutation(model.dataset.obs, generator)
         for k, split in enumerate(make_splits(cv, resampling.shuffled(model, shuffle))):
             resamples.append(Resample(split, shuffle))
             places.append((permutation, k))

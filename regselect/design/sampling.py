@@ -54,6 +54,14 @@ class Shuffle(NamedTuple):
     rows: Array | None = None
 
 
+class Members(NamedTuple):
+    """The rows of each group."""
+
+    rows: Array  # group by group, each as often as its count
+    starts: Array  # of each group among them, and then their end
+    copies: Array  # of each group
+
+
 @dataclass(frozen=True)
 class Sampling:
     """What each row stands for, and which rows are related.
@@ -145,6 +153,26 @@ class Sampling:
         counts = [self.cluster_repeats(way).sum() for way in self.clusters]
         return float(min(counts, default=self.repeats.sum()))
 
+    # Groups that are part of the likelihood. A copy of one is a new group, and not more rows.
+
+    @cached_property
+    def members(self) -> Members:
+        groups, counts = self.clusters[0], self.counts.astype(np.int64)
+        order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups, counts).astype(int)
+        starts = np.append(0, np.cumsum(sizes))
+        return Members(np.repeat(order, counts[order]), starts, self.cluster_repeats(groups))
+
+    def parts_groups(self, labels: Array) -> bool:
+        """Whether the rows of some group differ in their labels."""
+        groups = self.clusters[0]
+        one = np.empty(groups.max() + 1, labels.dtype)
+        one[groups] = labels
+        return bool((one[groups] != labels).any())
+
+    def draws(self, part: Part) -> Array:
+        """How often each row is in a part."""
+        return np.bincount(part.rows, part.copies, len(self.counts))
+
     # Resampling
 
     @property
@@ -213,7 +241,9 @@ class Sampling:
             return Split(
                 Part(rows, copies + 1, drawn[rows, copies + 1]), Part.counting(drawn[:, 0])
             )
-        chosen = np.concatenate([generator.choice(own, len(own)) for own in self._members(strata)])
+        chosen = np.concatenate(
+            [generator.choice(own, len(own)) for own in self._by_stratum(strata)]
+        )
         copies = np.bincount(chosen, minlength=self.count)[self.units]
         train, test = Split.testing(copies == 0)
         return Split(Part(train.rows, copies[train.rows]), test)
@@ -232,7 +262,21 @@ class Sampling:
         order[members] = members[generator.permutation(self.count)]
         return Shuffle(Part(order))
 
-    def _members(self, strata: Array | None) -> list[Array]:
+    def permutation_within(self, generator: Generator) -> Shuffle:
+        """The responses of each group's observations, in a random order."""
+        rows = self.members.rows
+        dealt = rows[np.lexsort((generator.random(len(rows)), self.groups[0][rows]))]
+        return self._paired(rows, dealt)
+
+    def _paired(self, rows: Array, responses: Array) -> Shuffle:
+        """The shuffle that gives each observation the response of some row."""
+        size = len(self.counts)
+        cells, tally = np.unique(rows * size + responses, return_counts=True)
+        if len(rows) == size:
+            return Shuffle(Part(cells % size))
+        return Shuffle(Part(cells % size, None, tally), cells // size)
+
+    def _by_stratum(self, strata: Array | None) -> list[Array]:
         if strata is None:
             return [np.arange(self.units.max() + 1)]
         order = np.argsort(strata, kind="stable")
@@ -250,7 +294,7 @@ class Sampling:
         self, dealt: Callable[[int], Array], strata: Array | None, generator: Generator
     ) -> Array:
         """Counts by part and row. ``dealt`` says how many of the first so many each part gets."""
-        left, members = self.counts.astype(np.int64), self._members(strata)
+        left, members = self.counts.astype(np.int64), self._by_stratum(strata)
         parts = np.zeros((len(dealt(0)), len(left)), dtype=np.int64)
         ends = np.cumsum([0, *(left[rows].sum() for rows in members)]).tolist()
         for rows, (start, end) in zip(members, pairwise(ends)):
@@ -268,7 +312,7 @@ class Sampling:
         counts, drawn = self.counts.astype(int), np.zeros((len(self.counts), MOST_COPIES + 1), int)
         if self.count > MOST_DRAWS:  # In so large a sample, the copies are Poisson.
             return generator.multinomial(counts, stats.poisson.pmf(range(MOST_COPIES + 1), 1))
-        for members in self._members(strata):
+        for members in self._by_stratum(strata):
             rows = np.repeat(members, counts[members])
             copies = np.bincount(generator.integers(len(rows), size=len(rows)), None, len(rows))
             np.add.at(drawn, (rows, np.minimum(copies, MOST_COPIES)), 1)
@@ -279,12 +323,11 @@ class Sampling:
 
     def _permuted_table(self, generator: Generator) -> Shuffle:
         counts, size = self.counts.astype(int), len(self.counts)
-        if self.count > size**2:
-            pairs = self._deal_table(lambda end: counts * (end > 0), None, generator).ravel()
-            cells, tally = np.flatnonzero(pairs), pairs[pairs > 0]
-        else:  # There are fewer observations than pairs of rows.
+        if self.count <= size**2:  # There are fewer observations than pairs of rows.
             rows = np.repeat(self.units, counts)
-            cells, tally = np.unique(rows * size + generator.permutation(rows), return_counts=True)
+            return self._paired(rows, generator.permutation(rows))
+        pairs = self._deal_table(lambda end: counts * (end > 0), None, generator).ravel()
+        cells, tally = np.flatnonzero(pairs), pairs[pairs > 0]
         return Shuffle(Part(cells % size, None, tally), cells // size)
 
 

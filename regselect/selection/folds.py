@@ -33,7 +33,7 @@ class Folds:
         stratified, and so are the events of a Cox model.
     groups : array_like or str, optional
         A label for each row, or a column's name. A group is never split. By default they are
-        the model's.
+        the model's. If those are part of its likelihood, these have to hold them whole.
     repeats : int
         How many times to shuffle and split.
     seed : int
@@ -90,9 +90,11 @@ class Folds:
 
     def grouped(self, model: Model) -> Model:
         """The model, with these groups as the units of its resamples at every depth."""
-        return (
-            model if self.groups is None else _with_blocks(model, group_codes(self.groups, model))
-        )
+        if self.groups is None:
+            return model
+        blocks = group_codes(self.groups, model)
+        _check_whole_groups(model, [blocks], "groups")
+        return _with_blocks(model, blocks)
 
     def _strata(self, model: Model, sampling: Sampling, bootstrap: bool) -> Array | None:
         """A stratum for each unit. Where its rows have no one label, their mean is ranked."""
@@ -124,6 +126,15 @@ def group_codes(groups: Data, model: Model) -> Array:
             f"groups={name!r} to the model, or write '. - {name}'."
         )
     return model.rows.codes(groups, "groups")
+
+
+def _check_whole_groups(model: Model, labellings: Iterable[Array], option: str) -> None:
+    """A likelihood of groups can neither fit nor score a part of one."""
+    if model.family.of_groups and any(map(model.dataset.obs.sampling.parts_groups, labellings)):
+        raise ValueError(
+            f"{option} would part the rows of a group, which {type(model).__name__} has to keep "
+            "together. A number of folds, or rs.Folds(), moves the model's groups whole."
+        )
 
 
 def _with_blocks(model: Model, blocks: Array) -> Model:
@@ -192,6 +203,7 @@ def make_splits(cv: Data, model: Model) -> list[Split]:
         splits = [Split.testing(codes == k) for k in range(codes.max() + 1)]
     if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
         raise ValueError("Each fold of cv needs a row to test on, and at least two to train on.")
+    _check_whole_groups(model, (sampling.draws(part) for split in splits for part in split), "cv")
     return splits
 
 
