@@ -16,6 +16,7 @@ from regselect.criteria import Candidate
 from regselect.discriminant import ENDA, FDA, RDA, RFDA, RRDA, DiscriminantResults, LaDA
 from regselect.models.base import Model
 from regselect.models.classes import GLM, OLS, Logit, MNLogit, NegativeBinomial, PHReg, Poisson
+from regselect.models.matched import ConditionalLogit
 from regselect.results.compare import compare
 from regselect.results.path import PathResults
 from regselect.results.results import Results
@@ -46,6 +47,7 @@ __all__ = [
     "RRDA",
     "Bruteforce",
     "Candidate",
+    "ConditionalLogit",
     "DiscriminantResults",
     "ElasticNetCV",
     "Folds",

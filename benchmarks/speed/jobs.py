@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import regselect as rs
-from benchmarks.speed import interface, large, penalized, searches
+from benchmarks.speed import interface, large, matched, penalized, searches
 from benchmarks.speed.contest import Contest, Job
 from benchmarks.speed.data import Data, Inputs
 from benchmarks.speed.penalized import cross_validation, lasso_path
@@ -175,6 +175,11 @@ LARGE_DATA = [
         for selector in (rs.Bruteforce(), rs.Stepwise())
     ),
 ]
+MATCHED = [
+    job("Conditional logit", Source("infert", matched.infertility), matched.fit),
+    job("Conditional logit", Source("wagepan", matched.union_years), matched.fit),
+    job("Conditional logit", Source("Sets of 20", matched.sets_of_twenty), matched.fit),
+]
 JOBS = [
     *PATHS,
     *CROSS_VALIDATIONS,
@@ -183,4 +188,5 @@ JOBS = [
     *OTHER_METHODS,
     *OTHER_INPUTS,
     *LARGE_DATA,
+    *MATCHED,
 ]

@@ -77,6 +77,15 @@ jobs <- list(
     function(fit) cbind(coef(fit), se(fit)),
     with_frame
   ),
+  # The last column holds the sets.
+  matched = job(
+    function(d) {
+      terms <- c(head(colnames(d$x), -1), sprintf("strata(%s)", tail(colnames(d$x), 1)))
+      clogit(reformulate(terms, "y"), d$frame)
+    },
+    coef,
+    with_frame
+  ),
   subsets = job(
     function(d, method) regsubsets(d$x, d$y, nvmax = ncol(d$x), method = method, really.big = TRUE),
     function(fit) fit$ress[, 1]  # by size, from the intercept alone
@@ -113,7 +122,8 @@ reply <- function(value) {
 }
 
 version_of <- function(name) packageDescription(name)$Version
-reply(lapply(c(glmnet = "glmnet", leaps = "leaps", fixest = "fixest", R = "stats"), version_of))
+packages <- c("glmnet", "leaps", "fixest", "survival")
+reply(lapply(c(setNames(packages, packages), R = "stats"), version_of))
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {
   request <- fromJSON(line)

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 from scipy import sparse
 
 from regselect._kernels.columns import columns_of
@@ -21,7 +22,7 @@ from regselect._typing import Array, Matrix, dense
 from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
-from regselect.design.sampling import Split
+from regselect.design.sampling import Shuffle, Split
 from regselect.design.schema import Schema
 from regselect.effects.poisson import Maximum
 from regselect.families.observations import Edges, Holdout, Observations
@@ -47,6 +48,8 @@ class Family:
     joint_outputs: ClassVar[bool] = False
     #: Whether groups and sampling weights reach the errors and the criteria, or resamples alone.
     design_based: ClassVar[bool] = True
+    #: Whether the groups are part of the likelihood, so that no resample may part one.
+    of_groups: ClassVar[bool] = False
     #: The power of one less a cluster's leverage that small-sample tests divide its score by.
     leverage_power: ClassVar[float] = 0.5
     #: Only likelihoods of the same kind can be compared.
@@ -312,6 +315,10 @@ class Family:
             return {"observed": outcome[-1], "predicted": means[-1]}
         table = {"observed": classes[outcome.argmax(axis=0)], "predicted": classes[means.argmax(0)]}
         return table | {f"P({label})": values for label, values in zip(classes, means)}
+
+    def permutation(self, obs: Observations, generator: Generator) -> Shuffle:
+        """An order of the responses that is as likely as theirs, if no column matters."""
+        return obs.sampling.permutation(generator)
 
     def held_out(self, holdout: Holdout["Family"]) -> tuple[Observations, Array]:
         """The test rows, and their linear predictors."""

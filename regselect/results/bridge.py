@@ -43,7 +43,7 @@ def refit(model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covarian
     known &= np.arange(len(known)) < len(known) - list(estimate.family.extras.values()).count(0)
     fitted = _fit(theirs, wald.params.to_numpy()[known], wald.errors[known])
     _adopt(getattr(fitted, "_results", fitted), wald.cov[np.ix_(known, known)], covariance)
-    if recipe.name != "PHReg" and model.schema.has_formula:
+    if recipe.name not in ("PHReg", "ConditionalLogit") and model.schema.has_formula:
         for name in ("predict", "get_prediction"):
             setattr(fitted, name, partial(_predict, getattr(fitted, name), model.schema, aliased))
     return fitted

@@ -46,6 +46,7 @@ def make_results(frame):
         "NegativeBinomial": model(rs.NegativeBinomial, "count").fit(),
         "MNLogit": rs.PenalizedIC(alphas=alphas).fit(model(rs.MNLogit, "kind")),
         "PHReg": model(rs.PHReg, "y", status="status").fit(),
+        "ConditionalLogit": model(rs.ConditionalLogit, "event", groups="g").fit(),
         "FDA": model(rs.FDA, "event").fit(),
         "RFDA": model(rs.RFDA, "kind").fit(alpha=0.1),
         "RFDA_kernel": model(rs.RFDA, "kind", "a + b").fit(alpha=0.1, kernel="rbf"),
