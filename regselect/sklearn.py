@@ -134,8 +134,8 @@ class SelectionRegressor(RegressorMixin, _Selection):
         The selector's results, with their ``summary()`` and ``plot()``.
     support_ : ndarray of bool
     coef_ : ndarray
-        For every feature, with zero for those dropped.
-    intercept_ : float
+        For every feature, with zero for those dropped. With several responses, a row for each.
+    intercept_ : float or ndarray
 
     Examples
     --------
@@ -148,10 +148,16 @@ class SelectionRegressor(RegressorMixin, _Selection):
 
     def fit(self, X: Data, y: Data, *, freq_weights: Data = None, var_weights: Data = None) -> Self:
         """Select features and fit them. The weights are those of `Model`."""
-        X, y = self._validated(X, y, y_numeric=True, ensure_min_samples=2)
+        X, y = self._validated(X, y, y_numeric=True, multi_output=True, ensure_min_samples=2)
         self._fit(OLS, X, y, freq_weights=freq_weights, var_weights=var_weights)
-        self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        if len(self.coef_) == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.model in (None, OLS)
+        return tags
 
     def predict(self, X: Data) -> Array:
         """The predicted means."""

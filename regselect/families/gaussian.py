@@ -64,9 +64,35 @@ class Gaussian(Family):
         return ssr / (obs.nobs - df) if obs.nobs > df else np.nan
 
 
+@dataclass(frozen=True)
+class JointGaussian(Gaussian):
+    """Several outputs, whose likelihood is that of the determinant of the residuals' products."""
+
+    joint_outputs: ClassVar[bool] = True
+
+    @property
+    def by_row(self) -> bool:
+        return False
+
+    def residual_products(self, obs: Observations, eta: Array) -> Array:
+        residuals = obs.y - eta
+        return residuals * obs.weights @ residuals.T
+
+    def log_spread(self, obs: Observations, eta: Array) -> float:
+        """The log-determinant of the residuals' cross-products."""
+        return float(log_determinant(self.residual_products(obs, eta), self.rounding(obs)))
+
+    def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
+        return self.saturated(obs) - obs.nobs / 2 * self.log_spread(obs, eta)
+
+
 def log_determinant(products: Array, floor: float) -> Array:
     """The log-determinants of residual cross-products, with perfect fits held at ``floor``."""
     if products.shape[-1] == 1:
         return np.log(np.maximum(products[..., 0, 0], floor))
-    values = np.linalg.eigvalsh(products)
-    return np.log(np.maximum(values, np.maximum(1e-14 * values[..., -1:], floor))).sum(axis=-1)
+    # As correlations, so that no output is lost to the units of another.
+    squares = np.maximum(np.diagonal(products, axis1=-2, axis2=-1), floor)
+    lengths = np.sqrt(squares)
+    correlations = products / lengths[..., None] / lengths[..., None, :]
+    np.einsum("...kk->...k", correlations)[...] = 1.0
+    return np.log(squares * np.maximum(np.linalg.eigvalsh(correlations), 1e-14)).sum(axis=-1)

@@ -45,10 +45,10 @@ def with_adjusted(table: pd.DataFrame, schema: Schema, pvalues: pd.Series) -> pd
     return pd.DataFrame(np.c_[table.to_numpy(), adjusted], table.index, [*table.columns, "P adj."])
 
 
-def by_class(table: pd.DataFrame, response: str) -> list[Table]:
+def by_output(table: pd.DataFrame, prefix: str) -> list[Table]:
     if table.index.nlevels == 1:
         return [frame_table(table, most=len(table))]
-    parts = (table.loc[k].rename_axis(f"{response}={k}") for k in table.index.unique(0))
+    parts = (table.loc[k].rename_axis(f"{prefix}{k}") for k in table.index.unique(0))
     return [frame_table(part, most=len(part)) for part in parts]
 
 
