@@ -1,7 +1,7 @@
 """Penalties: what the user asks for, and the same thing column by column."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from regselect._checks import as_tuple, check_between, check_choice
 from regselect._kernels import thresholds
 from regselect._typing import Array, Data
+from regselect.design.grouping import Block, Grouping
 from regselect.design.schema import Schema
 
 
@@ -45,9 +46,11 @@ class Penalty:
     factor: Array  # by column: zero is unpenalized, infinity is excluded
     lower: Array
     upper: Array
-    starts: Array  # the first column of each group, and then the end
-    #: For each group that is made orthonormal, the columns that are first partialled out of it.
-    blocks: dict[int, Array] = field(default_factory=dict)
+    grouping: Grouping
+
+    @property
+    def blocks(self) -> list[Block]:
+        return self.grouping.blocks
 
     @property
     def shape(self) -> Method:
@@ -72,7 +75,7 @@ class PenaltyOptions:
     L1_wt: Data = 1.0
     gamma: float | None = None
     standardize: bool = True
-    grouped: bool = False
+    grouped: bool | Mapping[str, Data] = False
     keep: Data = ()
     penalty_factor: Data = None
     lower: Data = None
@@ -80,8 +83,15 @@ class PenaltyOptions:
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
-        for name in ("standardize", "grouped"):
-            check_choice(name, getattr(self, name), (True, False))
+        check_choice("standardize", self.standardize, (True, False))
+        if isinstance(self.grouped, Mapping) and self.grouped:
+            groups = {name: as_tuple(members) for name, members in self.grouped.items()}
+            object.__setattr__(self, "grouped", groups)
+        elif not np.isscalar(self.grouped) or self.grouped not in (True, False):
+            raise ValueError(
+                "grouped must be True, False, or a dict from the names of some groups to their "
+                f"columns, not {self.grouped!r}."
+            )
         for ratio in as_tuple(self.L1_wt) or [None]:
             check_between("L1_wt", ratio, 0, 1)
         least = METHODS[self.method].least_gamma
@@ -100,8 +110,13 @@ class PenaltyOptions:
             )
         return cls(**options)
 
-    def check_refit(self, refit: bool) -> None:
-        check_choice("refit", refit, (True, False))
+    def check_refit(self, refit: bool | str, cross_validated: bool = False) -> None:
+        if isinstance(refit, str) and refit == "relaxed" and not cross_validated:
+            raise ValueError(
+                "refit='relaxed' needs cross-validation to choose the blend: a criterion or a "
+                "fit would always favour the refit. Use LassoCV or PenalizedCV."
+            )
+        check_choice("refit", refit, (True, False, *["relaxed"] * cross_validated))
         if refit and (self.lower is not None or self.upper is not None):
             raise ValueError("An unpenalized refit would not keep the bounds. Pass refit=False.")
 
@@ -115,29 +130,16 @@ class PenaltyOptions:
         if (lower > 0).any() or (upper < 0).any():
             raise ValueError("Bounds must allow zero: lower at most 0, and upper at least 0.")
         factor[schema.find(self.keep, "keep")] = 0.0
-        starts = schema.term_starts() if self.grouped else np.arange(len(factor) + 1)
-        blocks = _blocks(schema, starts) if self.grouped else {}
-        for term in blocks:
-            span = slice(starts[term], starts[term + 1])
-            if (factor[span] != factor[span][0]).any():
-                name = schema.term_names[term]
-                raise ValueError(f"With grouped=True the columns of {name!r} share one penalty.")
-        if blocks and (self.lower is not None or self.upper is not None):
-            raise ValueError("Bounds cannot be combined with grouped=True where there are factors.")
+        grouping = Grouping.singly(len(factor))
+        if self.grouped:
+            named = self.grouped if isinstance(self.grouped, Mapping) else {}
+            grouping = Grouping.of(schema, named, self.standardize)
+            grouping.check_shared(factor, schema)
+        if not grouping.is_trivial and (self.lower is not None or self.upper is not None):
+            raise ValueError("Bounds cannot be combined with grouped factors, or named groups.")
         gamma = float(self.gamma or METHODS[self.method].gamma)
-        shared = (gamma, self.standardize, self.grouped, factor, lower, upper, starts, blocks)
+        shared = (gamma, self.standardize, bool(self.grouped), factor, lower, upper, grouping)
         return [Penalty(self.method, float(ratio), *shared) for ratio in as_tuple(self.L1_wt)]
-
-
-def _blocks(schema: Schema, starts: Array) -> dict[int, Array]:
-    """The terms whose columns depend on a coding, each with the columns of its margins."""
-    margins, blocks = schema.margins(), {}
-    for term, name in enumerate(schema.term_names):
-        coded = schema.encoder.has_contrast(name)
-        if starts[term + 1] - starts[term] > 1 or (coded and term in margins):
-            inside = sorted(margins.get(term, [])) if coded else []
-            blocks[term] = np.array([j for t in inside for j in range(*starts[t : t + 2])], int)
-    return blocks
 
 
 def by_column(values: Data, option: str, schema: Schema, default: float) -> Array:

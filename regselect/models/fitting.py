@@ -8,13 +8,17 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from regselect._typing import Array, Data
+from regselect.design.grouping import Grouping
 from regselect.penalties import PenaltyOptions, by_column, read_alphas
 from regselect.results.path import PathResults
 from regselect.results.selection import ModelLike, Selection
 from regselect.solvers.compression import Problems
 from regselect.solvers.effective import charged_shrunken
+from regselect.solvers.estimate import Estimate, shrunken
+from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
-from regselect.solvers.refits import supports_of
+from regselect.solvers.problem import Dataset
+from regselect.solvers.refits import blended, refit_path, supports_of
 
 
 def _solver(model: ModelLike, options: PenaltyOptions) -> PenalizedSolver:
@@ -70,15 +74,52 @@ def selection_at(
     start: Array | None,
     refit: bool,
     tuning: str = "",
+    blend: float | None = None,
 ) -> Selection:
-    """The penalized fit at one alpha or, with ``refit``, just its support."""
+    """The penalized fit at one alpha, its blend with its refit or, with ``refit``, its support."""
     penalty, fit = solver.penalty, solver.solve(alpha, start)
-    title = ", ".join(filter(None, [penalty.title, tuning, "refitted" if refit else ""]))
+    ending = "refitted" if refit else "" if blend is None else "relaxed"
+    title = ", ".join(filter(None, [penalty.title, tuning, ending]))
     columns = solver.problem.original(fit.columns[supports_of(solver, fit)[0]])
     selection = Selection(model, columns, title)
     selection.alpha, selection.L1_wt, selection.method = float(alpha), penalty.L1_wt, penalty.method
     selection.facts["alpha"] = f"{alpha:.5g}"
     if 0 < penalty.L1_wt < 1:
         selection.facts["L1_wt"] = f"{penalty.L1_wt:g}"
+    if penalty.grouping.named:
+        _name_groups(selection, penalty.grouping, model.schema.names)
     selection.shrunken = None if refit else charged_shrunken(model.dataset, solver, fit, 0)
+    if selection.shrunken and blend is not None:
+        selection.blend, selection.facts["Blend"] = blend, f"{blend:g}"
+        selection.notes.append(
+            f"The coefficients are {blend:g} times those of the penalized fit, and {1 - blend:g} "
+            "times those of its unpenalized refit."
+        )
+        if blend < 1:
+            selection.shrunken = _relaxed(model.dataset, solver, fit, selection.shrunken, blend)
     return selection
+
+
+def _name_groups(selection: Selection, grouping: Grouping, names: list[str]) -> None:
+    found = grouping.selected(selection.columns)
+    selection.selected_groups = list(found)
+    selection.facts["Groups used"] = f"{len(found)} of {len(grouping.named)}"
+    members = [tuple(names[j] for j in columns) for columns in found.values()]
+    table = {"size": list(map(len, members)), "columns": members}
+    selection.tables["Selected groups"] = pd.DataFrame(table, list(found))
+
+
+def _relaxed(
+    dataset: Dataset, solver: PenalizedSolver, path: Path, penalized: Estimate, blend: float
+) -> Estimate:
+    """A blend of a fit and its refit. Its degrees of freedom are the same blend of theirs."""
+    problem, obs = solver.problem, dataset.obs
+    refits = replace(refit_path(problem, path, supports_of(solver, path)), alphas=np.zeros(1))
+    free = charged_shrunken(dataset, solver, blended(problem, path, refits, 0.0), 0)
+    fit = shrunken(dataset, solver, blended(problem, path, refits, blend), 0)
+    fit.df = blend * penalized.df + (1 - blend) * free.df
+    if penalized.effective is not None and free.effective is not None:
+        fit.effective = blend * penalized.effective + (1 - blend) * free.effective
+    fit.llf = fit.family.loglike(obs, fit.eta, fit.loss, fit.df)
+    fit.scale = fit.family.scale(obs, fit.eta, fit.df)
+    return fit

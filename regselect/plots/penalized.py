@@ -25,6 +25,7 @@ class Tuning(Protocol):
 
     alpha: float
     L1_wt: float
+    blend: float
     cv_table: pd.DataFrame
     cv_score: float
     fold_scores: Array
@@ -133,13 +134,30 @@ def _chosen_rows(results: Tuning, table: pd.DataFrame) -> Array:
     return table["L1_wt"].to_numpy() == results.L1_wt
 
 
+def _chosen_blend(results: Tuning, table: pd.DataFrame) -> Array:
+    """Which rows of a table have the chosen blend. Unless the fit is relaxed, all have."""
+    if "blend" not in table:
+        return np.ones(len(table), dtype=bool)
+    return table["blend"].to_numpy() == results.blend
+
+
+def _other_blends(axis: _AlphaAxis, table: pd.DataFrame) -> list[tuple[Line2D, str]]:
+    """Draw the mean score of each blend in a table. Returns the entries of the legend."""
+    entries = []
+    for k, (blend, own) in enumerate(table.groupby("blend") if len(table) else ()):
+        (line,) = axis.ax.plot(axis.x, canvas.finite(own["score"]), color=f"C{2 * k + 2}", lw=1.2)
+        entries.append((line, f"blend {blend:g}"))
+    return entries
+
+
 def _tuning_title(title: str, results: Tuning, table: pd.DataFrame) -> str:
     return title if table["L1_wt"].nunique() == 1 else f"{title} at L1_wt = {results.L1_wt:g}"
 
 
 def cv(results: Tuning, ax: Axes) -> None:
     """Each fold's score, the mean with its standard error, and the two rules' choices."""
-    rows = _chosen_rows(results, results.cv_table)
+    blends = results.cv_table[_chosen_rows(results, results.cv_table)]
+    rows = _chosen_rows(results, results.cv_table) & _chosen_blend(results, results.cv_table)
     table, folds = results.cv_table[rows], canvas.finite(results.fold_scores)[rows]
     axis = _AlphaAxis(ax, table["alpha"])
     mean, se = canvas.finite(table["score"]), canvas.finite(table["se"])
@@ -149,7 +167,8 @@ def cv(results: Tuning, ax: Axes) -> None:
     _focus(ax, mean, se, folds, results.cv_score)
     entries = [
         (thin[0], "each fold" if len(thin) == folds.shape[1] else f"first {len(thin)} folds"),
-        ((band, thick), "mean ± SE"),
+        ((band, thick), "mean ± SE" + (f", blend {results.blend:g}" if "blend" in table else "")),
+        *_other_blends(axis, blends[~_chosen_blend(results, blends)]),
         (axis.rule(results.alpha_min), f"min: {results.alpha_min:.3g}"),
         (axis.rule(results.alpha_1se, GUIDE, ":"), f"1se: {results.alpha_1se:.3g}"),
     ]
@@ -189,6 +208,7 @@ def surface(results: Tuning, ax: Axes) -> None:
     else:
         table, column = results.ic_table, results.criterion
         title = canvas.criterion_title(column)
+    table = table[_chosen_blend(results, table)]
     axis, values = _AlphaAxis(ax, table["alpha"]), canvas.finite(table[column])
     ax.set_xlim(right=axis.x[~np.isnan(values)].min() / 1.1)
     ratios, strips = np.unique(table["L1_wt"], return_inverse=True)
@@ -201,7 +221,8 @@ def surface(results: Tuning, ax: Axes) -> None:
     canvas.legend(ax, [(ring, "chosen")])
     ax.set_yticks(range(len(ratios)), [f"{ratio:.3g}" for ratio in ratios])
     ax.figure.colorbar(mesh, ax=ax, extend="both").set_label(title, **PLAIN)
-    canvas.label(ax, "Tuning surface", axis.title, "L1_wt")
+    heading = "Tuning surface" + (f" at blend {results.blend:g}" if "blend" in table else "")
+    canvas.label(ax, heading, axis.title, "L1_wt")
 
 
 def _colours(values: Array, chosen: float) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The coefficients along a path of alphas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,8 @@ class PathResults(Saveable, Displayed):
     slopes: Array  # by alpha, by each of those columns, and by output
     intercepts: Array
     scale: Array  # what each of those columns was divided by
+    #: The columns of each named group.
+    groups: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, schema: Schema, solver: PenalizedSolver, path: Path) -> "PathResults":
@@ -46,7 +48,7 @@ class PathResults(Saveable, Displayed):
         if family.free_outputs.start:
             intercepts = intercepts - intercepts.mean(axis=1, keepdims=True)
         columns, layout = problem.original(path.columns), family.layout(schema, shrunken=True)
-        fits = (columns, slopes, intercepts, problem.scale[columns])
+        fits = (columns, slopes, intercepts, problem.scale[columns], penalty.grouping.named)
         return cls(penalty.title, path.alphas, penalty.L1_wt, path.residuals, layout, *fits)
 
     @property
@@ -77,11 +79,16 @@ class PathResults(Saveable, Displayed):
         return pd.DataFrame(layout.to_user(coefs.reshape(len(index), -1)), index, layout.index)
 
     def summary(self) -> Summary:
-        """The alphas at which columns enter and leave."""
-        active, names = self.slopes.any(axis=2), np.array(self.names, dtype=object)[self.columns]
-        changes = np.diff(active.astype(int), axis=0, prepend=0)
+        """The alphas at which columns, or named groups, enter and leave."""
+        names = np.array(self.names, dtype=object)
+        for name, columns in self.groups.items():
+            names[columns] = name
+        active = (
+            pd.DataFrame(self.slopes.any(axis=2).T).groupby(names[self.columns], sort=False).any()
+        )
+        changes = np.diff(active.to_numpy(int).T, axis=0, prepend=0)
         events = [
-            listing((("+" if c > 0 else "-") + name for c, name in zip(row, names) if c), 6)
+            listing((("+" if c > 0 else "-") + name for c, name in zip(row, active.index) if c), 6)
             for row in changes
         ]
         table = pd.DataFrame({"alpha": self.alphas, "size": self.sizes, "change": events})

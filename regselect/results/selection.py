@@ -74,6 +74,10 @@ class Findings:
     alpha_min: float = field(init=False)
     alpha_1se: float = field(init=False)
     L1_wt: float = field(init=False)
+    blend: float = field(init=False)
+    blend_min: float = field(init=False)
+    blend_1se: float = field(init=False)
+    selected_groups: list[str] = field(init=False)
     cv_score: float = field(init=False)
     threshold: float = field(init=False)
     false_bound: float = field(init=False)
@@ -144,6 +148,10 @@ class Selection:
     cv_score: float | None = None
     alpha_min: float | None = None
     alpha_1se: float | None = None
+    blend: float | None = None
+    blend_min: float | None = None
+    blend_1se: float | None = None
+    selected_groups: list[str] | None = None
     # Stability
     frequencies: pd.DataFrame | None = None
     threshold: float | None = None

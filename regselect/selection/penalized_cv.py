@@ -1,6 +1,7 @@
 """Penalized fits, tuned by cross-validation."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,9 @@ from regselect.models.base import Model
 from regselect.results.selection import Selection
 from regselect.selection.fold_paths import CrossValidation, RidgeLeaveOneOut
 from regselect.selection.folds import is_loo, read_cv
+from regselect.selection.relaxed import RelaxedCrossValidation
 from regselect.selection.scoring import Score, Scoring, check_scoring
-from regselect.selection.tuning import Tuned, grid_table, pick
+from regselect.selection.tuning import Tuned, first_within, grid_table, pick
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -29,8 +31,10 @@ class PenalizedCV(Tuned):
     alphas : array_like, optional
         By default 100 values down from where the first variable enters. That grid is
         extended while its best point is at its lower edge.
-    refit : bool
+    refit : bool or "relaxed"
         Whether each support is refitted without penalty, in every fold and at the end.
+        ``"relaxed"`` tunes, together with alpha, the weight of the shrunken fit in a blend
+        with that refit. The results have it as ``blend``: 0, 0.25, 0.5, 0.75 or 1.
     cv : int, "loo", Folds, array_like or splitter
         A number of folds, `Folds`, a fold label for each row or their column's name, a list
         of (train, test) pairs of positions, or an object with scikit-learn's ``split``.
@@ -54,6 +58,8 @@ class PenalizedCV(Tuned):
     True
     """
 
+    _cross_validated: ClassVar[bool] = True
+
     cv: Data = 10
     rule: str = "min"
     scoring: Scoring | None = None
@@ -67,14 +73,18 @@ class PenalizedCV(Tuned):
     @with_serial_blas
     def select(self, model: Model) -> Selection:
         judge = self._judge(model)
-        curves, score = self._curves(judge), judge.scoring
+        curves, score = judge.candidates(self._curves(judge)), judge.scoring
         errors, sizes = list(map(judge.standard_error, curves)), [curve.sizes for curve in curves]
-        chosen, at_min, at_1se = pick([curve.costs for curve in curves], errors, sizes)
-        curve, place = curves[chosen], at_min if self.rule == "min" else at_1se
+        best, at_min = pick(curves)
+        reach = curves[best].costs[at_min] + np.nan_to_num(errors[best][at_min])
+        simple, at_1se = first_within(curves, curves[best].solver, reach)
+        chosen, place = (best, at_min) if self.rule == "min" else (simple, at_1se)
+        curve = curves[chosen]
         found = self._selection(model, curve, place, "cross-validation")
         found.picture, found.scoring = "cv", score.title
         found.cv_score = float(score.sign * curve.costs[place])
         found.alpha_min, found.alpha_1se = curve.path.alphas[[at_min, at_1se]].tolist()
+        found.blend_min, found.blend_1se = curves[best].blend, curves[simple].blend
         scores = [score.sign * curve.costs for curve in curves]
         found.cv_table = grid_table(curves, score=scores, se=errors, size=sizes)
         by_fold = np.hstack([curve.figures for curve in curves]).T
@@ -92,7 +102,8 @@ class PenalizedCV(Tuned):
         score = Score.of(self.scoring or model.family.tuning_score, model.dataset)
         squared_loo = is_loo(self.cv) and self.scoring in (None, "mse")
         closed = squared_loo and RidgeLeaveOneOut.suits(self, model, penalties)
-        kind = RidgeLeaveOneOut if closed else CrossValidation
+        plain = RidgeLeaveOneOut if closed else CrossValidation
+        kind = RelaxedCrossValidation if self.refit == "relaxed" else plain
         return kind(self, model, penalties, score, self.cv)
 
 
@@ -115,7 +126,7 @@ class PostLassoCV(PenalizedCV):
     The refit is what each fold scores, so alpha is tuned for it and not for the lasso.
     """
 
-    refit: bool = True
+    refit: bool | str = True
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -123,4 +134,4 @@ class ElasticNetCV(PenalizedCV):
     """`PostLassoCV` over the mixing ratio too. ``refit=False`` gives the shrunken fit."""
 
     L1_wt: Data = (0.1, 0.5, 0.7, 0.9, 1.0)
-    refit: bool = True
+    refit: bool | str = True

@@ -54,7 +54,7 @@ class PenalizedIC(Tuned):
         costs, sizes = [curve.costs for curve in curves], [curve.sizes for curve in curves]
         if not np.isfinite(np.concatenate(costs)).any():
             raise ValueError("Every alpha selects more than n/2 columns. Add larger alphas.")
-        chosen, place, _ = pick(costs, [np.zeros(len(cost)) for cost in costs], sizes)
+        chosen, place = pick(curves)
         found = self._selection(model, curves[chosen], place, "information criterion")
         fits = np.hstack([curve.figures for curve in curves])
         fitted = np.flatnonzero(~np.isnan(fits[0]))
@@ -74,7 +74,7 @@ class _ByCriterion:
         self.refit, self.dataset = options.refit, model.dataset
         self.room = model.nobs - model.dataset.obs.absorbed
         self.criterion = criterion_for(model.dataset, options.criterion)
-        self.scores_refits = options.refit and len(model.exog_names) < self.room
+        self.scores_refits = bool(options.refit) and len(model.exog_names) < self.room
         penalties = options.resolve(model.schema)
         problem = Problems(model.dataset, options.standardize, penalties=penalties).whole()
         self.solvers = [PenalizedSolver(problem, own) for own in penalties]

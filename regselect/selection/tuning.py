@@ -1,7 +1,7 @@
 """The one tuner: it scores each penalty on a grid of alphas, extends that, and picks a point."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,8 @@ class Curve:
     #: What the costs came from, such as each fold's score. Its last axis is by alpha.
     figures: Array
     starts: list[Path] = field(default_factory=list)  # where each fold's path stopped
+    #: In a relaxed fit, the weight of the shrunken fit against its refit.
+    blend: float | None = None
 
     def joined(self, lower: "Curve") -> "Curve":
         path, order = self.path.joined(lower.path)
@@ -65,12 +67,14 @@ class Judge(Protocol):
 class Tuned(PenaltyOptions, Selector):
     """What the tuned penalties share."""
 
+    _cross_validated: ClassVar[bool] = False
+
     alphas: Data = None
-    refit: bool = False
+    refit: bool | str = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_refit(self.refit)
+        self.check_refit(self.refit, self._cross_validated)
         if self.alphas is not None:
             object.__setattr__(self, "alphas", tuple(read_alphas(self.alphas).tolist()))
 
@@ -88,7 +92,8 @@ class Tuned(PenaltyOptions, Selector):
     def _selection(self, model: Model, curve: Curve, place: int, tuning: str) -> Selection:
         solver, path = curve.solver, curve.path
         start = path.full(place, solver.problem.width)
-        selection = selection_at(model, solver, path.alphas[place], start, self.refit, tuning)
+        alpha, refit = path.alphas[place], bool(self.refit) and curve.blend is None
+        selection = selection_at(model, solver, alpha, start, refit, tuning, curve.blend)
         selection.path = PathResults.of(model.schema, solver, path)
         return selection
 
@@ -122,28 +127,36 @@ def _more_alphas(curve: Curve, refit: bool) -> Array:
     return positive[-1] * step ** np.arange(1, 9 if _is_large(solver) else 26)
 
 
+def _tying(costs: Array) -> float:
+    """The highest cost that equals the lowest to within rounding."""
+    least, first = costs.min(), costs[0] if np.isfinite(costs[0]) else 0.0
+    return float(least + TIE * abs(least) + TIE**2 * abs(first))
+
+
 def lowest(costs: Array) -> int:
     """The first place whose cost is the lowest to within rounding."""
-    least = costs.min()
-    return int(np.argmax(costs <= least + TIE * abs(least) + TIE**2 * abs(costs[0])))
+    return int(np.argmax(costs <= _tying(costs)))
 
 
-def pick(costs: list[Array], errors: list[Array], sizes: list[Array]) -> tuple[int, int, int]:
-    """The best curve, its best place, and its first place within one standard error of that.
-
-    Curves that tie go to the one with the smaller model.
-    """
-    places = [lowest(cost) for cost in costs]
-    order = sorted(range(len(costs)), key=lambda k: (sizes[k][places[k]], -k))
-    minima = np.array([costs[k][places[k]] for k in order])
+def pick(curves: list[Curve]) -> tuple[int, int]:
+    """The best curve, and its best place. Penalties that tie go to the smaller model."""
+    places = [lowest(curve.costs) for curve in curves]
+    order = sorted(range(len(curves)), key=lambda k: (curves[k].sizes[places[k]], -k))
+    minima = np.array([curves[k].costs[places[k]] for k in order])
     if not np.isfinite(minima).any():
         raise ValueError(
             "No alpha could be scored. With refit=True, every support has too many columns "
             "for the rows of a fold: add larger alphas, or pass refit=False."
         )
-    curve = order[int(np.argmax(minima <= minima.min() + TIE * abs(minima.min())))]
-    best = places[curve]
-    return curve, best, int(np.argmax(costs[curve] <= costs[curve][best] + errors[curve][best]))
+    best = curves[order[int(np.argmax(minima <= minima.min() + TIE * abs(minima.min())))]]
+    return first_within(curves, best.solver, _tying(best.costs))
+
+
+def first_within(curves: list[Curve], solver: PenalizedSolver, cost: float) -> tuple[int, int]:
+    """The curve and the place of a penalty's largest alpha, and then blend, within some cost."""
+    reached = {k: curve.costs <= cost for k, curve in enumerate(curves) if curve.solver is solver}
+    place, last = min((int(own.argmax()), -k) for k, own in reached.items() if own.any())
+    return -last, place
 
 
 def whole_path(solver: PenalizedSolver, grid: Array, previous: Curve | None) -> tuple[Path, Array]:
@@ -157,5 +170,7 @@ def grid_table(curves: list[Curve], **figures: list[Array]) -> pd.DataFrame:
     """A row for each alpha of each curve."""
     alphas = [curve.path.alphas for curve in curves]
     ratios = [np.full(len(curve.sizes), curve.solver.penalty.L1_wt) for curve in curves]
-    columns = {"alpha": alphas, "L1_wt": ratios, **figures}
-    return pd.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})
+    columns = {"alpha": alphas, "L1_wt": ratios}
+    if curves[0].blend is not None:
+        columns["blend"] = [np.full(len(curve.sizes), curve.blend) for curve in curves]
+    return pd.DataFrame({name: np.concatenate(own) for name, own in (columns | figures).items()})

@@ -1,4 +1,4 @@
-"""Unpenalized refits of the supports along a path."""
+"""Unpenalized refits of the supports along a path, and their blends with the shrunken fits."""
 
 from dataclasses import replace
 
@@ -30,23 +30,25 @@ def supports_of(solver: PenalizedSolver, path: Path) -> Array:
     supports = path.coefs.any(axis=2)
     supports |= ((solver.l1 == 0) & solver.usable)[path.columns]
     supports[path.alphas == 0] |= solver.usable[path.columns]
-    for group, margins in sorted(penalty.blocks.items(), reverse=True):
-        made = problem.positions(np.arange(*penalty.starts[group : group + 2]))
-        own = np.searchsorted(path.columns, made)
+    for columns, margins in sorted(penalty.blocks, key=lambda block: -len(block.margins)):
+        own = np.searchsorted(path.columns, problem.positions(columns))
         touched = np.concatenate([own, np.searchsorted(path.columns, problem.positions(margins))])
         supports[:, touched] |= supports[:, own].any(axis=1, keepdims=True)
     supports[:, : problem.first] = True
     return supports
 
 
+def can_refit(problem: Problem, supports: Array) -> Array:
+    """Which supports leave residual degrees of freedom."""
+    spare = problem.nobs if problem.family.quadratic else problem.family.sample_size(problem.obs)
+    return supports.sum(axis=1) < min(spare, problem.rows + 1) - problem.absorbed
+
+
 def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
     """Refit each support. One that leaves no residual degrees of freedom gets NaN."""
     changed = np.concatenate([[True], (supports[1:] != supports[:-1]).any(axis=1)])
     distinct, which = supports[changed], np.cumsum(changed) - 1
-    spare = problem.nobs if problem.family.quadratic else problem.family.sample_size(problem.obs)
-    feasible = np.flatnonzero(
-        distinct.sum(axis=1) < min(spare, problem.rows + 1) - problem.absorbed
-    )
+    feasible = np.flatnonzero(can_refit(problem, distinct))
     coefs = np.full((len(distinct), *path.coefs.shape[1:]), np.nan)
     families = [problem.family] * len(distinct)
     if problem.family.quadratic and feasible.size:
@@ -64,6 +66,22 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
         if stop_flag()[0]:
             break
     return replace(path, coefs=coefs[which], families=[families[k] for k in which])
+
+
+def blended(problem: Problem, path: Path, refits: Path, blend: float) -> Path:
+    """``blend`` times the shrunken fits, and the rest times their refits."""
+    if blend == 1:
+        return path
+    free = refits.coefs
+    if problem.family.free_outputs.start:  # No class is the reference here.
+        free = free - free.mean(axis=2, keepdims=True)
+    mixed = replace(refits, coefs=blend * path.coefs + (1 - blend) * free)
+    if blend and problem.family.extras:
+        mixed.families = list(path.families)
+        for k in np.flatnonzero(~np.isnan(free).any(axis=(1, 2))).tolist():
+            eta = problem.predictor(mixed.full(k, problem.width))
+            mixed.families[k] = path.families[k].given(problem.obs, eta)
+    return mixed
 
 
 def _least_squares(problem: Problem, columns: Array, supports: Array) -> tuple[Array, Array]:
