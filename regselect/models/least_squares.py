@@ -14,8 +14,18 @@ from regselect.results.multivariate import MultivariateResults
 from regselect.results.results import Results
 
 
+class _ResultsClass:
+    """That of a model's number of responses. Read from the class, it is that of one."""
+
+    def __get__(self, model: Model | None, owner: type) -> type[Results]:
+        several = model is not None and model.family.outputs > 1
+        return MultivariateResults if several else LeastSquaresResults
+
+
 class LeastSquares(Model):
     """A model of one response, or of several together."""
+
+    results_class = _ResultsClass()
 
     def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
         if len(sample.response) > 1:
@@ -26,10 +36,6 @@ class LeastSquares(Model):
                 )
             family = Multivariate()
         super()._observe(family, schema, exog, sample)
-
-    @property
-    def results_class(self) -> type[Results]:  # type: ignore[override]
-        return MultivariateResults if self.family.outputs > 1 else LeastSquaresResults
 
     def _at(self, params: Data) -> LikelihoodAt:
         kind = _DeterminantAt if self.family.outputs > 1 else LikelihoodAt
