@@ -102,8 +102,9 @@ def charge_for(name: str, df: Numbers, effective: Numbers, n: float, scales: int
     charge = np.multiply(effective, np.log(n) if name in ("bic", "ebic") else 2.0)
     if name != "aicc":
         return charge
-    k = df + scales
-    correction = np.where(n > k + 1, 2 * k * (k + 1) / np.maximum(n - k - 1, 1e-9), np.inf)
+    # With several responses this is Bedrick and Tsai's correction.
+    k, lost = df + scales * (scales + 1) / 2, df / max(scales, 1) + scales + 1
+    correction = np.where(n > lost, 2 * k * lost / np.maximum(n - lost, 1e-9), np.inf)
     return charge + correction * _design_effect(df, effective)
 
 

@@ -11,7 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import regselect as rs
-from regselect.selection.tuning import pick
+from regselect.selection.tuning import Curve, first_within, pick
 
 LINE = pd.DataFrame({"x": [-1, -1, 1, 1], "y": [7, 9, 11, 13]})
 BINARY = pd.DataFrame({"x": [-1] * 4 + [1] * 4, "y": [0, 0, 0, 1, 0, 1, 1, 1]})
@@ -176,7 +176,9 @@ def test_all_candidates_use_the_same_rows():
 
 
 def test_the_one_standard_error_rule():
-    _, best, within = pick([np.array([13, 10.8, 10, 10.5])], [np.ones(4)], [np.arange(4)])
+    curve = Curve(None, None, np.arange(4), np.array([13, 10.8, 10, 10.5]), None)
+    _, best = pick([curve])
+    _, within = first_within([curve], None, curve.costs[best] + 1)
     assert np.array([4, 2, 1, 0.5])[[best, within]].tolist() == [1, 2]
 
 

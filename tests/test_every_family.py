@@ -20,6 +20,7 @@ GAMMA = sm.families.Gamma(sm.families.links.Log())
 #: Those may name the columns ``group``, ``event`` and ``weight``. Several responses are a tuple.
 FAMILIES = {
     "OLS": (rs.OLS, lambda rng, eta: rng.normal(eta), {}),
+    "responses": (rs.OLS, lambda rng, eta: (rng.normal(eta / 2), rng.normal(eta)), {}),
     "Logit": (rs.Logit, lambda rng, eta: rng.logistic(2 * eta) > 0, {}),
     "Poisson": (rs.Poisson, lambda rng, eta: rng.poisson(np.exp(eta)), {}),
     "Gamma": (rs.GLM, lambda rng, eta: rng.gamma(3, np.exp(eta)), {"family": GAMMA}),
@@ -41,6 +42,7 @@ SELECTORS = [
     (rs.Stepwise("pvalue"), []),
     (rs.LassoCV(**TUNING), ["path", "cv"]),
     (rs.PostLassoCV(**TUNING), []),
+    (rs.LassoCV(refit="relaxed", grouped={"idle": ["colour", "noise"]}, **TUNING), ["cv"]),
     (rs.RidgeCV(**TUNING), []),
     (rs.ElasticNetCV(L1_wt=[0.5, 1], grouped=True, **TUNING), ["surface"]),
     *((rs.PenalizedCV(method=name, **TUNING), []) for name in ("mcp", "scad", "l1_half")),

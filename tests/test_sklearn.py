@@ -35,7 +35,7 @@ def diabetes():
     "estimator",
     [
         SelectionRegressor(),
-        SelectionRegressor(rs.Bruteforce("bic")),
+        SelectionRegressor(rs.Bruteforce("bic", max_size=5)),  # One check has 11 rows of 10.
         SelectionClassifier(rs.Stepwise()),
         SelectionClassifier(rs.LassoCV(cv=3, alphas=[0.1, 0.01])),
     ],

@@ -70,7 +70,8 @@ RECORDS: dict[tuple[str, type], str] = {
         response_digest rows_given rows_digest has_data groups_digest weights_digest""",
     ("selection", Selection): """columns title facts tables notes picture criterion history models
         top_columns exact by_size method alpha L1_wt path ic_table cv_table fold_scores scoring
-        cv_score alpha_min alpha_1se frequencies threshold false_bound failures keep""",
+        cv_score alpha_min alpha_1se frequencies threshold false_bound failures keep blend blend_min
+        blend_1se selected_groups""",
     ("adjusted tests", Adjusted): "pvalues kept slopes obstacle",
     ("evidence", Evidence): "candidates adjusted anova",
     ("fixed effects", FixedEffects): "values witnesses",
@@ -79,7 +80,8 @@ RECORDS: dict[tuple[str, type], str] = {
         "results",
         Results,
     ): "model estimate covariance candidates=context selection training evidence",
-    ("path", PathResults): "title alphas L1_wt kkt_residual layout columns slopes intercepts scale",
+    ("path", PathResults): """title alphas L1_wt kkt_residual layout columns slopes intercepts scale
+        groups""",
     # Assessments
     ("average", AveragedResults): "fits criterion",
     ("double selection", DoubleSelectionResults): "results names controls_for",

@@ -142,6 +142,8 @@ def double_selection(
             f"double_selection takes an OLS, Logit or Poisson model, not {type(model).__name__}. "
             "split_inference takes the others."
         )
+    if model.family.outputs > 1:
+        raise ValueError("double_selection takes one response. Run it for each in turn.")
     schema = model.schema
     targets = schema.find(as_tuple(names), "names")
     if not len(targets):

@@ -20,6 +20,7 @@ from regselect.design.rows import Rows
 from regselect.design.sample import (
     Sample,
     constant_columns,
+    distinct_names,
     gaps_in,
     gaps_in_matrix,
     read_arguments,
@@ -94,6 +95,7 @@ def _read_response(endog: Data, rows: Rows) -> dict[str, pd.Series]:
     if np.ndim(endog) == 2:
         table = pd.DataFrame(endog)
         named = isinstance(endog, pd.DataFrame)
+        table = table.set_axis(distinct_names(list(map(str, table.columns))), axis=1)
         parts = [table[k] if named else table[k].to_numpy() for k in table.columns]
     else:
         parts = [endog]

@@ -61,7 +61,7 @@ def split_formula(formula: str, columns: Collection[str]) -> tuple[list[str], li
         raise ValueError("The formula needs a response and a '~', as in 'y ~ .'.")
     tilde_at = tokens.index("~")
     left = tokens[:tilde_at]
-    parts = [left[0], left[2]] if len(left) == 3 and left[1] == "+" else [" ".join(left)]
+    parts = left[::2] if len(left) % 2 and set(left[1::2]) == {"+"} else [" ".join(left)]
     return parts, tokens[tilde_at + 1 :]
 
 

@@ -103,6 +103,16 @@ class Sample:
         return codes, classes
 
 
+def distinct_names(names: list[str]) -> list[str]:
+    """The names, with an underscore added to each that repeats an earlier one."""
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += "_"
+        found[name] = None
+    return list(found)
+
+
 def read_arguments(
     given: Mapping[str, Data], rows: Rows, frame: pd.DataFrame | None = None
 ) -> tuple[dict[str, pd.Series], dict[str, str | None]]:

@@ -56,7 +56,7 @@ class _Penalized(DiscriminantModel):
         alpha: Data = None,
         cv: Data = 10,
         scoring: Data = None,
-        refit: bool = False,
+        refit: bool | str = False,
         **options: Any,
     ) -> Results:
         """Fit at ``alpha``, or at the one that cross-validation chooses.
@@ -69,7 +69,7 @@ class _Penalized(DiscriminantModel):
             As in `PenalizedCV`. Folds are stratified by class.
         scoring : str or callable, optional
             By default the squared error of the coded classes. ``"error"`` is the error rate.
-        refit : bool
+        refit : bool or "relaxed"
             Whether to return `FDA` on the selected columns. It is then what each fold scores.
         **options
             Other options of `PenalizedCV`, such as ``alphas``, ``rule`` and ``keep``.
@@ -134,7 +134,7 @@ class RFDA(DiscriminantModel):
         alpha: Data = None,
         cv: Data = 10,
         scoring: Data = None,
-        refit: bool = False,
+        refit: bool | str = False,
         *,
         kernel: str | None = None,
         gamma: float | None = None,

@@ -141,9 +141,14 @@ class Family:
         """The outputs that have coefficients in an unpenalized fit."""
         return range(self.outputs)
 
+    @property
+    def headings(self) -> tuple[Hashable, ...]:
+        """The labels of the columns of predictions, where there are several."""
+        return self.classes
+
     def layout(self, schema: Schema, shrunken: bool = False) -> Layout:
         """The parameters that a fit reports. A shrunken one has every output, and no extras."""
-        labels = self.classes if len(self.classes) == self.outputs else tuple(range(self.outputs))
+        labels = self.headings if len(self.headings) == self.outputs else tuple(range(self.outputs))
         if shrunken:
             return Layout(schema.names, schema.intercept, labels)
         free = labels[self.free_outputs.start :]
@@ -176,6 +181,29 @@ class Family:
 
     def scale(self, obs: Observations, eta: Array, df: float) -> float:
         return 1.0
+
+    @property
+    def scales(self) -> int:
+        """The number of responses whose variance is estimated."""
+        return int(self.estimates_scale)
+
+    def per_response(self, df: float) -> float:
+        """Of some parameters, those that the residual degrees of freedom lose."""
+        return df / self.scales if self.scales > 1 else df
+
+    def classical_covariance(self, inverse: Matrix, scale: float) -> Matrix:
+        """The covariance of the estimates, from the inverse Hessian of the loss."""
+        return inverse * scale
+
+    def joint_test(self, explained: Array, df: int, df_resid: float) -> tuple[int, float, float]:
+        """With several `scales`, the degrees of freedom, statistic and p-value of a term.
+
+        ``explained`` is what its ``df`` parameters take from the residuals' cross-products.
+        """
+        raise NotImplementedError
+
+    def check_criterion(self, rule: object) -> None:
+        """Raise an error if fits cannot be ranked by this criterion."""
 
     # What Newton's method may assume
 

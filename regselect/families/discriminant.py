@@ -10,13 +10,13 @@ from scipy import linalg, special
 from regselect._typing import Array, Data
 from regselect.design.sample import Sample
 from regselect.families.base import Family
-from regselect.families.gaussian import Gaussian, log_determinant
+from regselect.families.gaussian import JointGaussian
 from regselect.families.multinomial import read_classes
 from regselect.families.observations import Holdout, Observations
 
 
 @dataclass(frozen=True)
-class Discriminant(Gaussian):
+class Discriminant(JointGaussian):
     """K classes are coded as K - 1 orthonormal scores, and classified by LDA on the fitted ones.
 
     The likelihood is the joint normal one of all candidate variables, in which those left out
@@ -25,7 +25,6 @@ class Discriminant(Gaussian):
     """
 
     design_based: ClassVar[bool] = False
-    joint_outputs: ClassVar[bool] = True
     key: ClassVar[str] = "discriminant"
     likelihood: ClassVar[str] = "joint"
     tuning_score: ClassVar[str] = "mse"
@@ -39,10 +38,6 @@ class Discriminant(Gaussian):
     origin: Any = None
     centroids: Any = None
     log_priors: Any = None
-
-    @property
-    def by_row(self) -> bool:
-        return False
 
     @property
     def outputs(self) -> int:
@@ -75,14 +70,8 @@ class Discriminant(Gaussian):
         return (self.labels(obs) == np.arange(len(self.classes))[:, None]).astype(float)
 
     def saturated(self, obs: Observations) -> float:
-        counts, centred = self.counts(obs), obs.y - self.start(obs)[:, None]
-        total = log_determinant(centred * obs.weights @ centred.T, self.rounding(obs))
+        counts, total = self.counts(obs), self.log_spread(obs, self.start(obs)[:, None])
         return float(special.xlogy(counts, counts / obs.nobs).sum() + obs.nobs / 2 * total)
-
-    def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
-        residuals = obs.y - eta
-        within = log_determinant(residuals * obs.weights @ residuals.T, self.rounding(obs))
-        return self.saturated(obs) - obs.nobs / 2 * float(within)
 
     def trained(self, obs: Observations, eta: Array) -> Self:
         """The family with the LDA rule of these fitted scores."""

@@ -372,8 +372,10 @@ class Model(LikelihoodModel):
             The concavity: 3 by default for MCP, and 3.7 for SCAD.
         standardize : bool
             Whether the penalty applies to columns of unit variance (the default).
-        grouped : bool
+        grouped : bool or dict
             Whether each term, and a column across all classes, is penalized as one block.
+            ``{name: columns}`` also joins some columns or terms, such as a pathway's, into
+            each named block. The results then have ``selected_groups``.
         keep : list of str
             Terms that are not penalized.
         penalty_factor : array_like or dict, optional

@@ -6,15 +6,18 @@ from regselect.families import cox, glm, multinomial, negative_binomial
 from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
 from regselect.models.base import Model
+from regselect.models.least_squares import LeastSquares
 from regselect.results import counterparts
-from regselect.results.least_squares import LeastSquaresResults
 from regselect.results.survival import SurvivalResults
 
 _COUNT_ARGUMENTS = (*Model.arguments, "exposure")
 
 
-class OLS(Model):
+class OLS(LeastSquares):
     """Least squares. See `Model` for the parameters.
+
+    With several responses, as in ``y1 + y2 ~ .`` or a 2-D ``endog``, a column enters for all
+    of them or for none. See `MultivariateResults`.
 
     Examples
     --------
@@ -23,7 +26,6 @@ class OLS(Model):
     ['bmi', 'map', 'hdl', 'ltg']
     """
 
-    results_class = LeastSquaresResults
     counterpart = staticmethod(counterparts.least_squares)
     uses_t = True
 

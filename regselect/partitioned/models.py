@@ -72,6 +72,8 @@ class Partitioned(Reduced):
         model = cls.__new__(cls)
         family, given = model._read_options(options)
         found = survey(formula, frame, given, visible, missing)
+        if family.quadratic and len(found.sample.response) > 1:
+            raise refusal("More than one response", "Fit each alone.")
         family, obs = family.observe(found.sample)
         family.check(obs)
         coder = Coder(found.schema, found.screen, found.response, family)

@@ -51,7 +51,7 @@ class Context:
     weights_digest: str = ""
 
     def criterion(self, name: str, estimate: Estimate, parameters: float) -> float:
-        counts = estimate.df, parameters, self.sample_size, int(estimate.family.estimates_scale)
+        counts = estimate.df, parameters, self.sample_size, estimate.family.scales
         return float(charge_for(name, *counts) - 2 * estimate.llf)
 
     @classmethod

@@ -47,6 +47,8 @@ def generalized(family: Family, obs: Observations) -> Recipe:
 
 
 def least_squares(family: Family, obs: Observations) -> Recipe:
+    if family.outputs > 1:
+        raise ValueError("statsmodels' OLS takes one response. Fit each alone for its diagnostics.")
     if (obs.frequency != 1).any() or obs.offset.any():
         return generalized(family, obs)
     if (obs.precision != 1).any():

@@ -95,14 +95,15 @@ def covariance(
         "cluster" if dataset.design_based else dataset.family.default_cov_type(dataset.obs)
     )
     influence, unknown = _influence(dataset, estimate)
-    df, notes = dataset.obs.nobs - estimate.df + len(estimate.family.extras), []
+    parameters = estimate.family.per_response(estimate.df)
+    df, notes = dataset.obs.nobs - parameters + len(estimate.family.extras), []
     if kind == "nonrobust" or unknown.all():
-        matrix = influence.inverse() * estimate.scale
+        matrix = estimate.family.classical_covariance(influence.inverse(), estimate.scale)
     elif estimate.separated:
         matrix, notes = influence.inverse(), ["A separated fit has no robust errors."]
         unknown[:] = True
     else:
-        meat = meat or _MEATS[kind](influence, estimate.df, options)
+        meat = meat or _MEATS[kind](influence, parameters, options)
         matrix, notes = _sandwich(influence, meat), meat.notes
         if meat.df and options.get("df_correction", True):
             df = meat.df

@@ -51,7 +51,7 @@ def labelled(values: Array, index: pd.Index | None, family: Family) -> Labelled 
     """Values by output and row, with the rows' labels if they have any."""
     if len(values) == 1:
         return values[0] if index is None else pd.Series(values[0], index=index)
-    return values.T if index is None else pd.DataFrame(values.T, index, family.classes)
+    return values.T if index is None else pd.DataFrame(values.T, index, family.headings)
 
 
 def predict(family: Family, eta: Array, which: str, index: pd.Index | None) -> Labelled | Array:
@@ -85,7 +85,7 @@ class Prediction:
     linear: Array
     se_linear: Array
     to_mean: Callable[[Array], Array]
-    scale: float | None = None  # of a new observation, for least squares
+    scale: Array | float | None = None  # of a new observation, for least squares
     classes: tuple[Hashable, ...] = ()
     df: float | None = None
     index: pd.Index | None = None

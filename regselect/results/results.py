@@ -205,7 +205,7 @@ class Results(Findings, Saveable, Displayed):
 
     @property
     def df_resid(self) -> float:
-        return self.nobs - self.estimate.df + len(self.family.extras)
+        return self.nobs - self.family.per_response(self.estimate.df) + len(self.family.extras)
 
     def _criterion(self, name: str) -> float:
         return self.context.criterion(name, self.estimate, self.k_params)
@@ -493,7 +493,10 @@ class Results(Findings, Saveable, Displayed):
             table = summaries.with_adjusted(table, self.model.schema, adjusted.pvalues)
         if self.shrunken:
             return [frame_table(table)]
-        return summaries.by_class(table, self.model.schema.response)
+        return self._by_output(table)
+
+    def _by_output(self, table: pd.DataFrame) -> list[Table]:
+        return summaries.by_output(table, f"{self.model.schema.response}=")
 
     def _coefficient_table(self, alpha: float) -> pd.DataFrame:
         if self.shrunken:

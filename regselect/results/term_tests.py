@@ -76,7 +76,12 @@ class TermTests:
         """The F test where a scale is estimated, and otherwise the likelihood ratio."""
         fit, obs = self.estimate, self.dataset.obs
         if fit.family.quadratic:
-            effects = self.contrasts(term).of(self.params)
+            contrasts = self.contrasts(term)
+            effects = contrasts.of(self.params)
+            if (count := fit.family.scales) > 1:
+                moves = (effects @ contrasts.of(self.root)).reshape(-1, count)
+                spare = obs.nobs - fit.family.per_response(fit.df)
+                return Test(*fit.family.joint_test(moves.T @ moves, len(effects), spare))
             df, gain = len(effects), float(effects @ effects)
         else:
             df, gain = self._gain(term)

@@ -60,7 +60,7 @@ class CrossValidation:
         self, options: Tuned, model: Model, penalties: list[Penalty], scoring: Score, cv: Data
     ) -> None:
         self.options, self.dataset, self.scoring = options, model.dataset, scoring
-        self.scores_refits, self.scores_zero, self.unconverged = options.refit, False, 0
+        self.scores_refits, self.scores_zero, self.unconverged = bool(options.refit), False, 0
         self.notes: list[str] = []
         self.kept: dict[tuple[int, PenalizedSolver], PenalizedSolver] = {}
         whole = self._prepare(model, cv, penalties)
@@ -114,6 +114,10 @@ class CrossValidation:
         sizes = supports[:, problem.slopes].sum(axis=1)
         return Curve(solver, path, sizes, sign * self.tally.mean(scores), scores)
 
+    def candidates(self, curves: list[Curve]) -> list[Curve]:
+        """The curves to choose from, once their grids are complete."""
+        return curves
+
     def standard_error(self, curve: Curve) -> Array:
         if len(curve.figures) < 2:
             return np.zeros(len(curve.costs))
@@ -141,8 +145,12 @@ class CrossValidation:
         path = supporting_path(solver, alphas, start) if refit else solver.path(alphas, start)
         solver.free_workspace()
         self.unconverged += int((path.residuals > PATH_TOLERANCE).sum())
-        fits = refit_path(problem, path, supports_of(solver, path)) if refit else path
-        return path.last_penalized(), self._held_out_scores(fold, problem, fits)
+        return path.last_penalized(), self._path_scores(fold, solver, path)
+
+    def _path_scores(self, fold: int, solver: PenalizedSolver, path: Path) -> Array:
+        if self.scores_refits:
+            path = refit_path(solver.problem, path, supports_of(solver, path))
+        return self._held_out_scores(fold, solver.problem, path)
 
     def _held_out_scores(self, fold: int, problem: Problem, fits: Path) -> Array:
         """The score at each alpha. Where there is no fit, it is the worst possible."""

@@ -77,7 +77,9 @@ class Incumbents:
         self.lock = threading.Lock()
         null = criterion.null
         # A candidate has to leave a residual degree of freedom.
-        most = np.ceil(null.nobs) - 1 - null.absorbed - null.k_params // null.outputs
+        most = (
+            np.ceil(null.nobs) - max(null.scales, 1) - null.absorbed - null.k_params // null.outputs
+        )
         self.ranks = np.arange(int(max(min(space.most_columns, most), 0)) + 1)
         #: By size and rank, the log-likelihood to beat. It is replaced, never edited.
         self.needed = self._needed()

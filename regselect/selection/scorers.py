@@ -53,12 +53,13 @@ def figures_of(fits: Sequence[Scored]) -> tuple[Array, Array, Array | None]:
 
 def criterion_for(dataset: Dataset, rule: Rule) -> Criterion:
     family, obs, columns = dataset.family, dataset.obs, dataset.exog.width
+    family.check_criterion(rule)
     outputs = len(family.free_outputs)
     unit_llf = family.saturated(obs) if family.quadratic and outputs == 1 else None
     llnull = null_loglike(dataset, dataset.intercept)[0]
     base = min(dataset.constants, 1) * outputs + len(family.extras)
     null = NullModel(obs.nobs, sample_size(dataset), llnull, base, outputs, columns, unit_llf)
-    null = replace(null, scales=int(family.estimates_scale), design_based=dataset.design_based)
+    null = replace(null, scales=family.scales, design_based=dataset.design_based)
     null = replace(null, absorbed=max(obs.absorbed - 1, 0))
     if rule != "cp" or unit_llf is None:
         return Criterion(rule, null)

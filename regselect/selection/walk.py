@@ -8,6 +8,7 @@ from scipy import special
 
 from regselect._typing import Array
 from regselect.criteria import Criterion, Numbers
+from regselect.families.multivariate import wilks_test
 from regselect.selection.robust_tests import robust_test
 from regselect.selection.scorers import Fit, Scorer, figures_of
 from regselect.selection.term_space import toggled
@@ -37,7 +38,11 @@ class Walk:
         self.steps, self.visited = [(-1, self.fit)], {self.start.tobytes()}
         # Near saturation the likelihood grows without bound, and even EBIC follows it.
         nobs = self.null.nobs
-        self.max_rank = nobs / 2 if self.open_ended else nobs - self.scorer.problem.first - 1
+        self.max_rank = (
+            nobs / 2
+            if self.open_ended
+            else nobs - self.scorer.problem.first - max(self.null.scales, 1)
+        )
 
     def step(self) -> bool:
         """Take the best step. Says whether there was one."""
@@ -139,7 +144,10 @@ class Walk:
         null, df = self.null, self.null.outputs * np.abs(new_rank - rank)
         with np.errstate(all="ignore"):
             ratio = 2 * np.maximum(gain * np.sign(new_rank - rank), 0.0)
-            if null.unit_llf is None:
+            if null.scales > 1:
+                left = null.nobs - null.df(np.maximum(rank, new_rank)) / null.scales
+                statistic, p = wilks_test(ratio / null.nobs, null.scales, df / null.scales, left)
+            elif null.unit_llf is None:
                 statistic, p = ratio, special.chdtrc(df, ratio)
             else:
                 left = null.nobs - null.df(np.maximum(rank, new_rank))

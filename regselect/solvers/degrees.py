@@ -42,7 +42,8 @@ class FreeCoefficients:
             alpha,
             coef,
         )
-        groups, flat, widths = solver.groups, coef.reshape(-1), np.diff(solver.groups.first)
+        groups, widths = solver.groups, np.diff(solver.groups.first)
+        self.flat = flat = coef[groups.column, groups.output]
         self.sizes = np.sqrt(np.add.reduceat(flat**2, groups.first[:-1])) if flat.size else flat
         active = np.repeat((self.sizes > 0) | ((groups.l1 == 0) & (groups.norm > 0)), widths)
         self.free = np.flatnonzero(active & (flat > groups.lower) & (flat < groups.upper))
@@ -67,7 +68,8 @@ class FreeCoefficients:
             and count > problem.rows
             and len(ridge) == count * family.outputs
         ):
-            columns, ridge = _fewer_columns(dense(columns), ridge[:: family.outputs])
+            by_column = ridge[np.argsort(places[0])][:: family.outputs]
+            columns, ridge = _fewer_columns(dense(columns), by_column)
             places = coordinates(np.arange(len(ridge)), range(family.outputs))
             ridge = np.repeat(ridge, family.outputs)
         hessian = family.information(problem.obs, eta, columns, places)
@@ -87,7 +89,7 @@ class FreeCoefficients:
 
     def _bends(self) -> list[tuple[Array, Array]]:
         """For each selected group, where it is among the free, and its penalty's curvature."""
-        groups, flat, bends = self.groups, self.coef.reshape(-1), []
+        groups, flat, bends = self.groups, self.flat, []
         for group in np.flatnonzero(
             (np.diff(groups.first) > 1) & (self.sizes > 0) & (groups.l1 > 0)
         ):

@@ -67,6 +67,7 @@ class Charges:
     def __init__(self, dataset: Dataset, many: bool = False) -> None:
         """For ``many`` fits by least squares, it pays to compress the rows of each cluster."""
         self.problem = problem = standardized(replace(dataset, exog=dataset.exog.dense()))
+        self.responses = max(dataset.family.scales, 1)
         self.ways, self.aliasing = ways_of(dataset.obs.sampling), problem.aliasing()
         stacked = np.vstack([problem.values, problem.obs.y]) * np.sqrt(problem.obs.weights)
         self.weighted, self.factor = stacked.T, triangle(stacked.copy())
@@ -82,7 +83,7 @@ class Charges:
 
     def _factorize(self, columns: Array) -> tuple[Array, Array]:
         """The R factor of the columns that are not aliased and the response, and those columns."""
-        chosen = self.factor.T[np.append(columns, -1)]
+        chosen = self.factor.T[np.append(columns, np.arange(-self.responses, 0))]
         root, kept = drop_aliased(triangle(chosen), self.aliasing[columns])
         return root, columns[kept]
 
@@ -90,19 +91,25 @@ class Charges:
         root, columns = self._factorize(columns)
         absorbed = self.problem.absorbed
         rank, nobs = len(columns), self.problem.nobs - absorbed
-        ssr = float((root[rank:, rank] ** 2).sum())
-        if not (0 < rank < nobs and ssr > self.perfect):
-            return float(absorbed + rank)
-        inverse, deviation = invert_upper(root[:rank, :rank]), np.sqrt(ssr / (nobs - rank))
+        count, left = self.responses, root[rank:, rank:]
+        lengths = np.linalg.norm(left, axis=0)
+        if not (0 < rank <= nobs - count and lengths.min() ** 2 > self.perfect):
+            return float(absorbed + rank * count)
+        inverse = invert_upper(root[:rank, :rank])
+        # Several responses count as so many independent ones, of unit variance.
+        whitening = np.ones((1, 1))
+        if count > 1:
+            whitening = _inverse_root((left / lengths).T @ (left / lengths))[0]
+        whitening *= np.sqrt(nobs - rank) / lengths[:, None]
 
         def trace(way: Clusters, data: Array) -> float:
             rows = data[:, columns] @ inverse
-            residuals = (data[:, -1] - rows @ root[:rank, rank]) / deviation
-            return way.trace(rows[:, None], rows * residuals[:, None])
+            residuals = (data[:, -count:] - rows @ root[:rank, rank:]) @ whitening
+            return sum(way.trace(rows[:, None], rows * own[:, None]) for own in residuals.T)
 
         quick = [trace(*pair) for pair in self.compressed]
         traces = [trace(w, self.weighted) if np.isnan(t) else t for w, t in zip(self.ways, quick)]
-        return absorbed + max(float(rank), combined(traces))
+        return absorbed + max(float(rank * count), combined(traces))
 
     def likelihood(self, columns: Array, family: Family, eta: Array, df: float) -> float:
         root, columns = self._factorize(columns)

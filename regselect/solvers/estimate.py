@@ -201,7 +201,7 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
     assert fit.root is not None
     problem, family, rank = fitter.problem, fit.family, len(fit.columns)
     # From the orthonormal basis to the user's coefficients.
-    back = np.zeros((problem.width, max(rank, 1)))
+    back: Array = np.zeros((problem.width, max(rank, 1)))
     back[fit.columns, :rank] = invert_upper(fit.root)
     back[problem.slopes] /= problem.scale[:, None]
     back[: problem.first] -= problem.centre @ back[problem.slopes]
@@ -218,6 +218,8 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
         real = curvatures > 1e-15 * curvatures.max(initial=0.0)
         back = linalg.block_diag(np.kron(back[:, :rank], np.eye(free)), np.eye(len(family.extras)))
         back = back[:, known] / sizes @ (axes[:, real] / np.sqrt(curvatures[real]))
+    elif family.scales > 1:
+        back = np.kron(back, np.eye(family.scales))
     back[~back.any(axis=1)] = np.nan
     return back
 

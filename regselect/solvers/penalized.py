@@ -14,6 +14,7 @@ from regselect._kernels.views import View
 from regselect._kernels.workspace import Groups, Workspace, new_workspace
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array, Matrix
+from regselect.design.grouping import Grouping
 from regselect.families.base import Family
 from regselect.penalties import Penalty
 from regselect.solvers.boundary import follow_within
@@ -82,7 +83,7 @@ class PenalizedSolver:
 
     def take_up(self, problem: Problem) -> None:
         """Work on a problem. After `set_aside`, it has to be the same one, built again."""
-        self.problem = problem.orthonormalized(self.penalty.starts, self.penalty.blocks)
+        self.problem = problem.orthonormalized(self.penalty.blocks)
 
     def _fit_constant(self) -> None:
         problem, family = self.problem, self.family
@@ -108,10 +109,12 @@ class PenalizedSolver:
         problem, penalized = self.problem, groups.l1 > 0
         if not penalized.any():
             return groups
-        ridge = replace(self.penalty, method="elastic_net", L1_wt=0.0, grouped=False, blocks={})
-        solver = PenalizedSolver(problem, replace(ridge, starts=np.arange(len(ridge.factor) + 1)))
+        ridge = replace(self.penalty, method="elastic_net", L1_wt=0.0, grouped=False)
+        solver = PenalizedSolver(
+            problem, replace(ridge, grouping=Grouping.singly(len(ridge.factor)))
+        )
         alpha = solver.ridge_trace / problem.nobs
-        coef = solver.path(np.array([alpha])).full(0, problem.width).reshape(-1)
+        coef = solver.path(np.array([alpha])).full(0, problem.width)[groups.column, groups.output]
         sizes = np.sqrt(np.add.reduceat(coef**2, groups.first[:-1]) / np.diff(groups.first))
         shares = np.maximum(sizes / (sizes[penalized].max() or 1.0), 1e-12)
         return groups._replace(l1=groups.l1 / shares)
@@ -233,7 +236,8 @@ class PenalizedSolver:
     ) -> tuple[Array, Array, Array]:
         """The columns that a path touches, their coefficients, and the residuals."""
         problem, workspace, residuals = self.problem, self.workspace, np.empty(len(alphas))
-        first = np.clip(start.reshape(-1), self.groups.lower, self.groups.upper)
+        groups = self.groups
+        first = np.clip(start[groups.column, groups.output], groups.lower, groups.upper)
 
         def run() -> Array:
             fixed = (self.columns, loss, problem.obs.offset, self.groups)
@@ -331,9 +335,9 @@ class PenalizedSolver:
         components = np.vstack([problem.values[: problem.first], (vectors * np.sqrt(values)).T])
         norm = np.sqrt(components**2 @ problem.obs.weights / problem.nobs)
         ones, free = np.ones(len(values)), np.full(len(values), np.inf)
-        matrix, starts = Dense(np.ascontiguousarray(components)), np.arange(len(values) + 1)
+        matrix, singly = Dense(np.ascontiguousarray(components)), Grouping.singly(len(values))
         small = replace(problem, matrix=matrix, norm=norm, scale=ones, centre=0 * ones, bases=[])
-        plain = Penalty("elastic_net", 0.0, 0.0, False, False, ones, -free, free, starts)
+        plain = Penalty("elastic_net", 0.0, 0.0, False, False, ones, -free, free, singly)
         solver = PenalizedSolver(small, plain)
         # A gradient in the original columns is no longer than the whole rotated gradient.
         reach = np.sqrt(self.l2.max() * (norm**2).sum()) / self.largest_gradient

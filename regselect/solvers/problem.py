@@ -10,6 +10,7 @@ from regselect._kernels.columns import Dense, Sparse, columns_of
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
+from regselect.design.grouping import Block
 from regselect.design.predictors import Predictors, check_entries
 from regselect.design.sampling import Part
 from regselect.effects.separation import absorbed_columns
@@ -259,17 +260,17 @@ class Problem:
         centre = self.centre + means * self.scale
         return replace(self, matrix=Dense(values), centre=centre, norm=self.spread)
 
-    def orthonormalized(self, starts: Array, blocks: dict[int, Array]) -> "Problem":
+    def orthonormalized(self, blocks: list[Block]) -> "Problem":
         """The problem with some blocks of columns made orthonormal, and free of their margins."""
         if not blocks:
             return self
         if self.is_sparse:
-            return self._orthonormalized_sparse(starts, blocks)
+            return self._orthonormalized_sparse(blocks)
         values, norm, bases = self.values.copy(), self.norm.copy(), []
         root = np.sqrt(self.obs.weights / self.nobs)
         unit = np.sqrt(self.total_weight / self.nobs)
-        for group, margins in blocks.items():
-            made = self.positions(np.arange(starts[group], starts[group + 1]))
+        for members, margins in blocks:
+            made = self.positions(members)
             source = np.concatenate([self.positions(margins), made])
             columns, floor = self.values[source], 1e-9 * self.norm[made].max()
             levels, sets = self.between or (np.zeros((self.width, 0)), ())
@@ -279,12 +280,12 @@ class Problem:
             bases.append((source, made, weights))
         return replace(self, matrix=Dense(values), norm=norm, bases=bases)
 
-    def _orthonormalized_sparse(self, starts: Array, blocks: dict[int, Array]) -> "Problem":
+    def _orthonormalized_sparse(self, blocks: list[Block]) -> "Problem":
         """Blocks with no margins, whose columns share no row, stay sparse. Others fill up."""
         shares, norm, bases = self.obs.weights / self.total_weight, self.norm.copy(), []
-        unit, pieces, done = np.sqrt(self.total_weight / self.nobs), [], 0
-        for group, margins in sorted(blocks.items()):
-            made = self.positions(np.arange(starts[group], starts[group + 1]))
+        unit, pieces = np.sqrt(self.total_weight / self.nobs), []
+        for members, margins in blocks:
+            made = self.positions(members)
             source = np.concatenate([self.positions(margins), made])
             columns = sparse.diags_array(1.0 * (self.norm[source] > 0)) @ self.values[source]
             means, floor = columns @ shares * self.centred, 1e-9 * self.norm[made].max() / unit
@@ -294,12 +295,16 @@ class Problem:
                 columns = columns.toarray() - means[:, None]
                 weights = whitening(columns * np.sqrt(shares), len(margins), floor)
                 block = weights.T @ columns
-            pieces += [self.values[done : made[0]], block]
-            norm[made], done = unit * weights.any(axis=0), made[-1] + 1
+            pieces.append(sparse.csr_array(block))
+            norm[made] = unit * weights.any(axis=0)
             if self.intercept:
                 source, weights = np.append(0, source), np.vstack([-means @ weights, weights])
             bases.append((source, made, weights))
-        values = sparse.vstack([*map(sparse.csr_array, pieces), self.values[done:]], format="csr")
+        changed = np.concatenate([made for _, made, _ in bases])
+        others = np.setdiff1d(np.arange(self.width), changed)
+        values = sparse.vstack([*pieces, self.values[others]], format="csr")
+        del pieces
+        values = values[np.argsort(np.append(changed, others))]
         return replace(self, matrix=columns_of(values), norm=norm, bases=bases)
 
 

@@ -29,7 +29,7 @@ LEAST_ROWS = 0.75
 def can_share(dataset: Dataset, penalties: Sequence[Penalty], splits: Sequence[Split]) -> bool:
     """Whether views can serve these fits, and as quickly as copies."""
     exog, family, obs = dataset.exog, dataset.family, dataset.obs
-    if exog.entries <= SMALL_ENTRIES or not penalties or any(own.blocks for own in penalties):
+    if exog.entries <= SMALL_ENTRIES or not penalties or not penalties[0].grouping.is_trivial:
         return False
     if not family.by_row or obs.effects or family.edges(obs):
         return False
