@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import regselect as rs
+from regselect._threads import as_worker, new_stop_flag
 from regselect._typing import dense
 from regselect.design import contrasts, predictors
 from regselect.results.adjusted import seconds_to_fit
@@ -317,6 +318,13 @@ def test_a_tall_fit_takes_little_memory_and_equals_least_squares():
     inverse = np.linalg.inv(dense(exog.T @ exog))
     assert_allclose(fit.params, inverse @ (exog.T @ frame.y), 1e-7, 1e-10)
     assert_allclose(fit.bse**2, fit.scale * inverse.diagonal(), 1e-8)
+
+
+def test_cross_validation_adds_a_few_numbers_for_each_row():
+    frame = tall(250_000, levels=30)
+    model = rs.Poisson.from_formula("y ~ .", frame)
+    fit = partial(rs.LassoCV(alphas=[1e-3, 1e-5], cv=5).fit, model)
+    assert peak_of(partial(as_worker, new_stop_flag(), fit)) < 12 * 8 * len(frame)  # in one thread
 
 
 @pytest.mark.parametrize("options", SAMPLINGS[2:])

@@ -4,16 +4,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from statsmodels.genmod import families
 
 import regselect as rs
 from regselect._kernels.views import View
 from regselect.design import predictors
-from regselect.design.sampling import Part
+from regselect.design.sampling import Part, Split
 from regselect.selection import fold_paths
 from regselect.solvers import sharing
+from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import standardized
 
 ALPHAS = [0.3, 0.1, 0.03, 0.01]
+LOG = families.links.Log()
 
 
 @pytest.fixture(autouse=True)
@@ -114,3 +117,40 @@ def test_a_sparse_matrix_is_neither_copied_nor_changed():
     assert np.shares_memory(view.stored.by_column.values, own.dataset.exog.values.data)
     own.fit_path(alphas=ALPHAS)
     assert (own.dataset.exog.values.toarray() == x).all()
+
+
+@pytest.mark.parametrize("L1_wt", [1.0, 0.5, 0.0])
+@pytest.mark.parametrize(
+    "family",
+    [families.Poisson(), families.Binomial(families.links.Probit()), families.Gaussian(LOG)],
+    ids=["poisson", "probit", "log-normal"],
+)
+def test_a_fold_in_a_lean_workspace_is_optimal(family, L1_wt):
+    """Correlated columns leave the factor on the way, and the Hessian grows beside it."""
+    x, y, weights, offset = table("dummies")
+    x[:, 2:5] = x[:, :1] + 0.3 * x[:, 2:5] - x[:, 7:8]
+    y = y + 0.5 if family.link is LOG else y if isinstance(family, families.Poisson) else y > 0
+    own = rs.GLM(1.0 * y, sparse.csc_array(x), family=family, var_weights=weights, offset=offset)
+    part, (penalty,) = Part(np.arange(60, len(y))), rs.LassoCV(L1_wt=L1_wt).resolve(own.schema)
+    solver = PenalizedSolver(sharing.share(own.dataset, True)[0].view(part), penalty)
+    path, copy = solver.path(solver.grid()), standardized(own.dataset, part)
+    assert np.shares_memory(solver.workspace.hessian, solver.workspace.factor)
+
+    for k, alpha in enumerate(path.alphas):
+        coef = path.full(k, copy.width)
+        score = copy.family.score(copy.obs, copy.predictor(coef))
+        gradient, slopes = copy.products(score)[1:] / copy.nobs, coef[1:]
+        gradient -= alpha * (1 - L1_wt) * slopes + alpha * L1_wt * np.sign(slopes)
+        left = np.abs(gradient) - alpha * L1_wt * (slopes == 0)
+        assert (left[:, 0] <= 1e-5 * solver.gradient_scale * copy.norm[1:]).all()
+
+
+def test_packed_splits_come_back_as_they_were():
+    rows = np.arange(13)
+    splits = [
+        Split.testing(rows % 3 == 0),
+        Split(Part(rows[:5]), Part(rows[8:])),
+        Split(Part(rows[:4:-1]), Part(rows[:5])),
+        Split(Part(rows[5:]), Part(rows[:5], copies=rows[1:6])),
+    ]
+    np.testing.assert_equal(list(fold_paths._Packed(splits, len(rows))), splits)

@@ -23,9 +23,11 @@ from regselect._kernels.quadratic import (
     combine,
     end_product,
     get_product,
+    multiply_triangle,
     penalty_change,
     strengths,
     violation,
+    whole_row,
 )
 from regselect._kernels.thresholds import penalty_at
 from regselect._kernels.vectors import assign, clear, dot
@@ -147,9 +149,10 @@ def _append_columns(w: Workspace, count: int) -> None:
         radial = v[RADIAL, w.start[w.block[i]] : w.start[w.block[i] + 1]]
         diagonal = max(v[DIAGONAL, i], 0.0)
         share = v[RADIAL, i] * diagonal / max(dot(radial, radial), diagonal, tol.TINY)
+        row = w.hessian[whole_row(w, i)]
         for k in range(old + new + 1):
             j = w.support[k]
-            products[k] = w.hessian[i, j] - (w.block[j] == w.block[i]) * share * v[RADIAL, j]
+            products[k] = row[j] - (w.block[j] == w.block[i]) * share * v[RADIAL, j]
         products[old + new] += diagonal
         w.state.unshifted = w.state.unshifted and diagonal == 0
     for k in range(0, old, 4):
@@ -187,12 +190,19 @@ def _hessian_product(matrix: Columns, loss: Loss, w: Workspace, first: bool) -> 
     solved = (
         first and w.state.stored and w.state.unshifted and 2 * w.state.factored > w.state.n_coefs
     )
-    for i in range(w.state.n_coefs):
-        if solved:
-            row = w.hessian[i, : w.state.n_coefs]
-            w.products[SPARE, i] = v[RESIDUAL, i] if w.active[i] else dot(row, v[SEARCH])
-        elif w.active[i]:
-            add_product(matrix, w, SPARE, i, v[SEARCH, i])
+    if solved:
+        for i in range(w.state.n_coefs):
+            if w.active[i]:
+                w.products[SPARE, i] = v[RESIDUAL, i]
+            else:
+                row = w.hessian[whole_row(w, i), : w.state.n_coefs]
+                w.products[SPARE, i] = dot(row, v[SEARCH])
+    elif w.state.triangular:
+        multiply_triangle(w, v[SEARCH], w.products[SPARE])
+    else:
+        for i in range(w.state.n_coefs):
+            if w.active[i]:
+                add_product(matrix, w, SPARE, i, v[SEARCH, i])
     end_product(loss, w, SPARE)
     for block in range(w.state.blocks):
         along = 0.0

@@ -238,6 +238,8 @@ def _extend_model(matrix: Columns, loss: Loss, groups: Groups, w: Workspace) -> 
 def _score_drift(loss: Loss, groups: Groups, w: Workspace) -> tuple[float, float]:
     """Write the score as a multiple of the last one checked plus a rest. Returns their sizes."""
     score, old = w.current.score, w.checked
+    if not old.size:
+        return 1.0, math.inf
     product = squares = drift = 0.0
     for k in range(score.shape[0]):
         for i in range(score.shape[1]):

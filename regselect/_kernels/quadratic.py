@@ -6,12 +6,14 @@ it is applied through the columns. ``add_product`` and ``get_product`` hide the 
 
 import math
 
+import numpy as np
+
 from regselect._kernels import tolerances as tol
 from regselect._kernels.columns import Columns, column_add_weighted, column_dot
 from regselect._kernels.compiler import helper, inner
 from regselect._kernels.losses import Loss, couple
 from regselect._kernels.thresholds import LASSO, enters, penalty_at, threshold
-from regselect._kernels.vectors import add_scaled, dot
+from regselect._kernels.vectors import add_scaled, assign, dot
 from regselect._kernels.workspace import Groups, Workspace
 from regselect._typing import Array
 
@@ -32,10 +34,29 @@ def combine(w: Workspace, target: int, keep: float, scale: float, source: int) -
 
 
 @inner
+def whole_row(w: Workspace, i: int) -> int:
+    """Where in the stored Hessian all of row i is. A triangle's is gathered in a spare row."""
+    if not w.state.triangular:
+        return int(np.int64(i))
+    assign(w.hessian[-1, :i], w.hessian[i])
+    for j in range(i, w.state.n_coefs):
+        w.hessian[-1, j] = w.hessian[j, i]
+    return len(w.hessian) - 1
+
+
+@helper
+def multiply_triangle(w: Workspace, vector: Array, out: Array) -> None:
+    """The stored Hessian times a vector, in one pass over its lower triangle."""
+    for i in range(w.state.n_coefs):
+        out[i] = dot(w.hessian[i, : i + 1], vector)
+        add_scaled(out[:i], vector[i], w.hessian[i])
+
+
+@inner
 def add_product(matrix: Columns, w: Workspace, product: int, index: int, move: float) -> None:
     """Add the Hessian times a move of one coefficient. ``end_product`` completes a series."""
     if w.state.stored:
-        add_scaled(w.products[product, : w.state.n_coefs], move, w.hessian[index])
+        add_scaled(w.products[product, : w.state.n_coefs], move, w.hessian[whole_row(w, index)])
     else:
         output = w.output[index]
         target = w.row_products[product, output]

@@ -11,8 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regselect._kernels.columns import BATCH, Columns, Crossed, Dense
 from regselect._kernels.losses import Derivatives, Loss, is_diagonal, new_derivatives
+from regselect._kernels.thresholds import LASSO
+from regselect._kernels.views import View
 from regselect._typing import Array
+
+#: The most coefficients whose Hessian is stored.
+MAX_HESSIAN = 5200
+#: A pass over rows with no more entries than this costs about what it does to screen the groups.
+SHORT_ROW = 16
 
 
 class Groups(NamedTuple):
@@ -45,6 +53,7 @@ _STATE = np.dtype(
         ("stalled", "?"),  # whether the last step had to be cut to almost nothing
         ("unshifted", "?"),  # whether the factor is that of the Hessian alone
         ("stored", "?"),  # whether the Hessian is stored
+        ("triangular", "?"),  # whether only its lower triangle is, with the factor above that
         ("patient", "?"),  # whether a new Hessian costs several steps, however small it is
         ("quadratic", "?"),  # whether the Hessian is the same everywhere
     ],
@@ -88,27 +97,35 @@ class Workspace(NamedTuple):
     row_products: Array
     # By output and observation.
     eta: Array
-    checked: Array  # the score at the last check of all groups
+    checked: Array  # the score at the last check of all groups, or empty if none are screened
     batch: Array
     current: Derivatives
     frozen: Derivatives  # the model's, which has no score or scratch of its own
 
 
-def new_workspace(
-    loss: Loss, groups: Groups, capacity: int, quadratic: bool, patient: bool, batch: Array
-) -> Workspace:
-    """Make room to solve a problem, with a stored Hessian for up to ``capacity`` coefficients.
-
-    ``patient`` is for `Crossed` columns. ``batch`` is the scratch that the Hessian needs.
-    """
-    n_groups, n_coefs = groups.l1.size, groups.column.size
-    outputs, rows = loss.y.shape
+def new_workspace(matrix: Columns | View, loss: Loss, groups: Groups, quadratic: bool) -> Workspace:
+    """Make room to solve a problem."""
+    n_groups, n_coefs, (outputs, rows) = groups.l1.size, groups.column.size, loss.y.shape
+    stored, height = matrix, rows
+    if isinstance(matrix, View):
+        stored, height = matrix.stored, matrix.padded.size or rows
+    capacity = min(n_coefs, 5 * loss.y.size // 2 + 100, MAX_HESSIAN)
+    capacity *= isinstance(stored, Dense | Crossed)
+    always_stored, patient = n_coefs <= min(capacity, loss.y.size), isinstance(stored, Crossed)
+    batch = np.zeros((1 if patient else BATCH if capacity else 0, outputs, height))
+    eta = batch[0, :1, :rows] if patient else np.empty((outputs, rows))  # Neither is kept.
+    # Beside shared sparse columns, the workspaces are most of what a cross-validation holds.
+    lean = always_stored and groups.kind == LASSO and is_diagonal(loss)
+    if lean and isinstance(matrix, View) and isinstance(stored, Crossed):
+        current, (hessian, factor) = _in_scratch(eta, matrix.padded), _triangles(capacity)
+        triangular, screened = True, stored.by_column.values.size > SHORT_ROW * height
+    else:
+        current, (hessian, factor) = new_derivatives(loss), np.empty((2, capacity, capacity))
+        triangular, screened = False, True
     state = np.zeros(1, _STATE)[0]
-    state["quadratic"], state["patient"] = quadratic, patient
+    state["quadratic"], state["patient"], state["triangular"] = quadratic, patient, triangular
     coordinate, column, output, block, support = np.empty((5, n_coefs), np.uint32)
     coef, old_coef, gradient = np.empty((3, n_coefs))
-    always_stored = n_coefs <= min(capacity, loss.y.size)
-    current = new_derivatives(loss)
     curvature = np.zeros((outputs, rows))
     fitted = current.fitted if is_diagonal(loss) else curvature.copy()  # Only couplings read it.
     return Workspace(
@@ -134,13 +151,33 @@ def new_workspace(
         active=np.zeros(n_coefs, np.bool_),
         support=support,
         vectors=np.empty((10, n_coefs)),
-        hessian=np.empty((capacity, capacity)),
-        factor=np.empty((capacity, capacity)),
+        hessian=hessian,
+        factor=factor,
         products=np.empty((3, capacity)),
         row_products=np.empty((3, outputs, 0 if always_stored else rows)),
-        eta=batch[0, :1, :rows] if patient else np.empty((outputs, rows)),  # Neither is kept.
-        checked=np.zeros((outputs, rows)),
+        eta=eta,
+        checked=np.zeros((outputs, rows * screened)),
         batch=batch,
         current=current,
         frozen=current._replace(curvature=curvature, fitted=fitted, sums=current.sums.copy()),
     )
+
+
+def _in_scratch(eta: Array, padded: Array) -> Derivatives:
+    """Derivatives that keep only their score, for a convex fit with a stored Hessian.
+
+    The curvature replaces the linear predictor, row by row. A new model copies it straight
+    after an evaluation, and nothing else reads it or the means.
+    """
+    fitted = padded[:, : eta.size] if padded.size else np.empty(eta.shape)
+    return Derivatives(np.zeros(eta.shape), eta, fitted, np.zeros((0, 0)), np.empty(0))
+
+
+def _triangles(size: int) -> tuple[Array, Array]:
+    """A Hessian with a spare row, and a factor that lies over its upper triangle.
+
+    They are two rows apart, because a factor that loses a column passes below its diagonal.
+    Columns that join the Hessian are beyond the factor's, so they may be written whole.
+    """
+    both = np.empty((size + 3, size))
+    return both[2:], both[:size]

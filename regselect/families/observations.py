@@ -63,7 +63,11 @@ class Observations:
         rows = part.rows
         y, extra = np.take(self.y, rows, axis=1), {k: v[rows] for k, v in self.extra.items()}
         sampling, effects = self.sampling.take(part), self.effects and self.effects.take(rows)
-        return Observations(y, sampling, self.precision[rows], self.offset[rows], extra, effects)
+        # Any run of a constant serves for its rows, and is no copy.
+        run = slice(len(rows)) if len(rows) <= len(self.offset) else rows
+        precision = self.precision[rows if self._has_precision else run]
+        offset = self.offset[rows if self._has_offset else run]
+        return Observations(y, sampling, precision, offset, extra, effects)
 
     @property
     def absorbed(self) -> int:
@@ -115,6 +119,10 @@ class Observations:
     @cached_property
     def _has_offset(self) -> bool:
         return bool(self.offset.any())
+
+    @cached_property
+    def _has_precision(self) -> bool:
+        return bool((self.precision != 1).any())
 
     def squares(self, values: Array, about: Array) -> float:
         """The weighted sum of squared differences from a column, or from one for each row."""

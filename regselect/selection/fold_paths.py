@@ -9,7 +9,7 @@ import numpy as np
 from regselect._executor import execute
 from regselect._threads import LONG_JOB
 from regselect._typing import Array, Data
-from regselect.design.sampling import Part, Split
+from regselect.design.sampling import Split
 from regselect.families.observations import Holdout
 from regselect.models.base import Model
 from regselect.penalties import Penalty
@@ -26,31 +26,31 @@ from regselect.solvers.ridge import leave_one_out
 #: The folds' copies of the data are kept while they have fewer entries than this, in all.
 KEPT_ENTRIES = 4_000_000
 #: Folds that share a matrix hold about so many predictions at once.
-PREDICTIONS = 500_000
+PREDICTIONS = 250_000
 
 
-class _Complements(Sequence[Split]):
-    """Splits that list a training set only when it is asked for, if it is all the other rows."""
+class _Packed(Sequence[Split]):
+    """Splits that list their rows only when asked. One that parts the rows is a bit for each."""
 
     def __init__(self, splits: list[Split], rows: int) -> None:
-        self.rows, self.tests = rows, [test for _, test in splits]
-        self.others = {
-            k: own for k, (own, test) in enumerate(splits) if not self._is_rest(own, test)
-        }
+        self.rows = rows
+        self.splits = [self._packed(split) for split in splits]
 
-    def _rest(self, test: Part) -> Array:
-        return np.flatnonzero(np.bincount(test.rows, minlength=self.rows) == 0)
-
-    def _is_rest(self, train: Part, test: Part) -> bool:
-        plain = train.copies is None and train.counts is None
-        return plain and np.array_equal(train.rows, self._rest(test))
+    def _packed(self, split: Split) -> Split | Array:
+        held_out = np.bincount(split.test.rows, minlength=self.rows) > 0
+        plain = all(
+            own.copies is None and own.counts is None and np.array_equal(own.rows, like.rows)
+            for own, like in zip(split, Split.testing(held_out))
+        )
+        return np.packbits(held_out) if plain else split
 
     def __len__(self) -> int:
-        return len(self.tests)
+        return len(self.splits)
 
     def __getitem__(self, fold: int) -> Split:  # type: ignore[override]
-        test = self.tests[fold]
-        return Split(self.others.get(fold) or Part(self._rest(test)), test)
+        if isinstance(split := self.splits[fold], Split):
+            return split
+        return Split.testing(np.unpackbits(split, count=self.rows).view(bool))
 
 
 class CrossValidation:
@@ -73,7 +73,7 @@ class CrossValidation:
         self.scheme = describe_splits(splits, self.dataset.obs.sampling)
         self.notes = self.dataset.family.held_out_notes(self.dataset.obs, splits)
         fewest, tall = min(len(train.rows) for train, _ in splits), exog.rows > LONG_JOB / 10
-        self.splits = _Complements(splits, exog.rows) if tall and exog.compact else splits
+        self.splits = _Packed(splits, exog.rows) if tall and exog.compact else splits
         del splits
         self.scores_zero = self.scores_refits and exog.width + self.dataset.constants < fewest
         self.problems = Problems(self.dataset, self.options.standardize, self.splits, penalties)

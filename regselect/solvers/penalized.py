@@ -6,12 +6,12 @@ import numpy as np
 
 from regselect._cached import cached_property
 from regselect._kernels import thresholds
-from regselect._kernels.columns import BATCH, Crossed, Dense
+from regselect._kernels.columns import Dense
 from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED
 from regselect._kernels.path import first_entry, follow_path
 from regselect._kernels.views import View
-from regselect._kernels.workspace import Groups, Workspace, new_workspace
+from regselect._kernels.workspace import MAX_HESSIAN, Groups, Workspace, new_workspace
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array, Matrix
 from regselect.design.grouping import Grouping
@@ -30,8 +30,6 @@ PATH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-8
 #: A path aims lower than it promises, so that rounding does not break the promise.
 _PATH_TARGET = 0.4 * PATH_TOLERANCE
 GRID_SIZE = 100
-#: The most coefficients whose Hessian is stored.
-MAX_HESSIAN = 5200
 _HUGE_ALPHA = 1e60
 
 
@@ -47,7 +45,6 @@ class PenalizedSolver:
         problem = self.problem
         self.null = np.zeros((problem.width, self.family.outputs))
         self._fit_constant()
-        self.loss = self.family.loss(problem.obs, 1 / problem.nobs)
         self.edges = self.family.edges(problem.obs)
         self.l1, self.l2 = self._strengths()
         self.groups = make_groups(problem, penalty, self.l1, self.l2, self.usable)
@@ -56,21 +53,17 @@ class PenalizedSolver:
         self._measure_gradient()
 
     @cached_property
+    def loss(self) -> Loss:
+        return self.family.loss(self.problem.obs, 1 / self.problem.nobs)
+
+    @cached_property
     def columns(self) -> Matrix:
         matrix = self.problem.matrix
         return matrix if isinstance(matrix, View) else kernel_columns(self.problem, self.loss)
 
     @cached_property
     def workspace(self) -> Workspace:
-        stored, (outputs, rows) = self.columns, self.problem.obs.y.shape
-        room = 5 * outputs * rows // 2 + 100
-        if isinstance(view := stored, View):
-            stored, rows = view.stored, view.padded.size or rows
-        capacity = min(self.null.size, room, MAX_HESSIAN) * isinstance(stored, Dense | Crossed)
-        patient = isinstance(stored, Crossed)
-        batch = np.zeros((1 if patient else BATCH if capacity else 0, outputs, rows))
-        quadratic = self.family.quadratic
-        return new_workspace(self.loss, self.groups, capacity, quadratic, patient, batch)
+        return new_workspace(self.columns, self.loss, self.groups, self.family.quadratic)
 
     def set_aside(self) -> None:
         """Free the columns and the workspace, until `take_up`."""
@@ -78,8 +71,8 @@ class PenalizedSolver:
         self.free_workspace()
 
     def free_workspace(self) -> None:
-        vars(self).pop("workspace", None)
-        vars(self).pop("columns", None)
+        for name in ("workspace", "columns", "loss"):
+            vars(self).pop(name, None)
 
     def take_up(self, problem: Problem) -> None:
         """Work on a problem. After `set_aside`, it has to be the same one, built again."""
@@ -211,7 +204,9 @@ class PenalizedSolver:
         alphas = np.array([float(alpha)])
         if start is None and self._is_plain_ridge:
             start = self.path(alphas).full(0, self.problem.width)
-        return self.path(alphas, start, final=True)
+        fit = self.path(alphas, start, final=True)
+        self.free_workspace()  # What is reported of the fit needs as much room.
+        return fit
 
     def _bridged(self, alphas: Array) -> tuple[Array, Array]:
         """The alphas with stops put in wherever they leap, and their places among those."""

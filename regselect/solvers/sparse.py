@@ -13,6 +13,8 @@ LEAST_SHARE = 1e-11
 MAX_PAIRS = 50
 #: Rows of one length are read quicker. They are padded to it, if that is so little more.
 MAX_PADDING = 1.25
+#: The index of the rows names each column in two bytes.
+MAX_INDEXED = 2**16
 
 
 def suits_products(width: int, entries: int) -> bool:
@@ -32,7 +34,11 @@ def as_array(matrix: Columns, rows: int) -> Matrix:
 def combination(columns: Matrix, coef: Array) -> Array:
     """The sum of the columns, each times its coefficients, by row and output."""
     used = np.flatnonzero(coef.any(axis=1))
-    return columns.T @ coef if 2 * len(used) > len(coef) else columns[used].T @ coef[used]
+    if sparse.issparse(columns):
+        few = 4 * np.diff(columns.indptr)[used].sum() < columns.nnz
+    else:
+        few = 2 * len(used) <= len(coef)
+    return columns[used].T @ coef[used] if few else columns.T @ coef
 
 
 def borrowed(values: sparse.csc_array, empty: int) -> Sparse:
@@ -47,7 +53,7 @@ def borrowed(values: sparse.csc_array, empty: int) -> Sparse:
 def suits_rows(matrix: Sparse, rows: int) -> bool:
     """Whether columns are so tall, and rows so short, that the Hessian is cheap by row."""
     lengths, entries = np.diff(matrix.starts), matrix.values.size
-    if len(lengths) >= rows or not suits_products(len(lengths), entries):
+    if len(lengths) >= min(rows, MAX_INDEXED) or not suits_products(len(lengths), entries):
         return False
     counts = np.zeros(rows + 1, np.uint32)
     count_rows(matrix, np.flatnonzero(lengths < rows), counts)
@@ -64,7 +70,7 @@ def indexed(matrix: Sparse, rows: int) -> Sparse | Crossed:
     if counts.max() <= MAX_PADDING * counts.mean():
         counts[1:] = counts.max()
     starts = np.cumsum(counts, out=counts)
-    spare = np.full(starts[-1], len(lengths), np.uint32)
+    spare = np.full(starts[-1], len(lengths), np.uint16)
     by_row = Sparse(np.zeros(0 if ones else len(spare)), spare, starts)
     index_rows(matrix, thin, by_row._replace(starts=starts.copy()))
     return Crossed(matrix, by_row)
