@@ -184,12 +184,14 @@ class Sampling:
         """Whether some rows hold several observations, which a resample can part."""
         return not self.is_grouped and self.counts.max() > 1 and not (self.counts % 1).any()
 
-    @cached_property
+    @property
     def units(self) -> Array:
         """Each row's group or, without any, its own position."""
-        if self.blocks is not None:
-            return renumbered(self.blocks)
-        return self.clusters[0] if self.groups else np.arange(len(self.counts))
+        return self._grouping if self.is_grouped else np.arange(len(self.counts))
+
+    @cached_property
+    def _grouping(self) -> Array:
+        return self.clusters[0] if self.blocks is None else renumbered(self.blocks)
 
     @cached_property
     def count(self) -> int:
