@@ -29,11 +29,11 @@ def cache_on_disk(dispatcher: Any) -> None:
     load_or_compile: Callable[[object], object] = dispatcher.compile
 
     def compile_safely(signature: object) -> object:
-        timer = threading.Timer(options.progress_delay, _announce, [dispatcher])
-        timer.daemon = True
+        done = threading.Event()
+        watch = threading.Thread(target=_announce, args=(dispatcher, done), daemon=True)
         with _compiling:
             try:
-                timer.start()
+                watch.start()
                 return load_or_compile(signature)
             except (EOFError, OSError, pickle.UnpicklingError):  # as a full disk leaves them
                 for path in Path(dispatcher.stats.cache_path).glob(
@@ -42,12 +42,17 @@ def cache_on_disk(dispatcher: Any) -> None:
                     path.unlink(missing_ok=True)
                 return load_or_compile(signature)
             finally:
-                timer.cancel()
+                done.set()
 
     dispatcher.compile = compile_safely
 
 
-def _announce(dispatcher: Any) -> None:
-    if options.progress and dispatcher.stats.cache_misses and not _announced.is_set():
+def _announce(dispatcher: Any, done: threading.Event) -> None:
+    if done.wait(options.progress_delay):
+        return
+    while not dispatcher.stats.cache_misses:  # It may yet be found in the cache.
+        if done.wait(0.05):
+            return
+    if options.progress and not _announced.is_set():
         _announced.set()
         print("regselect is compiling a solver, for this first use only.", file=sys.stderr)
