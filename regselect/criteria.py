@@ -41,7 +41,8 @@ class NullModel:
     #: For least squares, the log-likelihood at a residual sum of squares of one.
     unit_llf: float | None = None
     full_scale: float = np.nan  # the residual variance of the full model
-    scales: int = 0  # the estimated scales, which only AICc counts
+    scales: int = 0  # the estimated scales, which AICc counts
+    charged_scales: int = 0  # those that every criterion counts
     #: Whether clusters or sampling weights give each fit an effective number of parameters.
     design_based: bool = False
     #: The parameters of the fixed effects, which every candidate has, besides their constant.
@@ -97,9 +98,11 @@ class Candidate:
 Rule = str | Callable[[Candidate], float]
 
 
-def charge_for(name: str, df: Numbers, effective: Numbers, n: float, scales: int) -> Array:
+def charge_for(
+    name: str, df: Numbers, effective: Numbers, n: float, scales: int, charged_scales: int = 0
+) -> Array:
     """What BIC, AICc or else AIC charges for ``df`` parameters that count as ``effective``."""
-    charge = np.multiply(effective, np.log(n) if name in ("bic", "ebic") else 2.0)
+    charge = np.multiply(effective + charged_scales, np.log(n) if name in ("bic", "ebic") else 2.0)
     if name != "aicc":
         return charge
     # With several responses this is Bedrick and Tsai's correction.
@@ -137,6 +140,8 @@ class Criterion:
 
     @property
     def title(self) -> str:
+        if self.null.charged_scales and self.name in INFORMATION_CRITERIA:
+            return f"Q{TITLES[self.name]}"
         return TITLES.get(self.name) or str(getattr(self.rule, "__name__", "criterion")).strip("<>")
 
     @property
@@ -166,7 +171,8 @@ class Criterion:
             return 0.5 / abs(null.llf), charge / abs(null.llf)
         if self.rule == "llf":
             return 0.5, 0.0
-        charge = charge_for(self.name, df, effective, null.sample_size, null.scales)
+        scales = null.scales, null.charged_scales
+        charge = charge_for(self.name, df, effective, null.sample_size, *scales)
         if self.rule == "ebic":
             size = np.clip((df - null.df(0)) / null.outputs, 0, null.columns)
             ways = -np.log1p(null.columns) - special.betaln(size + 1, null.columns - size + 1)
@@ -190,7 +196,7 @@ class Criterion:
         null = self.null
         columns = {"df_model": df - null.k_params}
         if null.design_based and effective is not None:
-            columns["k_params"] = effective
+            columns["k_params"] = effective + null.charged_scales
         columns["llf"] = llf
         if null.unit_llf is not None:
             columns["ssr"] = null.ssr(llf)
@@ -220,7 +226,7 @@ class Criterion:
         null = self.null
         aic, bic = (float(replace(self, rule=rule).cost(llf, df, k)) for rule in ("aic", "bic"))
         n, ssr = null.nobs, np.nan if null.unit_llf is None else float(null.ssr(llf))
-        sizes = n, k, df - null.k_params, n - k
+        sizes = n, k + null.charged_scales, df - null.k_params, n - k
         value = self.rule(Candidate(llf, *sizes, aic, bic, ssr, null.sample_size))
         if np.isnan(value):
             raise ValueError(f"The criterion function gave NaN for a model of {df:g} parameters.")

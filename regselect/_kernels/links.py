@@ -2,10 +2,11 @@
 
 import math
 
+from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import helper
 
 LOGIT, PROBIT, CLOGLOG, LOGLOG, CAUCHY, LOG, POWER = range(7)
-BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, INVERSE_GAUSSIAN, NORMAL = range(6)
+BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, INVERSE_GAUSSIAN, NORMAL, TWEEDIE = range(7)
 
 
 @helper
@@ -46,7 +47,7 @@ def inverse_link(link: int, power: float, eta: float) -> tuple[float, float, flo
 
 @helper
 def variance(kind: int, dispersion: float, mean: float, rest: float) -> tuple[float, float]:
-    """The variance function and its derivative."""
+    """The variance function and its derivative. A Tweedie's ``dispersion`` is its power."""
     if kind == BINOMIAL:
         return mean * rest, rest - mean
     if kind in (POISSON, NEGATIVE_BINOMIAL):
@@ -55,6 +56,9 @@ def variance(kind: int, dispersion: float, mean: float, rest: float) -> tuple[fl
         return mean * mean, 2 * mean
     if kind == INVERSE_GAUSSIAN:
         return mean * mean * mean, 3 * mean * mean
+    if kind == TWEEDIE:
+        ratio = mean ** (dispersion - 1)
+        return max(mean * ratio, tol.TINY), dispersion * ratio
     return 1.0, 0.0
 
 
@@ -65,6 +69,16 @@ def _log_ratio(y: float, mean: float, dispersion: float) -> float:
     if 2 * y > mean:
         return y * math.log1p((y - mean) / below)
     return y * math.log(y * (1 + dispersion * mean) / below) if y > 0 else 0.0
+
+
+@helper
+def _tweedie_deviance(power: float, y: float, mean: float) -> float:
+    """Half of it, with no cancellation at a power near 1 or 2."""
+    if y == 0:
+        return mean ** (2 - power) / (2 - power)
+    gap = math.log(mean / y)
+    rise, fall = math.expm1((2 - power) * gap), math.expm1((1 - power) * gap)
+    return y ** (2 - power) * (rise / (2 - power) - fall / (1 - power))
 
 
 @helper
@@ -82,6 +96,8 @@ def half_deviance(kind: int, dispersion: float, y: float, mean: float, rest: flo
         return (y - mean) / mean - math.log(y / mean)
     if kind == INVERSE_GAUSSIAN:
         return (y - mean) ** 2 / (2 * y * mean * mean)
+    if kind == TWEEDIE:
+        return _tweedie_deviance(dispersion, y, mean)
     if dispersion == 0:
         return _log_ratio(y, mean, dispersion) - (y - mean)
     excess = math.log1p(dispersion * (y - mean) / (1 + dispersion * mean))

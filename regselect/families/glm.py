@@ -1,7 +1,7 @@
 """Generalized linear models, described by statsmodels' families and links."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from scipy import optimize, special
@@ -13,19 +13,19 @@ from regselect._typing import Array
 from regselect.design import frames
 from regselect.design.sample import Sample
 from regselect.families.base import Family
-from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Edges, Observations
 
-_KINDS = {
+KINDS = {
     "Binomial": links.BINOMIAL,
     "Poisson": links.POISSON,
     "NegativeBinomial": links.NEGATIVE_BINOMIAL,
     "Gamma": links.GAMMA,
     "InverseGaussian": links.INVERSE_GAUSSIAN,
     "Gaussian": links.NORMAL,
+    "Tweedie": links.TWEEDIE,
 }
 # Subclasses come before the classes that they extend.
-_LINKS = {
+LINKS = {
     "Probit": links.PROBIT,
     "CLogLog": links.CLOGLOG,
     "LogLog": links.LOGLOG,
@@ -35,22 +35,7 @@ _LINKS = {
     "Power": links.POWER,
 }
 
-
-def from_statsmodels(family: Any) -> Family:
-    """Our family for one of statsmodels'. The user's object is only read."""
-    family = family() if isinstance(family, type) else family
-    kind = next((name for name in _KINDS if isinstance(family, getattr(sm_families, name))), None)
-    if kind is None:
-        raise ValueError(f"family must be one of statsmodels' {', '.join(_KINDS)}, not {family!r}.")
-    link = next((name for name in _LINKS if isinstance(family.link, getattr(sm_links, name))), None)
-    power = float(getattr(family.link, "power", 1.0))
-    other_cdf = link == "Logit" and isinstance(family.link, sm_links.CDFLink)
-    if link is None or power == 0 or other_cdf:
-        raise ValueError(f"The link must be one of {', '.join(_LINKS)}, not {family.link!r}.")
-    if (kind, link, power) == ("Gaussian", "Power", 1.0):
-        return Gaussian()
-    dispersion = float(getattr(family, "alpha", 0))
-    return Exponential(kind=kind, link=link, power=power, dispersion=dispersion)
+E = TypeVar("E", bound="Exponential")
 
 
 @dataclass(frozen=True)
@@ -62,7 +47,7 @@ class Exponential(Family):
     kind: str = "Binomial"
     link: str = "Logit"
     power: float = 1.0
-    dispersion: float = 0.0  # of a negative binomial
+    dispersion: float = 0.0  # of a negative binomial, or a Tweedie's variance power
     #: How many training rows have a fitted mean on the edge of its range.
     on_edge: int = 0
 
@@ -73,12 +58,16 @@ class Exponential(Family):
 
     @property
     def estimates_scale(self) -> bool:
+        return self._is_continuous
+
+    @property
+    def _is_continuous(self) -> bool:
         return self.kind in ("Gamma", "InverseGaussian", "Gaussian")
 
     @property
     def self_concordant(self) -> bool:
         if self.link == "Log":
-            return self.kind in ("Poisson", "NegativeBinomial", "Gamma")
+            return self.kind in ("Poisson", "NegativeBinomial", "Gamma", "Tweedie")
         return (self.kind, self.link) == ("Binomial", "Logit")
 
     @property
@@ -90,8 +79,19 @@ class Exponential(Family):
         powers = {1.0: "Identity", -1.0: "InversePower", -2.0: "InverseSquared", 0.5: "Sqrt"}
         name = powers.get(self.power) if self.link == "Power" else self.link
         link = getattr(sm_links, name)() if name else sm_links.Power(self.power)
-        extra = {"alpha": self.dispersion} if self.kind == "NegativeBinomial" else {}
+        shape = {"NegativeBinomial": "alpha", "Tweedie": "var_power"}.get(self.kind)
+        extra = {shape: self.dispersion} if shape else {}
         return getattr(sm_families, self.kind)(link, check_link=False, **extra)
+
+    def recast(self, kind: type[E], **more: Any) -> E:
+        """A family of another class, with this variance and link."""
+        return kind(**{item.name: getattr(self, item.name) for item in fields(Exponential)} | more)
+
+    def at_scale(self, scale: float) -> Family:
+        """The same likelihood with its scale fixed."""
+        if not self.estimates_scale and scale != 1:
+            raise ValueError(f"The scale of the family {self.name} is 1, not {scale!r}.")
+        return self.recast(_KnownScale, value=scale) if self.estimates_scale else self
 
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         if self.link != "Log":
@@ -102,8 +102,8 @@ class Exponential(Family):
                 sample.warn_of_weights("trials")
             return family, obs
         y, name = sample.numeric_response(), sample.response[0].name
-        if self.kind != "Gaussian" and (y.min() < 0 or (y.min() == 0 and self.estimates_scale)):
-            needed = "positive" if self.estimates_scale else "zero or more"
+        if self.kind != "Gaussian" and (y.min() < 0 or (y.min() == 0 and self._is_continuous)):
+            needed = "positive" if self._is_continuous else "zero or more"
             raise ValueError(f"A {self.kind} response must be {needed}; {name!r} has {y.min():g}.")
         if not self.estimates_scale and "var_weights" in sample.arguments and not (y % 1).any():
             sample.warn_of_weights("observations")
@@ -149,7 +149,7 @@ class Exponential(Family):
             raise ValueError("The response is constant, so there is nothing to explain.")
 
     def loss(self, obs: Observations, scale: float = 1.0) -> losses.GlmLoss:
-        shape = _KINDS[self.kind], _LINKS[self.link], self.power, self.dispersion
+        shape = KINDS[self.kind], LINKS[self.link], self.power, self.dispersion
         return losses.GlmLoss(obs.y, obs.weights * scale, *shape, losses.POSITIVE)
 
     def start(self, obs: Observations) -> Array:
@@ -192,7 +192,7 @@ class Exponential(Family):
 
     def mean(self, eta: Array) -> Array:
         out = np.empty(eta.shape)
-        losses.glm_means(_LINKS[self.link], self.power, eta.flatten(), out.reshape(-1))
+        losses.glm_means(LINKS[self.link], self.power, eta.flatten(), out.reshape(-1))
         return np.where(np.isnan(eta), np.nan, out)
 
     def probabilities(self, eta: Array) -> Array:
@@ -284,16 +284,3 @@ class _KnownScale(Exponential):
 
     def scale(self, obs: Observations, eta: Array, df: float) -> float:
         return self.value
-
-
-def with_scale(family: Family, scale: float) -> Family:
-    """The same likelihood with its scale fixed."""
-    if not 0 < scale < np.inf:
-        raise ValueError(f"scale must be positive, not {scale!r}.")
-    if not family.estimates_scale:
-        if scale != 1:
-            raise ValueError(f"The scale of the family {family.name} is 1, not {scale!r}.")
-        return family
-    if not isinstance(family, Exponential):
-        return _KnownScale(kind="Gaussian", link="Power", value=scale)
-    return _KnownScale(kind=family.kind, link=family.link, power=family.power, value=scale)

@@ -10,7 +10,7 @@ from statsmodels.base.data import ModelData
 from statsmodels.base.model import LikelihoodModel
 
 from regselect._cached import cached_property
-from regselect._checks import as_tuple
+from regselect._checks import as_tuple, check_choice
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
@@ -22,8 +22,9 @@ from regselect.design.rows import Rows, read_positions
 from regselect.design.sample import Sample
 from regselect.design.sampling import Part
 from regselect.design.schema import Schema
-from regselect.families.absorbed import absorbing
 from regselect.families.base import Family
+from regselect.families.binary import with_firth
+from regselect.families.quasi import absorbing, with_scale
 from regselect.models import fitting
 from regselect.models.absorption import absorb
 from regselect.models.calculus import LikelihoodAt
@@ -102,6 +103,7 @@ class Model(LikelihoodModel):
         # statsmodels' constructor would copy the data, and decompose it twice.
         family, given = self._read_options(options)
         self._observe(family, *from_arrays(endog, exog, given, intercept, missing))
+        self._consult_full_model()
 
     @classmethod
     def from_formula(
@@ -148,6 +150,7 @@ class Model(LikelihoodModel):
         model.formula, model.rows = formula, replace(model.rows, source=data.copy(deep=False))
         if model.schema.effects:
             absorb(model)
+        model._consult_full_model()
         return model
 
     @classmethod
@@ -187,13 +190,28 @@ class Model(LikelihoodModel):
         self.schema, self.rows = schema, sample.rows
         self.dataset = Dataset(family, Predictors.of(exog), obs, bool(schema.intercept))
 
+    def _consult_full_model(self) -> None:
+        """Give the family what it needs from all the candidates, or else from the model's own."""
+        if not self.family.needs_full_model:
+            return
+        family, obs = self.family, self.dataset.obs
+        full = self._origin.beside(self.dataset) if self._origin else self.dataset
+        for dataset in full, self.dataset:
+            if dataset.exog.width + dataset.constants < obs.nobs:
+                fit = with_serial_blas(unpenalized)(dataset)
+                family = family.from_full_model(obs, fit.eta, fit.df)
+                break
+        family.check_ready()
+        self.dataset = replace(self.dataset, family=family)
+
     def __repr__(self) -> str:
         shape = f"{self.nobs:g} observations, {len(self.schema.names)} columns"
         return f"<{type(self).__name__} of {self.schema.response}: {shape}>"
 
     def facts(self) -> dict[str, str]:
         """What a summary says of the model."""
-        family = {"Family": self.family.name} if self._shows_family else {}
+        is_open = self._shows_family or self.family.counts_scale
+        family = {"Family": self.family.name} if is_open else {}
         effects = ", ".join(effect.name for effect in self.schema.effects)
         absorbed = {"Fixed effects": effects} if effects else {}
         return {"Model": type(self).__name__} | family | absorbed
@@ -298,6 +316,7 @@ class Model(LikelihoodModel):
             self.schema, self.dataset.take(part), self.rows.take(part.rows), origin
         )
         self.family.check(model.dataset.obs)
+        model._consult_full_model()
         return model
 
     def without_rows(self) -> Self:
@@ -314,7 +333,14 @@ class Model(LikelihoodModel):
         """Every ``select`` is called from here, so that a model can give it other data."""
         return select(selector, self)
 
-    def fit(self, cov_type: str | None = None, cov_kwds: dict[str, Any] | None = None) -> Results:
+    def fit(
+        self,
+        cov_type: str | None = None,
+        cov_kwds: dict[str, Any] | None = None,
+        *,
+        scale: str | float | None = None,
+        firth: bool = False,
+    ) -> Results:
         """Fit every column by maximum likelihood.
 
         Parameters
@@ -325,12 +351,34 @@ class Model(LikelihoodModel):
             ``prob_weights``, and otherwise ``"nonrobust"``.
         cov_kwds : dict, optional
             As in statsmodels, such as ``{"groups": labels}``.
+        scale : "X2" or float, optional
+            For a quasi-likelihood, as in the constructors of `Poisson`, `Logit` and `GLM`.
+        firth : bool
+            Whether a binomial model gives Firth's estimates even if the data are not separated.
 
         Returns
         -------
         Results
         """
-        return self.refit(np.arange(len(self.schema.names))).with_covariance(cov_type, cov_kwds)
+        model = self._with_scale(scale).with_firth(firth)
+        return model.refit(np.arange(len(self.schema.names))).with_covariance(cov_type, cov_kwds)
+
+    def _with_scale(self, scale: str | float | None) -> Self:
+        if (family := with_scale(self.family, scale, self.dataset.obs)) is self.family:
+            return self
+        self.check_supports("A quasi-likelihood")
+        model = self.with_data(family=family)
+        model._consult_full_model()
+        return model
+
+    def with_firth(self, firth: bool) -> Self:
+        """The model whose unpenalized fits give Firth's estimates, if they are asked for."""
+        check_choice("firth", firth, (True, False))
+        if not firth:
+            return self
+        family = with_firth(self.family)
+        self.check_supports("firth=True")
+        return self.with_data(family=family)
 
     def refit(self, columns: Data) -> Results:
         """The unpenalized fit of some columns: their names, their positions, or a mask."""

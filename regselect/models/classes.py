@@ -1,10 +1,14 @@
 """The regression models. Each names its family and its counterpart in statsmodels."""
 
+import numpy as np
+
 from regselect._checks import check_choice
 from regselect._typing import Array, Data
-from regselect.families import cox, glm, multinomial, negative_binomial
+from regselect.families import binary, cox, glm, multinomial, negative_binomial
 from regselect.families.base import Family
+from regselect.families.bridge import from_statsmodels
 from regselect.families.gaussian import Gaussian
+from regselect.families.quasi import with_scale
 from regselect.models.base import Model
 from regselect.models.least_squares import LeastSquares
 from regselect.results import counterparts
@@ -39,33 +43,39 @@ class GLM(Model):
     Parameters
     ----------
     family : statsmodels family
-        Gaussian (the default), Binomial, Poisson, Gamma, InverseGaussian or NegativeBinomial,
-        with a logit, probit, cloglog, loglog, Cauchy, log or power link.
+        Gaussian (the default), Binomial, Poisson, Gamma, InverseGaussian, NegativeBinomial or
+        Tweedie, with a logit, probit, cloglog, loglog, Cauchy, log or power link.
+    scale : "X2" or float, optional
+        As in `Poisson`. The families that have a scale of their own use ``"X2"`` already.
     """
 
     arguments = _COUNT_ARGUMENTS
     counterpart = staticmethod(counterparts.generalized)
     _shows_family = True
 
-    def _family(self, family: object = None) -> Family:
-        return Gaussian() if family is None else glm.from_statsmodels(family)
+    def _family(self, family: object = None, scale: str | float | None = None) -> Family:
+        return with_scale(Gaussian() if family is None else from_statsmodels(family), scale)
 
     def loglike(self, params: Data, scale: float | None = None) -> float:
         """The log-likelihood. Any scale is estimated as in the results, unless it is given."""
-        return Model.loglike(self._with_scale(scale), params)
+        return Model.loglike(self._at_scale(scale), params)
 
     def score(self, params: Data, scale: float | None = None) -> Array:
         """The gradient of `loglike`. As in statsmodels, it holds Pearson's scale fixed."""
-        return Model.score(self._with_scale(scale), params)
+        return Model.score(self._at_scale(scale), params)
 
     def hessian(self, params: Data, scale: float | None = None) -> Array:
         """The Hessian of `loglike`. As in statsmodels, it holds Pearson's scale fixed."""
-        return Model.hessian(self._with_scale(scale), params)
+        return Model.hessian(self._at_scale(scale), params)
 
-    def _with_scale(self, scale: float | None) -> Model:
+    def _at_scale(self, scale: float | None) -> Model:
         if scale is None:
             return self
-        return self.with_data(family=glm.with_scale(self.family, scale))
+        if not 0 < scale < np.inf:
+            raise ValueError(f"scale must be positive, not {scale!r}.")
+        normal = glm.Exponential(kind="Gaussian", link="Power")
+        family = self.family if isinstance(self.family, glm.Exponential) else normal
+        return self.with_data(family=family.at_scale(scale))
 
 
 class Logit(Model):
@@ -73,22 +83,47 @@ class Logit(Model):
 
     The response is 0/1, boolean, text or categorical, and the event is True or the last
     level. It may also be a proportion, or two columns of successes and failures.
+
+    Parameters
+    ----------
+    scale : "X2" or float, optional
+        As in `Poisson`, for proportions and counts. A response of 0/1 rows has no scale.
+    """
+
+    counterpart = staticmethod(counterparts.discrete)
+
+    def _family(self, scale: str | float | None = None) -> Family:
+        return with_scale(glm.Exponential(kind="Binomial", link="Logit"), scale)
+
+
+class Probit(Model):
+    """Probit regression, of a response like `Logit`'s. See `Model` for the parameters.
+
+    As in statsmodels, its errors come from the observed information, and those of `GLM` with a
+    probit link from the expected.
     """
 
     counterpart = staticmethod(counterparts.discrete)
 
     def _family(self) -> Family:
-        return glm.Exponential(kind="Binomial", link="Logit")
+        return binary.ObservedProbit()
 
 
 class Poisson(Model):
-    """Poisson regression with a log link. See `Model` for the parameters."""
+    """Poisson regression with a log link. See `Model` for the other parameters.
+
+    Parameters
+    ----------
+    scale : "X2" or float, optional
+        Makes it a quasi-likelihood, whose variance is multiplied by Pearson's estimate or by a
+        number. The criteria are then QAIC, QAICc and QBIC, at the full model's scale.
+    """
 
     arguments = _COUNT_ARGUMENTS
     counterpart = staticmethod(counterparts.discrete)
 
-    def _family(self) -> Family:
-        return glm.Exponential(kind="Poisson", link="Log")
+    def _family(self, scale: str | float | None = None) -> Family:
+        return with_scale(glm.Exponential(kind="Poisson", link="Log"), scale)
 
 
 class NegativeBinomial(Poisson):
@@ -100,7 +135,7 @@ class NegativeBinomial(Poisson):
 
     counterpart = staticmethod(counterparts.negative_binomial)
 
-    def _family(self) -> Family:
+    def _family(self) -> Family:  # type: ignore[override]
         return negative_binomial.EstimatedDispersion()
 
 

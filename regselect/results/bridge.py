@@ -41,7 +41,8 @@ def refit(model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covarian
     theirs = _by_formula(model, recipe, exog, rows) or recipe.kind(endog, exog, **recipe.arguments)
     known = ~wald.params.index.get_level_values(-1).isin(aliased)
     known &= np.arange(len(known)) < len(known) - list(estimate.family.extras.values()).count(0)
-    fitted = _fit(theirs, wald.params.to_numpy()[known], wald.errors[known])
+    options = {"scale": float(estimate.scale)} if estimate.family.counts_scale else {}
+    fitted = _fit(theirs, wald.params.to_numpy()[known], wald.errors[known], **options)
     _adopt(getattr(fitted, "_results", fitted), wald.cov[np.ix_(known, known)], covariance)
     if recipe.name not in ("PHReg", "ConditionalLogit") and model.schema.has_formula:
         for name in ("predict", "get_prediction"):
@@ -74,13 +75,13 @@ def _by_formula(model: ModelLike, recipe: Recipe, exog: pd.DataFrame, rows: Arra
     return None
 
 
-def _fit(theirs: Any, params: Array, errors: Array) -> Any:
+def _fit(theirs: Any, params: Array, errors: Array, **options: float) -> Any:
     if hasattr(theirs, "wexog"):  # Least squares. Its default, pinv, fails on badly scaled columns.
         theirs.df_model = len(params) - theirs.k_constant
         theirs.df_resid = theirs.nobs - len(params)
         fitted = theirs.fit(method="qr")
     else:
-        fitted = theirs.fit(start_params=params, disp=0)
+        fitted = theirs.fit(start_params=params, disp=0, **options)
     gaps = np.abs(np.asarray(fitted.params).ravel(order="F") - params)
     if not (gaps <= np.fmax(1e-2 * errors, 1e-6 * np.abs(params))).all():
         sizes = np.abs(theirs.exog).max(axis=0)

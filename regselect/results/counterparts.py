@@ -35,6 +35,8 @@ def _unweighted(name: str, family: Family, obs: Observations) -> Recipe:
 
 
 def generalized(family: Family, obs: Observations) -> Recipe:
+    if family.always_firth:
+        raise ValueError("There is no counterpart in statsmodels: it lacks Firth's estimates.")
     if not isinstance(family, Exponential):
         family = Exponential(kind="Gaussian", link="Power")
     endog, trials = obs.y[0], obs.extra.get("trials", np.ones(1))
@@ -57,12 +59,13 @@ def least_squares(family: Family, obs: Observations) -> Recipe:
 
 
 def discrete(family: Family, obs: Observations) -> Recipe:
-    """``Logit`` or ``Poisson`` where they serve, and otherwise ``GLM``."""
+    """``Logit``, ``Probit`` or ``Poisson`` where they serve, and otherwise ``GLM``."""
     recipe = generalized(family, obs)
     weighted = recipe.arguments.keys() - {"family", "offset"}
-    if weighted or (family.classes and family.labels(obs) is None):
+    if weighted or family.estimates_scale or (family.classes and family.labels(obs) is None):
         return recipe
-    return _unweighted("Logit" if family.classes else "Poisson", family, obs)
+    assert isinstance(family, Exponential)
+    return _unweighted(family.link if family.classes else "Poisson", family, obs)
 
 
 def negative_binomial(family: Family, obs: Observations) -> Recipe:
