@@ -131,3 +131,9 @@ def test_refusals():
         tweedie("I(k - 1) ~ x", SMALL)
     with pytest.raises(ValueError, match="eql"):
         rs.GLM(SMALL.k, SMALL.x, family=sm.families.Tweedie(var_power=1.5, eql=True))
+
+
+def test_double_selection_finds_the_confounder():
+    data = claims(n=600).eval("c = c + a")
+    found = rs.double_selection(tweedie("y ~ a + b + c + d", data), "c")
+    assert "a" in found.controls and found.pvalues["c"] > 0.01

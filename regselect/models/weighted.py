@@ -30,7 +30,7 @@ class WLS(OLS):
     --------
     >>> fit = rs.WLS([1, 3, 2, 6], [0, 1, 2, 3], weights=[1, 1, 4, 1]).fit()
     >>> round(float(fit.params["x1"]), 4)
-    1.1579
+    1.1316
     """
 
     arguments = (*OLS.arguments, "weights")
