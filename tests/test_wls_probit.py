@@ -32,6 +32,8 @@ def test_wls_has_statsmodels_figures():
         assert_allclose(new[0].summary_frame(), new[1].summary_frame())
     with pytest.raises(ValueError, match="only one"):
         rs.WLS(BIRTHS.bwt, exog, weights, var_weights=weights)
+    with pytest.raises(ValueError, match="one response"):
+        rs.WLS.from_formula("bwt + lwt ~ smoke", BIRTHS, weights="age")
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])

@@ -2,7 +2,9 @@
 
 from typing import Any, ClassVar
 
-from regselect._typing import Array, Data
+from regselect._typing import Array, Data, Matrix
+from regselect.design.sample import Sample
+from regselect.design.schema import Schema
 from regselect.families.base import Family
 from regselect.models.classes import OLS
 from regselect.results.least_squares import LeastSquaresResults
@@ -34,7 +36,7 @@ class WLS(OLS):
     """
 
     arguments = (*OLS.arguments, "weights")
-    results_class: ClassVar[type[LeastSquaresResults]] = WeightedResults
+    results_class: ClassVar[Any] = WeightedResults
 
     def __init__(
         self, endog: Data, exog: Data = None, weights: Data = None, **options: Any
@@ -43,6 +45,11 @@ class WLS(OLS):
 
     def _read_options(self, options: dict[str, Any]) -> tuple[Family, dict[str, Data]]:
         return super()._read_options(_renamed(options.pop("weights", None), options))
+
+    def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
+        if len(sample.response) > 1:
+            raise ValueError("WLS takes one response. For several, use OLS with var_weights.")
+        super()._observe(family, schema, exog, sample)
 
     @property
     def weights(self) -> Array:
