@@ -15,8 +15,18 @@ from regselect.assessment import (
 from regselect.criteria import Candidate
 from regselect.discriminant import ENDA, FDA, RDA, RFDA, RRDA, DiscriminantResults, LaDA
 from regselect.models.base import Model
-from regselect.models.classes import GLM, OLS, Logit, MNLogit, NegativeBinomial, PHReg, Poisson
+from regselect.models.classes import (
+    GLM,
+    OLS,
+    Logit,
+    MNLogit,
+    NegativeBinomial,
+    PHReg,
+    Poisson,
+    Probit,
+)
 from regselect.models.matched import ConditionalLogit
+from regselect.models.weighted import WLS
 from regselect.results.compare import compare
 from regselect.results.path import PathResults
 from regselect.results.results import Results
@@ -45,6 +55,7 @@ __all__ = [
     "RDA",
     "RFDA",
     "RRDA",
+    "WLS",
     "Bruteforce",
     "Candidate",
     "ConditionalLogit",
@@ -63,6 +74,7 @@ __all__ = [
     "PenalizedIC",
     "Poisson",
     "PostLassoCV",
+    "Probit",
     "ResampleWarning",
     "Results",
     "RidgeCV",

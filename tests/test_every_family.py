@@ -15,6 +15,7 @@ import regselect as rs
 
 ROWS, STRONG, TERMS = 240, {"up", "down"}, ["up", "down", "noise", "colour"]
 GAMMA = sm.families.Gamma(sm.families.links.Log())
+TWEEDIE = sm.families.Tweedie(var_power=1.5)
 
 #: Each line has a class, a way to draw its response from a linear predictor, and its options.
 #: Those may name the columns ``group``, ``event`` and ``weight``. Several responses are a tuple.
@@ -24,6 +25,10 @@ FAMILIES = {
     "Logit": (rs.Logit, lambda rng, eta: rng.logistic(2 * eta) > 0, {}),
     "Poisson": (rs.Poisson, lambda rng, eta: rng.poisson(np.exp(eta)), {}),
     "Gamma": (rs.GLM, lambda rng, eta: rng.gamma(3, np.exp(eta)), {"family": GAMMA}),
+    "WLS": (rs.WLS, lambda rng, eta: rng.normal(eta), {"weights": "weight"}),
+    "Probit": (rs.Probit, lambda rng, eta: rng.normal(eta) > 0, {}),
+    "quasi": (rs.Poisson, lambda rng, eta: 2 * rng.poisson(np.exp(eta)), {"scale": "X2"}),
+    "Tweedie": (rs.GLM, lambda rng, eta: rng.gamma(rng.poisson(np.exp(eta))), {"family": TWEEDIE}),
     "NB": (rs.NegativeBinomial, lambda rng, eta: rng.poisson(rng.gamma(3, np.exp(eta))), {}),
     "MNLogit": (rs.MNLogit, lambda rng, eta: np.digitize(rng.logistic(2 * eta), [-1, 1]), {}),
     "PHReg": (rs.PHReg, lambda rng, eta: rng.exponential(np.exp(-eta)), {"status": "event"}),

@@ -339,7 +339,7 @@ def test_other_families_name_the_column_that_ran_away(name):
         ("PHReg", {"event": False}, {}, "no events"),
         ("PHReg", {}, {"entry": "y"}, "entry"),
         ("PHReg", {}, {"ties": "exact"}, "ties"),
-        ("GLM", {}, {"family": sm.families.Tweedie()}, "family"),
+        ("GLM", {}, {"family": "Tweedie"}, "family"),
         ("GLM", {}, {"exposure": "w"}, "log link"),
     ],
 )

@@ -86,6 +86,9 @@ jobs <- list(
     coef,
     with_frame
   ),
+  tweedie = job(
+    function(d, power) glm(y ~ ., statmod::tweedie(power, 0), d$frame), deviance, with_frame
+  ),
   subsets = job(
     function(d, method) regsubsets(d$x, d$y, nvmax = ncol(d$x), method = method, really.big = TRUE),
     function(fit) fit$ress[, 1]  # by size, from the intercept alone

@@ -18,7 +18,7 @@ from regselect.families.absorbed import AbsorbedGaussian
 from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Observations
 from regselect.models.base import Model
-from regselect.models.classes import OLS, Logit, Poisson
+from regselect.models.classes import GLM, OLS, Logit, Poisson, Probit
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import Saveable
@@ -109,12 +109,12 @@ def double_selection(
 
     The controls are those that predict the response, and those that predict any named column
     (Belloni, Chernozhukov and Hansen). One that both selections miss biases the effect little.
-    For `Logit` and `Poisson` the response's regression holds the named columns, and their own
+    Outside least squares the response's regression holds the named columns, and their own
     regressions take its working weights (Belloni, Chernozhukov and Wei).
 
     Parameters
     ----------
-    model : OLS, Logit or Poisson
+    model : OLS, Logit, Probit, Poisson or GLM
     names : str or list of str
         The terms or columns of interest.
     selector : Selector, optional
@@ -137,10 +137,10 @@ def double_selection(
     True
     """
     check_model(model, "double_selection")
-    if not isinstance(model, OLS | Logit | Poisson):
+    if not isinstance(model, OLS | Logit | Probit | Poisson | GLM):
         raise TypeError(
-            f"double_selection takes an OLS, Logit or Poisson model, not {type(model).__name__}. "
-            "split_inference takes the others."
+            "double_selection takes an OLS, Logit, Probit, Poisson or GLM model, not "
+            f"{type(model).__name__}. split_inference takes the others."
         )
     if model.family.outputs > 1:
         raise ValueError("double_selection takes one response. Run it for each in turn.")

@@ -54,6 +54,12 @@ class Family:
     leverage_power: ClassVar[float] = 0.5
     #: Only likelihoods of the same kind can be compared.
     likelihood: ClassVar[str] = "conditional"
+    #: Whether the log-likelihood can be summed from parts of the rows, each seen alone.
+    additive: ClassVar[bool] = True
+    #: Whether the criteria charge for the scale as for a parameter.
+    counts_scale: ClassVar[bool] = False
+    #: Whether unpenalized fits give Firth's estimates even where the likelihood has a maximum.
+    always_firth: ClassVar[bool] = False
     #: The default scores, for tuning and for the assessment of a whole procedure.
     tuning_score: ClassVar[str] = "deviance"
     assessment_score: ClassVar[str] = "deviance"
@@ -205,6 +211,26 @@ class Family:
     def check_criterion(self, rule: object) -> None:
         """Raise an error if fits cannot be ranked by this criterion."""
 
+    def loglike_scale(self, obs: Observations, eta: Array, df: float) -> tuple[float, float]:
+        """The scale in `loglike`, and the information of its log: infinite unless profiled out."""
+        return self.scale(obs, eta, df), np.inf
+
+    @property
+    def needs_full_model(self) -> bool:
+        """Whether all candidates share something that the fit of all the columns gives."""
+        return False
+
+    def from_full_model(self, obs: Observations, eta: Array, df: float) -> Self:
+        """The family with that, if this fit can give it."""
+        return self
+
+    def check_ready(self) -> None:
+        """Raise an error if the family still lacks it."""
+
+    def mismatch(self, other: "Family") -> str:
+        """Why criteria cannot be compared with those of another family, if there is a reason."""
+        return ""
+
     # What Newton's method may assume
 
     @property
@@ -273,6 +299,10 @@ class Family:
     def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
         """Each row's curvature, where the Hessian is diagonal: its expectation, or as observed."""
         return self.derivatives(obs, eta)[1].curvature[0]
+
+    def expected_weights(self, obs: Observations, eta: Array) -> Array:
+        """The weights of Jeffreys' prior, even in a family whose errors use the observed ones."""
+        return self.working_weights(obs, eta)
 
     def information(
         self, obs: Observations, eta: Array, block: Matrix, at: Coordinates, observed: bool = False

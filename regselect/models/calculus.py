@@ -22,10 +22,10 @@ class LikelihoodAt:
 
     @property
     def scale(self) -> float:
-        """Least squares has its scale profiled out. Other families hold their estimate fixed."""
+        """Least squares has its scale profiled out. Other families say which they use."""
         if self.family.quadratic:
             return 2 * self.loss / self.obs.nobs
-        return self.family.scale(self.obs, self.eta, self.size)
+        return self.family.loglike_scale(self.obs, self.eta, self.size)[0]
 
     def loglike(self) -> float:
         return self.family.loglike(self.obs, self.eta, self.loss, self.size)
@@ -38,5 +38,7 @@ class LikelihoodAt:
     def hessian(self) -> Array:
         columns = self.dataset.exog.suited().design(self.dataset.intercept).T
         information = self.family.joint_information(self.obs, self.eta, columns, observed=True)
-        profiled = 2 * np.outer(*[self.score()] * 2) / self.obs.nobs if self.family.quadratic else 0
+        of_scale = self.family.loglike_scale(self.obs, self.eta, self.size)[1]
+        of_scale = self.obs.nobs / 2 if self.family.quadratic else of_scale
+        profiled = np.outer(*[self.score()] * 2) / of_scale if of_scale < np.inf else 0
         return profiled - self.layout.square_to_user(information, 1) / self.scale

@@ -8,7 +8,7 @@ from typing import Self
 from regselect._threads import with_serial_blas
 from regselect._typing import Data
 from regselect.design.layout import Intercept
-from regselect.models import classes
+from regselect.models import classes, weighted
 from regselect.models.base import PARTITIONED, Model
 from regselect.partitioned import selecting
 from regselect.partitioned.base import Reduced
@@ -71,6 +71,8 @@ class Partitioned(Reduced):
             frame = frame.rename(columns={name: str(name) for name in frame.columns})
         model = cls.__new__(cls)
         family, given = model._read_options(options)
+        if not family.additive:
+            raise refusal(f"The family {family.name}")
         found = survey(formula, frame, given, visible, missing)
         if family.quadratic and len(found.sample.response) > 1:
             raise refusal("More than one response", "Fit each alone.")
@@ -135,6 +137,10 @@ class OLS(Partitioned, classes.OLS):
     in_memory, results_class = classes.OLS, PartitionedLeastSquares
 
 
+class WLS(Partitioned, weighted.WLS):
+    in_memory, results_class = weighted.WLS, PartitionedLeastSquares
+
+
 class GLM(Partitioned, classes.GLM):
     in_memory = classes.GLM
 
@@ -143,8 +149,12 @@ class Logit(Partitioned, classes.Logit):
     in_memory = classes.Logit
 
 
+class Probit(Partitioned, classes.Probit):
+    in_memory = classes.Probit
+
+
 class Poisson(Partitioned, classes.Poisson):
     in_memory = classes.Poisson
 
 
-PARTITIONED.update({kind.in_memory: kind.read for kind in (OLS, GLM, Logit, Poisson)})
+PARTITIONED.update({kind.in_memory: kind.read for kind in (OLS, WLS, GLM, Logit, Probit, Poisson)})

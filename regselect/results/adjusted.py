@@ -92,7 +92,9 @@ def seconds_to_fit(dataset: Dataset, kind: str) -> float:
     rows, slopes = dataset.exog.rows, dataset.exog.width * len(dataset.family.free_outputs)
     passes = 1 if dataset.family.quadratic and kind == "nonrobust" else _PASSES
     products: float = passes * rows * slopes * (slopes + 50)
-    if fits_sparsely(dataset) and not _needs_small_sample(dataset, kind):
+    if dataset.family.always_firth:  # Its tests are dense, and each step finds the leverages.
+        products *= _PASSES
+    elif fits_sparsely(dataset) and not _needs_small_sample(dataset, kind):
         stored = dataset.exog.entries / rows
         products = passes * _SPARSE_COST * rows * stored * (stored + 50) + 2 * slopes**3
     return products / _PRODUCTS_PER_SECOND

@@ -60,6 +60,8 @@ def _check_comparable(first: Results, second: Results, both: str) -> None:
         )
     if first.family.likelihood != second.family.likelihood:
         raise ValueError(f"{both} have different kinds of likelihood. Use cross_validate.")
+    if cause := first.family.mismatch(second.family) or second.family.mismatch(first.family):
+        raise ValueError(f"The criteria of {both} are not comparable: {cause}.")
     designs = {
         "groups": (one.groups_digest, other.groups_digest),
         "prob_weights": (one.weights_digest, other.weights_digest),

@@ -52,7 +52,7 @@ class Context:
 
     def criterion(self, name: str, estimate: Estimate, parameters: float) -> float:
         counts = estimate.df, parameters, self.sample_size, estimate.family.scales
-        return float(charge_for(name, *counts) - 2 * estimate.llf)
+        return float(charge_for(name, *counts, estimate.family.counts_scale) - 2 * estimate.llf)
 
     @classmethod
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":

@@ -189,6 +189,10 @@ class Results(Findings, Saveable, Displayed):
     @property
     def k_params(self) -> float:
         """The number of parameters that AIC counts: the effective number, if that differs."""
+        return self._effective + self.family.counts_scale
+
+    @property
+    def _effective(self) -> float:
         if self.estimate.effective is None and self.model.dataset.design_based:
             self.estimate.effective = effective_parameters(
                 self.model.dataset,
@@ -208,7 +212,7 @@ class Results(Findings, Saveable, Displayed):
         return self.nobs - self.family.per_response(self.estimate.df) + len(self.family.extras)
 
     def _criterion(self, name: str) -> float:
-        return self.context.criterion(name, self.estimate, self.k_params)
+        return self.context.criterion(name, self.estimate, self._effective)
 
     @property
     def aic(self) -> float:

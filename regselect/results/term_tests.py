@@ -16,6 +16,7 @@ from regselect.design.schema import Schema
 from regselect.results.covariance import Covariance
 from regselect.results.inference import chi_square
 from regselect.solvers.estimate import Estimate
+from regselect.solvers.firth import penalized_gain
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.problem import Dataset, Problem, standardized
 from regselect.solvers.sparse_basis import NO_PART, Independent
@@ -130,7 +131,7 @@ class TermTests:
         return Fitter(self._problem, precise=True)
 
     def _without(self, terms: list[int]) -> Optimum:
-        if fits_sparsely(self.dataset):
+        if fits_sparsely(self.dataset) and not self.dataset.family.always_firth:
             columns = np.flatnonzero(~np.isin(self.schema.term_of, terms))
             return SparseFitter(Independent(self.dataset.select(columns))).optimum()
         rows = np.setdiff1d(np.arange(self._problem.width), self.rows_of(terms))
@@ -147,6 +148,8 @@ class TermTests:
         df = (len(large.columns) - len(small.columns)) * len(large.family.free_outputs)
         if newton.FAILED in (large.status, small.status):
             return df, np.nan
+        if large.family.always_firth:
+            return df, penalized_gain(self._fitter, large, small)
         if not large.family.extras:
             return df, 2 * (small.loss - large.loss)
         # Deviances at different extra parameters are not comparable.

@@ -45,7 +45,12 @@ class Selector:
 
     @with_serial_blas
     def fit(
-        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Data] | None = None
+        self,
+        model: Model,
+        cov_type: str | None = None,
+        cov_kwds: dict[str, Data] | None = None,
+        *,
+        firth: bool = False,
     ) -> Results:
         """Choose the variables of a model, and fit those.
 
@@ -54,19 +59,25 @@ class Selector:
         model : Model
         cov_type, cov_kwds
             The standard errors of an unpenalized refit, as in `Model.fit`.
+        firth : bool
+            Whether that refit gives Firth's estimates. The choice does not depend on it.
 
         Returns
         -------
         Results
         """
         check_model(model, "fit")
+        model.with_firth(firth)  # A refusal need not wait for the search.
         selection = self.select(model)
         if not isinstance(selection, Selection) or not isinstance(selection.model, Model):
             raise TypeError(
                 f"select must return rs.Selection(model, names), or another selector's "
                 f"select(model), not {type(selection).__name__}."
             )
-        return selection.model.results_of(selection).with_covariance(cov_type, cov_kwds)
+        if firth and selection.shrunken:
+            raise ValueError("firth=True needs an unpenalized refit. Pass refit=True.")
+        selection.model = chosen = selection.model.with_firth(firth)
+        return chosen.results_of(selection).with_covariance(cov_type, cov_kwds)
 
     def __repr__(self) -> str:
         texts = [(option, repr(getattr(self, option.name))) for option in fields(self)]

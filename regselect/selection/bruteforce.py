@@ -99,10 +99,15 @@ class Bruteforce(Search):
         super().__post_init__()
 
     def fit(
-        self, model: Model, cov_type: str | None = None, cov_kwds: dict[str, Data] | None = None
+        self,
+        model: Model,
+        cov_type: str | None = None,
+        cov_kwds: dict[str, Data] | None = None,
+        *,
+        firth: bool = False,
     ) -> Results:
         try:
-            return super().fit(model, cov_type, cov_kwds)
+            return super().fit(model, cov_type, cov_kwds, firth=firth)
         except SearchInterrupted as stop:
             stop.results = stop.results.with_covariance(cov_type, cov_kwds)
             raise

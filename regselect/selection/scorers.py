@@ -60,7 +60,7 @@ def criterion_for(dataset: Dataset, rule: Rule) -> Criterion:
     base = min(dataset.constants, 1) * outputs + len(family.extras)
     null = NullModel(obs.nobs, sample_size(dataset), llnull, base, outputs, columns, unit_llf)
     null = replace(null, scales=family.scales, design_based=dataset.design_based)
-    null = replace(null, absorbed=max(obs.absorbed - 1, 0))
+    null = replace(null, absorbed=max(obs.absorbed - 1, 0), charged_scales=family.counts_scale)
     if rule != "cp" or unit_llf is None:
         return Criterion(rule, null)
     if columns + dataset.constants >= obs.nobs:

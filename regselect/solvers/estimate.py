@@ -105,8 +105,8 @@ def unpenalized(dataset: Dataset) -> Estimate:
         residual=residual,
         root=_inverse_root(fitter, fit),
         aliased=np.setdiff1d(everything, fit.columns).tolist(),
-        runaway=_runaway_columns(fitter, best) if best is not fit else [],
-        separated=best is not fit,
+        runaway=_runaway_columns(fitter, best) if best.status == newton.RUNAWAY else [],
+        separated=best.status == newton.RUNAWAY,
         spans_constant=dataset.constants > 0 or _spans_constant(fitter, fit),
     )
 
@@ -151,8 +151,8 @@ def _sparse_estimate(dataset: Dataset) -> Estimate:
         residual=fitter.relative_gradient(fit, eta) if best is fit else np.nan,
         root=fitter.root(fit, eta),
         aliased=np.setdiff1d(np.arange(len(coef)), basis.sources).tolist(),
-        runaway=fitter.runaway(best) if best is not fit else [],
-        separated=best is not fit,
+        runaway=fitter.runaway(best) if best.status == newton.RUNAWAY else [],
+        separated=best.status == newton.RUNAWAY,
         spans_constant=fitter.spans_constant,
     )
 

@@ -145,7 +145,7 @@ class Fitter:
 
     def finite(self, fit: Optimum) -> Optimum:
         """A fit from ``fit``, with finite coefficients in the place of any that ran away."""
-        if fit.status != newton.RUNAWAY:
+        if fit.status != newton.RUNAWAY and not (self.family.always_firth and len(fit.columns)):
             return fit
         assert fit.root is not None
         values, root = self.problem.dense(fit.columns), fit.root

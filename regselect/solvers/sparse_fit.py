@@ -106,13 +106,15 @@ class SparseFitter:
 
     def finite(self, fit: Solution) -> Solution:
         """A fit with finite coefficients in the place of any that ran away."""
-        if fit.status != RUNAWAY:
+        if fit.status != RUNAWAY and not self.family.always_firth:
             return fit
         objective = self._firth if self.family.has_firth else self._ridged
         limits = (PRECISE_STEP, newton_limits(self.family, self.obs, True)[1], -np.inf)
         cold = self.ones * self.family.start(self.obs)
         found = self._newton(fit.family, objective, cold, limits, bounded=True)
-        return fit._replace(coef=found.coef, status=FAILED if found.status == FAILED else RUNAWAY)
+        return fit._replace(
+            coef=found.coef, status=FAILED if found.status == FAILED else fit.status
+        )
 
     def runaway(self, fit: Solution) -> list[int]:
         """The columns along which the likelihood has flattened out."""
@@ -184,11 +186,11 @@ class SparseFitter:
     def _firth(self, family: Family, eta: Array) -> Evaluated:
         """The loss less the log of Jeffreys' prior. Each row gains its leverage as weight."""
         loss, at = family.derivatives(self.obs, eta)
-        weights = family.working_weights(self.obs, eta)
+        weights = family.expected_weights(self.obs, eta)
         products = self.basis.products(weights)
 
         def step() -> tuple[Array, Array]:
-            up, down = (family.working_weights(self.obs, eta + d * DIFFERENCE) for d in (1, -1))
+            up, down = (family.expected_weights(self.obs, eta + d * DIFFERENCE) for d in (1, -1))
             forms = self.basis.forms(products)
             score = at.score[0] + forms * (up - down) / (4 * DIFFERENCE)
             gained = forms * weights**2 / self.obs.weights
