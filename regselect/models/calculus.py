@@ -13,12 +13,16 @@ class LikelihoodAt:
     def __init__(self, schema: Schema, dataset: Dataset, params: Data) -> None:
         family, params = dataset.family, np.asarray(params, dtype=float)
         self.dataset, self.obs, self.layout = dataset, dataset.obs, family.layout(schema)
-        given = family.layout(schema, params.size > len(self.layout.index))
+        shrunken = family.layout(schema, shrunken=True)
+        given = shrunken if params.size == len(shrunken.index) else self.layout
         coef, extras = given.from_user(params)
         coef = np.pad(coef, [(0, 0), (family.outputs - coef.shape[1], 0)])
-        self.family, self.size = family.with_extras(extras), params.size
         self.eta = dataset.exog.times(*given.split(coef)) + self.obs.offset
-        self.loss = self.family.derivatives(self.obs, self.eta)[0]
+        # A shrunken fit's ``params`` leave out the extra parameters, which are then the likeliest.
+        self.family = (
+            family.with_extras(extras) if extras.size else family.given(self.obs, self.eta)
+        )
+        self.loss, self.size = self.family.loss_at(self.obs, self.eta), params.size
 
     @property
     def scale(self) -> float:

@@ -15,6 +15,7 @@ from regselect.families.base import Family
 from regselect.results.inference import critical_value
 from regselect.results.selection import ModelLike
 from regselect.solvers.factored import Factored, quadratic_forms
+from regselect.solvers.sparse_fit import DIFFERENCE
 
 
 class NewRows(NamedTuple):
@@ -127,6 +128,8 @@ def delta_method(
 ) -> Prediction:
     """Means with errors, by way of the linear predictor or, with several classes, the log-odds."""
     free, mean = len(family.free_outputs), family.mean(eta)
+    if len(mean) > family.outputs:
+        return _of_classes(family, mean.T, _errors_with_extras(family, eta, rows, cov))
     if free == family.outputs:
         se = np.sqrt(np.maximum(quadratic_forms(rows, cov), 0))
         if family.quadratic:
@@ -140,5 +143,27 @@ def delta_method(
     p = mean.T
     slopes = (p[:, :, None] * (np.eye(free + 1) - p[:, None, :]))[:, :, 1:]
     se = np.sqrt(np.einsum("ick,ikl,icl->ic", slopes, blocks, slopes))
-    odds = (special.logit(p), se / (p * (1 - p)), special.expit)
-    return Prediction(p, se, *odds, classes=family.classes)
+    return _of_classes(family, p, se)
+
+
+def _of_classes(family: Family, p: Array, se: Array) -> Prediction:
+    """Probabilities by row and class, whose intervals are symmetric in the log-odds."""
+    se_odds = np.divide(se, p * (1 - p), out=0 * se, where=p * (1 - p) > 0)
+    return Prediction(p, se, special.logit(p), se_odds, special.expit, classes=family.classes)
+
+
+def _errors_with_extras(family: Family, eta: Array, rows: Matrix, cov: Array | Factored) -> Array:
+    """By row and class, the errors of means that depend on one output and the extra parameters."""
+    cov, width = np.nan_to_num(cov), rows.shape[1]
+    extras = np.array(list(family.extras.values()))
+
+    def mean(step: Array) -> Array:
+        return family.with_extras(extras + step[1:]).mean(eta + step[0])
+
+    steps = DIFFERENCE * np.eye(1 + len(extras))
+    slopes = np.array([mean(step) - mean(-step) for step in steps]) / (2 * DIFFERENCE)
+    by_eta, by_extra = slopes[0], slopes[1:]
+    variances = by_eta**2 * quadratic_forms(rows, cov[:width, :width])
+    variances += 2 * by_eta * np.einsum("eci,ie->ci", by_extra, rows @ cov[:width, width:])
+    variances += (by_extra * np.tensordot(cov[width:, width:], by_extra, 1)).sum(axis=0)
+    return np.sqrt(np.maximum(variances, 0)).T

@@ -92,10 +92,16 @@ def unpenalized(dataset: Dataset) -> Estimate:
     if fit.family.quadratic:
         eta = eta + problem.y_centre[:, None] + obs.offset
     eta = fit.family.completed(obs, eta)
-    family = fit.family.trained(obs, eta)
+    family, (intercepts, slopes) = fit.family.trained(obs, eta), problem.restore(coef, everything)
+    # The information is taken on the centred columns, where it has the most digits.
+    root = _inverse_root(
+        fitter, replace(fit, family=family, eta=eta) if family.profiles_extras else fit
+    )
+    if family.extra_shifts.any():
+        family, eta = _shifted(family, eta, (problem.centre @ slopes).item())
     return Estimate(
         family=family,
-        coef=_stacked(problem, *problem.restore(coef, everything)),
+        coef=_stacked(problem, intercepts, slopes),
         eta=eta,
         loss=fit.loss,
         llf=family.loglike(obs, eta, fit.loss, df),
@@ -103,12 +109,18 @@ def unpenalized(dataset: Dataset) -> Estimate:
         df=df,
         converged=fit.status != newton.FAILED,
         residual=residual,
-        root=_inverse_root(fitter, fit),
+        root=root,
         aliased=np.setdiff1d(everything, fit.columns).tolist(),
         runaway=_runaway_columns(fitter, best) if best.status == newton.RUNAWAY else [],
         separated=best.status == newton.RUNAWAY,
         spans_constant=dataset.constants > 0 or _spans_constant(fitter, fit),
     )
+
+
+def _shifted(family: Family, eta: Array, level: float) -> tuple[Family, Array]:
+    """The same fit with a constant added to ``eta``, which the extra parameters take up."""
+    extras = np.array(list(family.extras.values())) + level * family.extra_shifts
+    return family.with_extras(extras), eta + level
 
 
 def _swept_estimate(dataset: Dataset, fit: SweptFit) -> Estimate:
@@ -178,7 +190,7 @@ def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
         obs, intercept = replace(dataset.obs, effects=None), True
         dataset = replace(dataset, family=dataset.family.pooled(), obs=obs)
     family, obs = dataset.family, dataset.obs
-    if family.extras or (intercept and obs.offset.any() and not family.quadratic):
+    if family.alternates or (intercept and obs.offset.any() and not family.quadratic):
         null = unpenalized(replace(dataset.select(np.arange(0)), intercept=intercept))
         return null.llf, null.loss
     eta = (family.start(obs) * intercept)[:, None] + obs.offset
@@ -216,7 +228,9 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
         correlation = information[np.ix_(known, known)] / np.outer(sizes, sizes)
         curvatures, axes = np.linalg.eigh(correlation)
         real = curvatures > 1e-15 * curvatures.max(initial=0.0)
+        levels = np.kron(problem.centre @ back[problem.slopes, :rank], np.ones(free))
         back = linalg.block_diag(np.kron(back[:, :rank], np.eye(free)), np.eye(len(family.extras)))
+        back[problem.width * free :, : rank * free] = np.outer(family.extra_shifts, levels)
         back = back[:, known] / sizes @ (axes[:, real] / np.sqrt(curvatures[real]))
     elif family.scales > 1:
         back = np.kron(back, np.eye(family.scales))

@@ -56,8 +56,7 @@ def newton_limits(family: Family, obs: Observations, precise: bool) -> tuple[flo
     """The step and the gain that count as none, and the loss that proves separation."""
     null_loss = family.pooled().derivatives(obs, family.start(obs)[:, None] + obs.offset)[0]
     size = null_loss if family.estimates_scale else max(abs(null_loss), 1.0)
-    # Close to the optimum a quadratic model gives the loss, so a search can stop early.
-    short_step = PRECISE_STEP if precise else 1e-3 if family.self_concordant else 1e-5
+    short_step = PRECISE_STEP if precise else family.search_step
     return short_step * family.step_unit(obs), 1e-12 * size, family.separated_below(obs)
 
 
@@ -202,7 +201,7 @@ class Fitter:
         fit = None if start is None else self._newton(self.family, matrix, columns, start)
         if fit is None or fit.status != newton.CONVERGED:
             fit = self._newton(self.family, matrix, columns, self._cold_start(matrix, columns))
-        for _ in range(MAX_ALTERNATIONS if self.family.extras else 0):
+        for _ in range(MAX_ALTERNATIONS if self.family.alternates else 0):
             family = fit.family.given(self.problem.obs, fit.eta)
             if family.settled(fit.family):
                 break
