@@ -154,7 +154,8 @@ class Fitter:
             matrix, columns = Dense(self.basis(values, root)), np.arange(len(values))
             cold = self._cold_start(matrix, columns)
             weak = self._newton(fit.family, matrix, columns, cold, self.ridge(len(columns)))
-            coef, converged = weak.coef, weak.status == newton.CONVERGED
+            stalled = weak.loss < fit.loss - 1e6 * self.limits[1]  # Then that was no infimum.
+            coef, converged = weak.coef, weak.status == newton.CONVERGED and not stalled
         coef, status = solve_upper(root, coef), fit.status if converged else newton.FAILED
         eta = coef.T @ values + self.problem.obs.offset
         return replace(fit, coef=coef, eta=eta, status=status, root=root)
