@@ -26,6 +26,7 @@ from regselect.models.classes import (
     Probit,
 )
 from regselect.models.matched import ConditionalLogit
+from regselect.models.ordinal import OrderedModel
 from regselect.models.weighted import WLS
 from regselect.results.compare import compare
 from regselect.results.path import PathResults
@@ -68,6 +69,7 @@ __all__ = [
     "MNLogit",
     "Model",
     "NegativeBinomial",
+    "OrderedModel",
     "PHReg",
     "PathResults",
     "PenalizedCV",

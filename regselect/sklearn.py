@@ -11,6 +11,7 @@ from regselect._checks import check_choice
 from regselect._typing import Array, Data
 from regselect.models.base import Model
 from regselect.models.classes import OLS, Logit, MNLogit
+from regselect.models.ordinal import OrderedModel
 from regselect.selection.base import Selector
 from regselect.selection.penalized_cv import LassoCV
 
@@ -186,18 +187,21 @@ class SelectionClassifier(ClassifierMixin, _Selection):
 
     def fit(self, X: Data, y: Data, *, freq_weights: Data = None, var_weights: Data = None) -> Self:
         """Select features and fit them. The weights are those of `Model`."""
-        X, y = self._validated(X, y, ensure_min_samples=2)
+        given, (X, y) = y, self._validated(X, y, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs at least two.")
         labels = pd.Categorical.from_codes(codes, self.classes_)
+        if self.model is OrderedModel:  # Validation forgets the order of a categorical.
+            labels = pd.Categorical(given) if hasattr(getattr(given, "dtype", 0), "ordered") else y
         default = Logit if len(self.classes_) == 2 else MNLogit
         return self._fit(default, X, labels, freq_weights=freq_weights, var_weights=var_weights)
 
     def predict_proba(self, X: Data) -> Array:
         """The probabilities, with a column for each of ``classes_``."""
-        return self._predict(X, "prob")
+        shares = self._predict(X, "prob")
+        return shares.take(pd.Index(self.results_.family.classes).argsort(), axis=1)
 
     def predict(self, X: Data) -> Array:
         """The most probable classes."""

@@ -31,6 +31,7 @@ FAMILIES = {
     "Tweedie": (rs.GLM, lambda rng, eta: rng.gamma(rng.poisson(np.exp(eta))), {"family": TWEEDIE}),
     "NB": (rs.NegativeBinomial, lambda rng, eta: rng.poisson(rng.gamma(3, np.exp(eta))), {}),
     "MNLogit": (rs.MNLogit, lambda rng, eta: np.digitize(rng.logistic(2 * eta), [-1, 1]), {}),
+    "ordinal": (rs.OrderedModel, lambda rng, eta: np.digitize(rng.normal(eta), [-1, 0, 1]), {}),
     "PHReg": (rs.PHReg, lambda rng, eta: rng.exponential(np.exp(-eta)), {"status": "event"}),
     "matched": (
         rs.ConditionalLogit,

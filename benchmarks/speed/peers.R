@@ -93,6 +93,18 @@ jobs <- list(
     function(d, method) regsubsets(d$x, d$y, nvmax = ncol(d$x), method = method, really.big = TRUE),
     function(fit) fit$ress[, 1]  # by size, from the intercept alone
   ),
+  polr = job(
+    function(d) MASS::polr(ordered(y) ~ ., d$frame, Hess = TRUE), function(fit) AIC(fit), with_frame
+  ),
+  polr_step = job(
+    function(d) {
+      frame <- transform(d$frame, y = ordered(y))
+      null <- do.call(MASS::polr, list(y ~ 1, frame))
+      MASS::stepAIC(null, scope = reformulate(colnames(d$x), "y"), trace = 0)
+    },
+    function(fit) AIC(fit),
+    with_frame
+  ),
   step = job(
     function(d, direction) {
       full <- reformulate(colnames(d$x), "y")
@@ -125,7 +137,7 @@ reply <- function(value) {
 }
 
 version_of <- function(name) packageDescription(name)$Version
-packages <- c("glmnet", "leaps", "fixest", "survival")
+packages <- c("glmnet", "leaps", "fixest", "survival", "MASS")
 reply(lapply(c(setNames(packages, packages), R = "stats"), version_of))
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {

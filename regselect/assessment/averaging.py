@@ -71,7 +71,8 @@ class AveragedResults(Saveable, Displayed):
     @cached_property
     def _estimates(self) -> list[Labelled]:
         labels, used = self.fits[0].context.labels, {k for f in self.fits for k in f.params.index}
-        index = [label for label in labels if label in used] + sorted(used - set(labels))
+        extras = self.fits[0].params.index.difference(labels, sort=False)
+        index = [label for label in labels if label in used] + list(extras)
         return [fit.params.reindex(index, fill_value=0.0) for fit in self.fits]
 
     @cached_property
@@ -121,6 +122,7 @@ class AveragedResults(Saveable, Displayed):
             frame_table(self.models, "Models", 10),
         ]
         notes = ["The standard errors include the variance between these models."]
+        notes += self.fits[0].family.extras_notes
         if len(self.fits) > 1 and (least := self.weights.min()) > 0.01:
             notes.append(
                 f"The last model still has a weight of {least:.2f}, so those beyond it may "

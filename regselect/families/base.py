@@ -42,6 +42,8 @@ class Family:
     key: ClassVar[str] = ""
     #: Whether a constant in the linear predictor changes the likelihood.
     has_intercept: ClassVar[bool] = True
+    #: Whether the loss is at the best extra parameters, so that no solver has to fit them.
+    profiles_extras: ClassVar[bool] = False
     #: Whether the loss is a sum of squares.
     quadratic: ClassVar[bool] = False
     #: Whether a penalty always takes a column out of all outputs at once.
@@ -168,6 +170,16 @@ class Family:
     def with_extras(self, values: Array) -> Self:
         return self
 
+    @property
+    def alternates(self) -> bool:
+        """Whether solvers fit the extra parameters and the coefficients in turn."""
+        return not self.profiles_extras and bool(self.extras)
+
+    @property
+    def extra_shifts(self) -> Array:
+        """How far each extra parameter moves to make up for adding one to every ``eta``."""
+        return np.zeros(len(self.extras))
+
     def given(self, obs: Observations, eta: Array) -> Self:
         """The family at the likeliest extra parameters for this linear predictor."""
         return self
@@ -239,6 +251,11 @@ class Family:
         return False
 
     @property
+    def search_step(self) -> float:
+        """A Newton step so short that the quadratic model gives the loss, as a search needs it."""
+        return 1e-3 if self.self_concordant else 1e-5
+
+    @property
     def has_firth(self) -> bool:
         return False
 
@@ -271,6 +288,14 @@ class Family:
         """The downhill slope of the loss by ``eta``, without the other derivatives."""
         return self.derivatives(obs, eta)[1].score.copy()
 
+    def loss_at(self, obs: Observations, eta: Array) -> float:
+        """The loss at the family's own extra parameters, even if `loss` profiles them out."""
+        return self.derivatives(obs, eta)[0]
+
+    def row_scores(self, obs: Observations, eta: Array) -> Array:
+        """The downhill slope of `loss_at` by ``eta``."""
+        return self.derivatives(obs, eta)[1].score
+
     def losses(self, obs: Observations, etas: Array) -> Array:
         """The loss at each of several linear predictors."""
         loss, out = self.loss(obs), np.empty(len(etas))
@@ -282,7 +307,7 @@ class Family:
     ) -> Array:
         """The part that each unit of rows has in the score, by unit and parameter."""
         blocks = []
-        for score in self.derivatives(obs, eta)[1].score[self.free_outputs.start :]:
+        for score in self.row_scores(obs, eta)[self.free_outputs.start :]:
             slopes = dense(summing(units, score) @ exog.values)
             blocks.append(np.c_[np.bincount(units, score), slopes] if intercept else slopes)
         extras = [np.bincount(units, score) for score in self.extra_scores(obs, eta)]
@@ -292,8 +317,8 @@ class Family:
         """For each extra parameter, each row's part in its score."""
         return []
 
-    def extra_information(self, obs: Observations, eta: Array) -> list[tuple[Array, float]]:
-        """For an extra parameter, its information with each row's ``eta``, and with itself."""
+    def extra_information(self, obs: Observations, eta: Array) -> list[tuple[Array, Array]]:
+        """For each extra parameter, its information with each row's ``eta``, and with them all."""
         return []
 
     def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
@@ -309,12 +334,8 @@ class Family:
     ) -> Array:
         """The Hessian of the loss by some coefficients. ``block`` has a column in each row."""
         weights, (column, output) = self.working_weights(obs, eta, observed), at
-        if (weights >= 0).all():
-            scaled = block * np.sqrt(weights)
-            products = scaled @ scaled.T
-        else:
-            products = (block * weights) @ block.T
-        return dense(products)[np.ix_(column, column)] * (output[:, None] == output)
+        products = weighted_products(block, weights)
+        return products[np.ix_(column, column)] * (output[:, None] == output)
 
     def joint_information(
         self, obs: Observations, eta: Array, columns: Matrix, observed: bool = False
@@ -350,6 +371,14 @@ class Family:
     def endog(self, obs: Observations) -> Array:
         """The response as statsmodels holds it."""
         return obs.y[0]
+
+    def events(self, obs: Observations) -> Array:
+        """The weighted count of each kind of event, by which a sample is judged large enough."""
+        return obs.y @ obs.weights
+
+    def as_durations(self, obs: Observations) -> Observations:
+        """The rows as times to an event, which a high ``eta`` shortens, for their concordance."""
+        return obs
 
     def fingerprint(self, obs: Observations) -> list[Array]:
         """What two models have to share for their likelihoods to be compared."""
@@ -395,6 +424,10 @@ class Family:
         """The predictions of the held-out rows, by fit, output and row."""
         return np.array([fit.mean(eta) for fit, eta in zip(self.ready(holdout), holdout.test[1])])
 
+    def held_out_errors(self, holdout: Holdout["Family"]) -> Array:
+        """What the squared and the absolute error are taken of, by fit, output and row."""
+        return self.outcome(holdout.test[0]) - self.held_out_means(holdout)
+
     def ready(self, holdout: Holdout["Family"]) -> list["Family"]:
         """The fits of a holdout, `trained` so that they can predict."""
         return holdout.fits
@@ -415,6 +448,11 @@ class Family:
         """What a summary shows of a fit, besides its likelihood."""
         return {"Deviance": deviance} | ({"Scale": scale} if self.estimates_scale else {})
 
+    @property
+    def extras_notes(self) -> list[str]:
+        """What a table that shows the extra parameters has to say of them."""
+        return []
+
     def notes(self, response: str, shrunken: bool) -> list[str]:
         """What a summary has to say for the coefficients to be read rightly."""
         return []
@@ -433,6 +471,21 @@ class Coupled(Family):
         hessian, derivatives = np.empty((len(at[0]),) * 2), self.derivatives(obs, eta)[1]
         loss_hessian(columns_of(block), self.loss(obs), derivatives, *at, hessian)
         return hessian
+
+
+def weighted_products(columns: Matrix, weights: Array) -> Array:
+    """The weighted cross-products of some columns, one in each row."""
+    if (weights >= 0).all():
+        scaled = columns * np.sqrt(weights)
+        return dense(scaled @ scaled.T)
+    return dense((columns * weights) @ columns.T)
+
+
+def bordered(inner: Array, columns: Matrix, extras: list[tuple[Array, Array]]) -> Array:
+    """The information of some columns' coefficients, and then of the extra parameters."""
+    mixed, own = map(np.array, zip(*extras))
+    border = columns @ mixed.T
+    return np.block([[inner, border], [border.T, own]])
 
 
 def coordinates(columns: Array, outputs: range) -> Coordinates:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from regselect._typing import Array, Matrix
-from regselect.families.base import Family
+from regselect.families.base import Family, bordered
 from regselect.families.glm import Exponential
 from regselect.families.observations import Holdout, Observations
 
@@ -56,21 +56,19 @@ class EstimatedDispersion(Exponential):
     ) -> Array:
         """The observed information, as in statsmodels: the expected one has no closed form."""
         inner = super().joint_information(obs, eta, columns, observed=True)
-        joint = np.pad(inner, (0, 1), constant_values=np.nan)
-        if self.dispersion:
-            ((mixed, joint[-1, -1]),) = self.extra_information(obs, eta)
-            joint[-1, :-1] = joint[:-1, -1] = columns @ mixed
-        return joint
-
-    def extra_information(self, obs: Observations, eta: Array) -> list[tuple[Array, float]]:
         if not self.dispersion:
-            return [(np.zeros(len(obs.weights)), np.nan)]
+            return np.pad(inner, (0, 1), constant_values=np.nan)
+        return bordered(inner, columns, self.extra_information(obs, eta))
+
+    def extra_information(self, obs: Observations, eta: Array) -> list[tuple[Array, Array]]:
+        if not self.dispersion:
+            return [(np.zeros(len(obs.weights)), np.array([np.nan]))]
         y, mean, size = obs.y[0], self.mean(eta)[0], 1 / self.dispersion
         terms = special.polygamma(1, size) - special.polygamma(1, size + y)
         terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
         mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
         score = np.sum(self.extra_scores(obs, eta))
-        return [(mixed, size**4 * (terms @ obs.weights) + 2 * size * score)]
+        return [(mixed, np.array([size**4 * (terms @ obs.weights) + 2 * size * score]))]
 
     def held_out_loss(self, holdout: Holdout[Family]) -> Array:
         """Minus twice the log-likelihood: deviances at different dispersions are not comparable."""

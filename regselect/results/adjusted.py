@@ -125,7 +125,7 @@ def _too_few(dataset: Dataset, columns: int, ways: list[Array]) -> str:
     if family.estimates_scale:
         return lacking.format("rows") if obs.nobs < ROWS_PER_SLOPE_WITH_SCALE * slopes else ""
     # A row of many trials, or with a large count of known variance, is many observations.
-    events, total = obs.y @ obs.weights, obs.weights.sum()
+    events, total = family.events(obs), obs.weights.sum()
     observations = total if family.extras else max(total, events.sum())
     if observations < OBSERVATIONS_PER_SLOPE * slopes:
         return lacking.format("rows")

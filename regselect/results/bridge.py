@@ -40,7 +40,8 @@ def refit(model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covarian
     endog.name = model.schema.response
     theirs = _by_formula(model, recipe, exog, rows) or recipe.kind(endog, exog, **recipe.arguments)
     known = ~wald.params.index.get_level_values(-1).isin(aliased)
-    known &= np.arange(len(known)) < len(known) - list(estimate.family.extras.values()).count(0)
+    extra = np.arange(len(known)) >= len(known) - len(layout.extras)
+    known &= ~(extra & (wald.params.to_numpy() == 0) & np.isnan(wald.errors))  # at its range's edge
     options = {"scale": float(estimate.scale)} if estimate.family.counts_scale else {}
     fitted = _fit(theirs, wald.params.to_numpy()[known], wald.errors[known], **options)
     _adopt(getattr(fitted, "_results", fitted), wald.cov[np.ix_(known, known)], covariance)
@@ -59,7 +60,7 @@ def _by_formula(model: ModelLike, recipe: Recipe, exog: pd.DataFrame, rows: Arra
     """Their model from the formula, which ``anova_lm`` needs, if that gives our matrix."""
     schema, name = model.schema, model.schema.response
     right = schema.has_formula and recipe.endog.ndim == 1 and schema.right_side()
-    if not right or schema.absorbs_intercept:
+    if not right or not model.dataset.family.has_intercept:
         return None
     name = name if name.isidentifier() and name == schema.response_code else "response_"
     frame = pd.DataFrame(dense(model.dataset.exog.values), columns=schema.names)

@@ -42,7 +42,8 @@ class PenalizedCV(Tuned):
         The best score, or the largest alpha within one standard error of it.
     scoring : str or callable, optional
         ``"deviance"`` (the default; MSE for least squares), ``"mse"``, ``"mae"``,
-        ``"error"``, ``"auc"``, ``"concordance"``, or ``f(observed, predicted)``. Whether
+        ``"error"``, ``"auc"``, ``"concordance"``, ``"rps"``, or ``f(observed, predicted)``.
+        Whether
         high or low values of ``f`` win is read from how it scores the truth. With weights,
         it is also given ``sample_weight``.
 

@@ -32,17 +32,24 @@ def squared_error(family: Family, holdout: Holdout[Family]) -> Array:
     obs, etas = holdout.test
     if family.quadratic:
         return 2 * family.losses(obs, etas) / obs.nobs
-    return obs.average(((family.outcome(obs) - family.held_out_means(holdout)) ** 2).sum(axis=1))
+    return obs.average((family.held_out_errors(holdout) ** 2).sum(axis=1))
 
 
 def absolute_error(family: Family, holdout: Holdout[Family]) -> Array:
     obs = holdout.test[0]
-    return obs.average(np.abs(family.outcome(obs) - family.held_out_means(holdout)).sum(axis=1))
+    return obs.average(np.abs(family.held_out_errors(holdout)).sum(axis=1))
 
 
 def error_rate(family: Family, holdout: Holdout[Family]) -> Array:
     shares, probabilities = _classes(family, holdout)
     return holdout.test[0].average(1 - np.take_along_axis(shares, probabilities.argmax(axis=1), 0))
+
+
+def ranked_probability(family: Family, holdout: Holdout[Family]) -> Array:
+    """The squared error of the cumulative probabilities, averaged over the cuts (Epstein 1969)."""
+    shares, probabilities = _classes(family, holdout)
+    errors = (shares - probabilities).cumsum(axis=1)[:, :-1]
+    return holdout.test[0].average((errors**2).mean(axis=1))
 
 
 def area_under_curve(family: Family, holdout: Holdout[Family]) -> Array:
@@ -69,6 +76,7 @@ def _area(scores: Array, hits: Array, misses: Array) -> float:
 def concordance(family: Family, holdout: Holdout[Family]) -> Array:
     """Harrell's C: how often the row that fails first has the higher risk, within strata."""
     (obs, etas), pairs = holdout.test, np.zeros((len(holdout.fits), 2))
+    obs = family.as_durations(obs)
     for stratum in np.unique(obs.extra["stratum"]):
         rows = np.flatnonzero(obs.extra["stratum"] == stratum)
         rows = rows[np.lexsort((obs.y[0, rows], -obs.extra["time"][rows]))]
@@ -88,6 +96,7 @@ _SCORES = {
     "mse": squared_error,
     "mae": absolute_error,
     "error": error_rate,
+    "rps": ranked_probability,
     "auc": area_under_curve,
     "concordance": concordance,
 }

@@ -115,8 +115,9 @@ class Charges:
         root, columns = self._factorize(columns)
         obs, rank = self.problem.obs, len(columns)
         scale = family.scale(obs, eta, df)
-        if not (rank and scale > 0):
+        if not ((rank or family.profiles_extras) and scale > 0):
             return float(df)
+        family = family.given(obs, eta) if family.profiles_extras else family
         basis = invert_upper(root[:rank, :rank]).T @ self.problem.dense(columns)
         basis *= np.sqrt(self.problem.total_weight)
         whitening = _inverse_root(np.nan_to_num(family.joint_information(obs, eta, basis)))[0]
@@ -140,6 +141,8 @@ def _shrunken_parameters(
     """The count for a penalized fit, whose H has the penalty's curvature too."""
     family, obs, eta, problem = fit.family, dataset.obs, fit.eta, solver.problem
     free, ways = FreeCoefficients(solver, alpha, coef), ways_of(obs.sampling)
+    if not free.used.size and family.profiles_extras:
+        return effective_parameters(dataset.select(free.used), family, eta, fit.df)
     if not (free.used.size and fit.scale > 0):
         return fit.df
     large = len(free.places[0]) > MAX_SPARSE or len(free.used) * problem.rows > MAX_DENSE
@@ -155,12 +158,23 @@ def _shrunken_parameters(
     root = changes.reshape(-1, len(column)) @ root
     places = coordinates(np.arange(len(columns)), family.free_outputs)
     penalty = np.eye(root.shape[1]) - root.T @ family.information(obs, eta, columns, places) @ root
+    if family.profiles_extras:
+        root = _joint_root(family.joint_information(obs, eta, columns), root)
+        penalty = np.pad(penalty, (0, root.shape[1] - len(penalty)))
     scores, extras = np.hsplit(_row_scores(family, obs, eta, columns), [len(root)])
     extras = extras / np.sqrt(np.maximum((1 / obs.frequency) @ extras**2, 1e-300))
     scores = np.hstack([scores @ root / np.sqrt(fit.scale), extras])
     scores -= np.outer(obs.frequency / obs.nobs, scores.sum(axis=0))  # the penalty's gradient
     rows = _leverage_rows(family, obs, eta, columns, root, penalty)
     return max(fit.df, obs.absorbed + _trace(ways, rows, scores))
+
+
+def _joint_root(information: Array, root: Array) -> Array:
+    """A root of the inverse of a profiled Hessian, extended to the extra parameters."""
+    count = len(root)
+    own = _inverse_root(information[count:, count:])[0]
+    following = -own @ own.T @ information[count:, :count] @ root
+    return np.block([[root, np.zeros((count, own.shape[1]))], [following, own]])
 
 
 def _trace(ways: list[Clusters], rows: Array, scores: Array) -> float:
@@ -188,7 +202,7 @@ def _leverage_rows(
     Each constant that the likelihood absorbs has leverage, as an intercept would. Without
     that, a cluster that has a column to itself would not be seen to be fitted exactly.
     """
-    if family.has_intercept or obs.effects:
+    if family.has_intercept or family.extra_shifts.any() or obs.effects:
         return _whitened(family.information_rows(obs, eta, columns.T), root, penalty)
     roots = np.sqrt(np.maximum(family.working_weights(obs, eta), 1e-300))[:, None]
     sets = family.centred_within(obs)

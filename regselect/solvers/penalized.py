@@ -261,7 +261,7 @@ class PenalizedSolver:
         """Follow the path. Returns some columns, their coefficients, residuals and families."""
         route = alphas, tolerances, self.null if start is None else start
         families = [self.family] * len(alphas)
-        if self.family.extras:
+        if self.family.alternates:
             coefs, residuals, families = self._alternate(*route)
         elif self.edges:
             coefs, residuals = follow_within(self._run, self.problem, self.loss, *route)
@@ -296,7 +296,7 @@ class PenalizedSolver:
             return False
         helps = self.family.quadratic or problem.width > 2 * problem.rows
         all_shrunk = ((self.l2 > 0) == self.usable)[slopes].all()
-        return bool(helps and all_shrunk and not self.family.extras)
+        return bool(helps and all_shrunk and not self.family.alternates)
 
     @property
     def stretch(self) -> Array:

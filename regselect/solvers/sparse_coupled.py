@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from regselect._cached import cached_property
 from regselect._kernels import newton
@@ -80,4 +81,5 @@ class CoupledFitter(SubsetFitter):
     def _changed(self, form: Array, change: Array) -> Array:
         """A quadratic form in the coefficients, after a change of the columns' basis."""
         change = np.kron(change, np.eye(len(self.family.free_outputs)))
+        change = linalg.block_diag(change, np.eye(len(form) - len(change)))  # extra parameters
         return np.ascontiguousarray(change.T @ form @ change)

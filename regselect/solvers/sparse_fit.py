@@ -135,7 +135,7 @@ class SparseFitter:
             root = self._ridged_root(weights)
         else:
             root = basis.products(weights).root(basis.back)
-        for mixed, own in family.extra_information(self.obs, eta):
+        for mixed, (own,) in family.extra_information(self.obs, eta):
             root = root.bordered(basis.dot(mixed), own)
         return root
 

@@ -45,6 +45,7 @@ def make_results(frame):
         "GLM": model(rs.GLM, "y", "cr(a, df=3) - 1 + offset(np.log(b))", family=gamma).fit(),
         "NegativeBinomial": model(rs.NegativeBinomial, "count").fit(),
         "MNLogit": rs.PenalizedIC(alphas=alphas).fit(model(rs.MNLogit, "kind")),
+        "OrderedModel": model(rs.OrderedModel, "count").fit(),
         "PHReg": model(rs.PHReg, "y", status="status").fit(),
         "ConditionalLogit": model(rs.ConditionalLogit, "event", groups="g").fit(),
         "FDA": model(rs.FDA, "event").fit(),
