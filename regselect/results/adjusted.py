@@ -15,7 +15,6 @@ from regselect.results.covariance import Covariance, covariance
 from regselect.results.selection import ModelLike
 from regselect.results.small_sample import SmallSample
 from regselect.results.term_tests import TermTests, Test
-from regselect.solvers.estimate import unpenalized
 from regselect.solvers.influence import Influence
 from regselect.solvers.linalg import MAX_COLUMNS
 from regselect.solvers.problem import Dataset
@@ -45,7 +44,11 @@ class Adjusted:
 
 
 def adjust(
-    model: ModelLike, keep: tuple[str, ...], errors: Covariance | None, seconds: float
+    model: ModelLike,
+    keep: tuple[str, ...],
+    errors: Covariance | None,
+    seconds: float,
+    tester: type[TermTests] = TermTests,
 ) -> Adjusted | None:
     """Test all of a model's candidates with errors of a given kind. None if time is too short."""
     schema, dataset = model.candidates.schema, model.dataset
@@ -55,18 +58,18 @@ def adjust(
 
     kind, options = (errors.kind, errors.options) if errors else (_default_kind(dataset), {})
     ways = _ways(dataset, options) if kind == "cluster" else []
-    if obstacle := _too_few(dataset, len(schema.names), ways):
+    if obstacle := _too_few(dataset, len(schema.names), ways, tester.small_sample):
         return unsupported(obstacle)
     dataset = model.candidates.beside(dataset)
     if seconds_to_fit(dataset, kind) > seconds:
         return None
     try:
-        fit = unpenalized(dataset)
+        fit = tester.fit_for_tests(dataset)
     except ValueError:  # The selected model still has its summary, and can be saved.
         return unsupported("could not be fitted")
     if not fit.converged or (fit.separated and kind != "nonrobust"):
         return unsupported("is separated" if fit.separated else "did not converge")
-    tests = TermTests(schema, dataset, fit)
+    tests = tester(schema, dataset, fit)
     table = tests.table(_test_for(tests, kind, options, model), seconds)
     if table is None:
         return None
@@ -110,7 +113,7 @@ def _ways(dataset: Dataset, options: dict[str, Array]) -> list[Array]:
     return list(options["groups"].T) if "groups" in options else dataset.obs.sampling.clusters
 
 
-def _too_few(dataset: Dataset, columns: int, ways: list[Array]) -> str:
+def _too_few(dataset: Dataset, columns: int, ways: list[Array], small_sample: bool = False) -> str:
     """What the data lack for tests among so many columns, if anything."""
     family, obs = dataset.family, dataset.obs
     slopes, lacking = columns * len(family.free_outputs), f"has too few {{}} for {columns} columns"
@@ -118,7 +121,7 @@ def _too_few(dataset: Dataset, columns: int, ways: list[Array]) -> str:
         return lacking.format("rows")
     if min(columns, dataset.exog.rows) > MAX_COLUMNS:
         return f"has more than {MAX_COLUMNS:,} columns"
-    if family.quadratic:
+    if family.quadratic or small_sample:
         return ""
     if any(way.max() + 1 < max(LEAST_CLUSTERS, CLUSTERS_PER_COLUMN * columns) for way in ways):
         return lacking.format("clusters")

@@ -50,9 +50,9 @@ class Context:
     groups_digest: str = ""
     weights_digest: str = ""
 
-    def criterion(self, name: str, estimate: Estimate, parameters: float) -> float:
+    def criterion(self, name: str, estimate: Estimate, parameters: float, llf: float) -> float:
         counts = estimate.df, parameters, self.sample_size, estimate.family.scales
-        return float(charge_for(name, *counts, estimate.family.counts_scale) - 2 * estimate.llf)
+        return float(charge_for(name, *counts, estimate.family.counts_scale) - 2 * llf)
 
     @classmethod
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":

@@ -1,8 +1,8 @@
 """The tests of a fit's terms, which are put off until they are needed, and what is said of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ class Fit(Protocol):
     covariance: Covariance | None
     context: Context
     selection: Selection
+    term_tests: ClassVar[type[TermTests]]
 
 
 @dataclass
@@ -47,7 +48,8 @@ class Evidence:
         """The full model's tests, unless they would take too long or its data are gone."""
         hopeless = self.slow and seconds < np.inf
         if self.adjusted is None and not hopeless and self._reaches_candidates(fit):
-            self.adjusted = adjust(fit.model, fit.selection.keep, fit.covariance, seconds)
+            keep = fit.selection.keep
+            self.adjusted = adjust(fit.model, keep, fit.covariance, seconds, fit.term_tests)
             self.slow = self.adjusted is None
         return self.adjusted
 
@@ -58,9 +60,9 @@ class Evidence:
         if self.anova is None and errors and fit.context.has_data:
             if seconds_to_fit(dataset, "nonrobust") > seconds:
                 return None
-            # A file does not hold the factorization.
-            estimate = unpenalized(dataset) if fit.estimate.root is None else fit.estimate
-            tests = TermTests(fit.model.schema, dataset, estimate)
+            if (estimate := fit.estimate).root is None:  # A file does not hold the factorization.
+                estimate = unpenalized(replace(dataset, family=estimate.family))
+            tests = fit.term_tests(fit.model.schema, dataset, estimate)
             robust = partial(tests.wald, covariance=errors)
             self.anova = tests.table(
                 tests.classical if errors.kind == "nonrobust" else robust, seconds

@@ -30,6 +30,7 @@ from regselect.results.prediction import NewRows
 from regselect.results.selection import BUDGET, Findings, ModelLike, Selection
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
+from regselect.results.term_tests import TermTests
 from regselect.solvers.effective import effective_parameters
 from regselect.solvers.estimate import Estimate, unpenalized
 from regselect.solvers.factored import to_user
@@ -69,6 +70,8 @@ class Results(Findings, Saveable, Displayed):
 
     #: Whether an unpenalized fit of this kind has standard errors.
     has_tests: ClassVar[bool] = True
+    #: What tests the terms.
+    term_tests: ClassVar[type[TermTests]] = TermTests
 
     # Read from the estimate and the context
     family: Family = field(init=False)
@@ -211,8 +214,13 @@ class Results(Findings, Saveable, Displayed):
     def df_resid(self) -> float:
         return self.nobs - self.family.per_response(self.estimate.df) + len(self.family.extras)
 
+    @property
+    def llf_ml(self) -> float:
+        """The log-likelihood that the criteria use. It is ``llf``, unless that is REML's."""
+        return self.llf
+
     def _criterion(self, name: str) -> float:
-        return self.context.criterion(name, self.estimate, self._effective)
+        return self.context.criterion(name, self.estimate, self._effective, self.llf_ml)
 
     @property
     def aic(self) -> float:
@@ -229,12 +237,12 @@ class Results(Findings, Saveable, Displayed):
     @property
     def prsquared(self) -> float:
         """McFadden's pseudo R-squared."""
-        return (self.llf - self.llnull) / abs(self.llnull)
+        return (self.llf_ml - self.llnull) / abs(self.llnull)
 
     @property
     def llr(self) -> float:
         """The likelihood-ratio statistic against the null model."""
-        return 2 * (self.llf - self.llnull)
+        return 2 * (self.llf_ml - self.llnull)
 
     @property
     def llr_pvalue(self) -> float:
@@ -257,6 +265,10 @@ class Results(Findings, Saveable, Displayed):
         params = pd.Series(self._vector, self.layout.index)
         df = known.df if known.use_t else None
         return Wald(params, to_user(known.matrix, self.layout), df)
+
+    def _errors_and_df(self, places: Array) -> tuple[Array, Array | float]:
+        """The errors of some parameters, and the degrees of freedom of their best t tests."""
+        return self._wald.errors[places], self._wald.df or np.inf
 
     @property
     def cov_type(self) -> str:

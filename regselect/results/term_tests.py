@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from regselect._typing import Array
 from regselect.design.schema import Schema
 from regselect.results.covariance import Covariance
 from regselect.results.inference import chi_square
-from regselect.solvers.estimate import Estimate
+from regselect.solvers.estimate import Estimate, unpenalized
 from regselect.solvers.firth import penalized_gain
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.problem import Dataset, Problem, standardized
@@ -60,6 +60,14 @@ class TermTests:
     schema: Schema
     dataset: Dataset
     estimate: Estimate
+
+    #: Whether `classical` holds its level on few rows, even where the loss is no sum of squares.
+    small_sample: ClassVar[bool] = False
+
+    @staticmethod
+    def fit_for_tests(dataset: Dataset) -> Estimate:
+        """The fit in which all the candidates are tested."""
+        return unpenalized(dataset)
 
     def table(self, test: Callable[[int], Test], seconds: float) -> pd.DataFrame | None:
         """Each term's test, or None once it is plain that they would take longer than allowed."""

@@ -17,7 +17,7 @@ from regselect.solvers.compression import Problems
 from regselect.solvers.effective import Charges, effective_parameters, sample_size
 from regselect.solvers.estimate import null_loglike, unpenalized
 from regselect.solvers.likelihood import Optimum
-from regselect.solvers.linalg import drop_aliased, triangle, weighted_triangle
+from regselect.solvers.linalg import drop_aliased, invert_upper, triangle, weighted_triangle
 from regselect.solvers.problem import Dataset
 from regselect.solvers.sparse_subsets import factor, fitter_for, is_small
 from regselect.solvers.swept import SweptSquares, sweeps_by_blocks
@@ -82,12 +82,14 @@ def make_scorer(dataset: Dataset, space: TermSpace) -> "Scorer":
     sweeps_whole = dataset.obs.effects and not dataset.family.quadratic
     if rows <= 2 * width or is_small(rows, width) or sweeps_whole:
         dataset = replace(dataset, exog=dataset.exog.dense())
+    if dataset.family.has_profile:
+        return ProfileScorer(dataset, space)
     kind = LeastSquaresScorer if dataset.family.quadratic else LikelihoodScorer
     return kind(dataset, space)
 
 
 class Scorer:
-    """What both scorers share: the problem, and the geometry of its columns."""
+    """What all scorers share: the problem, and the geometry of its columns."""
 
     #: Whether ``neighbours`` gives the log-likelihoods themselves, and not just bounds.
     exact_neighbours = False
@@ -222,6 +224,34 @@ class LeastSquaresScorer(Scorer):
 
     def _effective(self, fit: Fit) -> float:
         return self._charges.least_squares(self.columns(fit.subset))
+
+
+class ProfileScorer(Scorer):
+    """Scores from a family's summaries of the rows. A subset is bounded by any that holds it."""
+
+    def __init__(self, dataset: Dataset, space: TermSpace) -> None:
+        super().__init__(dataset, space)
+        self.profile = self.family.profile(self.problem.obs, self.problem.values)
+
+    def fit(self, subset: Array, near: Fit | None = None) -> Fit:
+        columns, projection = self.columns(subset), self.projection
+        if not self.full_rank:
+            root = triangle(projection.factor.T[columns])
+            columns = columns[drop_aliased(root, projection.aliasing[columns])[1]]
+        peak = self.profile.maximum(columns)
+        llf = peak.family.best_loglike(self.problem.obs, peak.loss)
+        self.failures += not peak.converged
+        status, ceiling = (newton.CONVERGED, llf) if peak.converged else (newton.FAILED, np.inf)
+        found = peak.coef[:, None], peak.loss, status, np.empty((1, 0)), None, peak.information
+        best = Optimum(peak.family, columns, *found, invert_upper(peak.basis))
+        return Fit(subset, llf, len(columns) - self.problem.first, ceiling, best)
+
+    def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
+        if self.full_rank:
+            ranks = fit.rank + self.space.widths[units] * (1 if adding else -1)
+        else:
+            ranks = self._project(fit, units, adding)[1]
+        return np.full(len(units), np.inf if adding else fit.ceiling), ranks
 
 
 class LikelihoodScorer(Scorer):
