@@ -205,8 +205,7 @@ def test_penalized_fits_are_stationary_in_coefficients_and_variances(ratio):
 
 @pytest.mark.parametrize(
     "selector",
-    [rs.LassoCV(cv=3), rs.PostLassoCV(cv=3), rs.PenalizedIC(method="mcp")],
-    ids=repr,
+    [rs.LassoCV(cv=3, alphas=[0.3, 0.1, 0.01], refit="relaxed"), rs.PenalizedIC(method="mcp")],
 )
 def test_tuned_penalties_find_the_signal(selector):
     fit = selector.fit(mixed("y ~ .", simulated(3), groups="g"))
