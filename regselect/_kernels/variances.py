@@ -16,7 +16,8 @@ from regselect._kernels.vectors import add_scaled, assign, clear, dot
 from regselect._typing import Array
 
 #: With fewer groups than this for each effect, the likelihood often has several peaks.
-FEW_GROUPS = 15
+#: With fewer than the second, they can lie in any direction.
+FEW_GROUPS, VERY_FEW_GROUPS = 15, 5
 
 
 class Chart(NamedTuple):
@@ -146,7 +147,8 @@ def likeliest(data: Summaries, best: Array) -> tuple[Point, bool]:
     psi, line = _two_stage(data, at), np.empty(q)
     (sizes, axes), least, converged = spectrum(psi), math.inf, False
     doubtful = data.copies.size < FEW_GROUPS * q
-    for start in range(2 + q * q + q * (q > 1)):
+    regular = 2 + q * q + q * (q > 1)
+    for start in range(regular + 32 * (q - 1) * (data.copies.size < VERY_FEW_GROUPS * q)):
         if start > 1 and not doubtful:
             break
         if start:
@@ -157,6 +159,10 @@ def likeliest(data: Summaries, best: Array) -> tuple[Point, bool]:
             add_scaled(line, sizes[a] ** 0.25, axes[a])
             add_scaled(line, sizes[b] ** 0.25 * ((a < b) - (a > b)), axes[b])
             _add_square(psi, 1.0, line)
+        elif start >= regular:  # Far out, in scattered directions.
+            for a in range(q):
+                line[a] = math.sin((start * q + a) ** 2)
+            _add_square(psi, 4 * sizes[0] / dot(line, line), line)
         elif start > 1:  # Without each axis.
             for a in range(q):
                 _add_square(psi, sizes[a] * (a != start - 2 - q * q), axes[a])
