@@ -26,6 +26,7 @@ from regselect.models.classes import (
     Probit,
 )
 from regselect.models.matched import ConditionalLogit
+from regselect.models.mixed import MixedLM
 from regselect.models.ordinal import OrderedModel
 from regselect.models.weighted import WLS
 from regselect.results.compare import compare
@@ -67,6 +68,7 @@ __all__ = [
     "LassoCV",
     "Logit",
     "MNLogit",
+    "MixedLM",
     "Model",
     "NegativeBinomial",
     "OrderedModel",

@@ -33,6 +33,11 @@ FAMILIES = {
     "MNLogit": (rs.MNLogit, lambda rng, eta: np.digitize(rng.logistic(2 * eta), [-1, 1]), {}),
     "ordinal": (rs.OrderedModel, lambda rng, eta: np.digitize(rng.normal(eta), [-1, 0, 1]), {}),
     "PHReg": (rs.PHReg, lambda rng, eta: rng.exponential(np.exp(-eta)), {"status": "event"}),
+    "mixed": (
+        rs.MixedLM,
+        lambda rng, eta: rng.normal(eta + rng.normal(size=ROWS // 6).repeat(6)),
+        {"groups": "group", "re_formula": "~ weight"},
+    ),
     "matched": (
         rs.ConditionalLogit,
         lambda rng, eta: rng.logistic(2 * eta) > 0,

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import regselect as rs
-from benchmarks.speed import interface, large, matched, ordinal, penalized, searches, tweedie
+from benchmarks.speed import interface, large, matched, mixed, ordinal, penalized, searches, tweedie
 from benchmarks.speed.contest import Contest, Job
 from benchmarks.speed.data import Data, Inputs
 from benchmarks.speed.penalized import cross_validation, lasso_path
@@ -191,4 +191,5 @@ JOBS = [
     *MATCHED,
     *tweedie.JOBS,
     *ordinal.JOBS,
+    *mixed.JOBS,
 ]

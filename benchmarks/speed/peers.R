@@ -37,7 +37,25 @@ job <- function(run, answer = function(fit) 0, prepare = identity) {
 with_frame <- function(d) c(d, list(frame = data.frame(d$x, y = d$y)))
 positions <- function(names) as.numeric(sub("x", "", names)) - 1
 
+# The last column is the group, and the first may have a random slope.
+fit_lmer <- function(d, slope, reml = TRUE) {
+  names <- colnames(d$x)
+  random <- sprintf("(%s | %s)", if (slope) names[1] else "1", tail(names, 1))
+  formula <- reformulate(c(head(names, -1), random), "y")
+  frame <- d$frame
+  eval(bquote(lme4::lmer(.(formula), frame, REML = .(reml), na.action = na.fail)))
+}
+
 jobs <- list(
+  lmer = job(fit_lmer, function(fit) c(logLik(fit)), with_frame),
+  dredge = job(
+    function(d, slope) {
+      frame <- d$frame  # dredge runs the fit's call again, here.
+      suppressMessages(MuMIn::dredge(fit_lmer(d, slope, FALSE), rank = "AIC"))
+    },
+    function(table) head(table$AIC, 5),
+    with_frame
+  ),
   grid = job(fit_glmnet, function(fit) fit$lambda),
   path = job(fit_glmnet, function(fit) {
     slopes <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
@@ -137,7 +155,7 @@ reply <- function(value) {
 }
 
 version_of <- function(name) packageDescription(name)$Version
-packages <- c("glmnet", "leaps", "fixest", "survival", "MASS")
+packages <- c("glmnet", "leaps", "fixest", "survival", "MASS", "lme4", "MuMIn")
 reply(lapply(c(setNames(packages, packages), R = "stats"), version_of))
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {

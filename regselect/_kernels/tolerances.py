@@ -40,3 +40,13 @@ RUNAWAY_STEP = 1e-2
 FIRTH_DECREMENT, FIRTH_STALLED_DECREMENT = 1e-18, 1e-8
 #: Its objective holds a determinant, and so loses more digits than a likelihood does.
 FIRTH_SHORTEST_STEP = 1e-10
+
+#: The variances of random effects have converged at the first gain in deviance, after which one
+#: more step leaves errors of 1e-10. The second is accepted where rounding hides further gains.
+DEVIANCE_GAIN, STALLED_GAIN = 1e-10, 1e-6
+#: Within this of a peak, Newton's method foretells its height.
+NEAR_PEAK = 1e-2
+#: Below this curvature, the data say nothing of a variance.
+FLAT_DEVIANCE = 1e-7
+#: Variances, over that of a group's mean error, that are zero and infinite to rounding.
+ZERO_VARIANCE, ENDLESS_VARIANCE = 1e-12, 1e16

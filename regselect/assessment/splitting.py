@@ -256,7 +256,7 @@ def _test(model: Model, procedure: Procedure, split: Split) -> Tests:
     wald, own = refit._wald, refit.layout.positions(np.arange(len(columns)))
     estimates = wald.params.to_numpy()[own]
     if not model.dataset.design_based or not len(columns):
-        return columns, estimates, wald.errors[own], wald.df or np.inf
+        return columns, estimates, *refit._errors_and_df(own)
     clustered = jackknife(refit.model.dataset, refit.estimate)
     first = refit.layout.first * own.shape[1]
     errors, df = (part[first : first + own.size].reshape(own.shape) for part in clustered)

@@ -72,7 +72,8 @@ def split_effects(tokens: list[str]) -> tuple[list[str], list[TermCodes]]:
         return tokens, []
     if any(depth for _, depth in bars):
         raise ValueError(
-            "A term such as (1 | g) is a random effect: use MixedLM with groups='g'. Fixed "
+            "A term such as (1 | g) is a random effect: use MixedLM.from_formula('y ~ x', data, "
+            "groups='g'), and for (x | g) add re_formula='~ x'. Fixed "
             "effects are written 'y ~ x | g', and a logical or I(a | b)."
         )
     after = [":" if token == "^" else token for token in tokens[bars[0][0] + 1 :]]

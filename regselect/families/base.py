@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,24 @@ from regselect.families.observations import Edges, Holdout, Observations
 Coordinates = tuple[Array, Array]
 
 
+class Peak(NamedTuple):
+    """The fit of some coefficients together with a family's extra parameters."""
+
+    family: "Family"
+    coef: Array
+    loss: float
+    converged: bool
+    #: Columns times ``basis`` have this ``information``.
+    basis: Array
+    information: Array
+
+
+class Profile(Protocol):
+    """Summaries of some columns, from which any independent ones are fitted without the rows."""
+
+    def maximum(self, columns: Array, precise: bool = False) -> Peak: ...
+
+
 @dataclass(frozen=True)
 class Family:
     """A likelihood. Its linear predictor ``eta`` has a row for each output.
@@ -54,6 +72,10 @@ class Family:
     of_groups: ClassVar[bool] = False
     #: The power of one less a cluster's leverage that small-sample tests divide its score by.
     leverage_power: ClassVar[float] = 0.5
+    #: Whether `profile` fits in the place of Newton's method.
+    has_profile: ClassVar[bool] = False
+    #: Whether the residual variance is among the `extras`, and so counts in the criteria.
+    scale_in_extras: ClassVar[bool] = False
     #: Only likelihoods of the same kind can be compared.
     likelihood: ClassVar[str] = "conditional"
     #: Whether the log-likelihood can be summed from parts of the rows, each seen alone.
@@ -184,6 +206,10 @@ class Family:
         """The family at the likeliest extra parameters for this linear predictor."""
         return self
 
+    def profile(self, obs: Observations, columns: Matrix) -> Profile:
+        """The summaries of some columns, which are given one in each row."""
+        raise NotImplementedError
+
     def settled(self, earlier: "Family") -> bool:
         """Whether the alternation between coefficients and extra parameters has converged."""
         pairs = zip(self.extras.values(), earlier.extras.values())
@@ -266,6 +292,10 @@ class Family:
 
     def step_unit(self, obs: Observations) -> float:
         """What counts as a change of one in ``eta``."""
+        return 1.0
+
+    def response_unit(self, obs: Observations) -> float:
+        """What standardized penalties divide the response by, if the loss is not `quadratic`."""
         return 1.0
 
     def separated_below(self, obs: Observations) -> float:

@@ -12,6 +12,7 @@ from regselect.design.sample import Sample
 from regselect.design.sampling import Part, Sampling, Split
 from regselect.effects.levels import Effects
 from regselect.effects.poisson import Counts
+from regselect.effects.random import Blocks
 from regselect.effects.separation import separated_rows
 from regselect.effects.sweep import Sweep
 
@@ -86,6 +87,13 @@ class Observations:
         assert self.effects
         separated = separated_rows(self.effects, self.y[0] > 0)
         return Counts(self.effects, self.y[0], self.weights, separated)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        """The groups' designs of random effects."""
+        groups = self.sampling.clusters[0]
+        copies = self.sampling.cluster_repeats(groups)
+        return Blocks.of(groups, copies, self.weights, self.extra["random"])
 
     def average(self, values: Array) -> Array:
         return values @ self.weights / self.total_weight

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from regselect._kernels import newton
 from regselect._threads import interruptible
-from regselect._typing import Array
+from regselect._typing import Array, Matrix
 from regselect.families.base import Family
 from regselect.solvers.degrees import effective_df
 from regselect.solvers.factored import FactoredRoot
@@ -190,12 +190,20 @@ def null_loglike(dataset: Dataset, intercept: bool) -> tuple[float, float]:
         obs, intercept = replace(dataset.obs, effects=None), True
         dataset = replace(dataset, family=dataset.family.pooled(), obs=obs)
     family, obs = dataset.family, dataset.obs
+    if family.has_profile:
+        return profiled(dataset, np.ones((int(intercept), dataset.exog.rows)))
     if family.alternates or (intercept and obs.offset.any() and not family.quadratic):
         null = unpenalized(replace(dataset.select(np.arange(0)), intercept=intercept))
         return null.llf, null.loss
     eta = (family.start(obs) * intercept)[:, None] + obs.offset
     loss = obs.squares(obs.y, eta) / 2 if family.quadratic else family.derivatives(obs, eta)[0]
     return family.loglike(obs, eta, loss, int(intercept)), loss
+
+
+def profiled(dataset: Dataset, columns: Matrix) -> tuple[float, float]:
+    """The log-likelihood and the loss of some independent columns, from the family's profile."""
+    peak = dataset.family.profile(dataset.obs, columns).maximum(np.arange(columns.shape[0]))
+    return peak.family.best_loglike(dataset.obs, peak.loss), peak.loss
 
 
 def _relative_gradient(problem: Problem, fit: Optimum, eta: Array) -> float:

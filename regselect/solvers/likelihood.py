@@ -20,6 +20,7 @@ from regselect.solvers.linalg import (
     weighted_triangle,
 )
 from regselect.solvers.problem import Problem
+from regselect.solvers.sparse import as_array
 
 #: Where no maximum exists, this times half the variance of the linear predictor is taken off
 #: the log-likelihood, unless the family has Firth's estimates.
@@ -199,6 +200,8 @@ class Fitter:
         return np.outer(shares, self.constant)
 
     def _maximize(self, matrix: Dense, columns: Array, start: Array | None) -> Optimum:
+        if self.family.has_profile:
+            return self._from_profile(_some(as_array(matrix, self.problem.rows), columns), columns)
         fit = None if start is None else self._newton(self.family, matrix, columns, start)
         if fit is None or fit.status != newton.CONVERGED:
             fit = self._newton(self.family, matrix, columns, self._cold_start(matrix, columns))
@@ -210,6 +213,13 @@ class Fitter:
             start = fit.coef if warm else self._cold_start(matrix, columns)
             fit = self._newton(family, matrix, columns, start)
         return fit
+
+    def _from_profile(self, values: Matrix, columns: Array) -> Optimum:
+        obs = self.problem.obs
+        peak = self.family.profile(obs, values).maximum(np.arange(len(columns)), precise=True)
+        status, eta = newton.CONVERGED if peak.converged else newton.FAILED, peak.coef @ values
+        fit = peak.coef[:, None], peak.loss, status, (eta + obs.offset)[None]
+        return Optimum(peak.family, columns, *fit)
 
     def _newton(
         self, family: Family, matrix: Dense, columns: Array, start: Array, ridge: Array = _NO_RIDGE

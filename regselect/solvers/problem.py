@@ -329,7 +329,11 @@ def from_moments(
     norm = np.hypot(sd, mean - centre) * ((sd > 0) | (not dataset.centred)) / scale
     total = float(obs.weights.sum())
     norm = np.concatenate([np.ones(int(dataset.intercept)), norm]) * np.sqrt(total / obs.nobs)
-    family, y_centre, y_scale = dataset.family, np.zeros(dataset.family.outputs), 1.0
+    family, y_centre, y_scale = (
+        dataset.family,
+        np.zeros(dataset.family.outputs),
+        dataset.family.response_unit(obs),
+    )
     nobs, intercept = obs.nobs, dataset.intercept
     if family.quadratic:
         y_centre = family.start(obs) if intercept else y_centre

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
 
 from regselect._cached import cached_property
 from regselect._kernels import newton
@@ -81,5 +80,7 @@ class CoupledFitter(SubsetFitter):
     def _changed(self, form: Array, change: Array) -> Array:
         """A quadratic form in the coefficients, after a change of the columns' basis."""
         change = np.kron(change, np.eye(len(self.family.free_outputs)))
-        change = linalg.block_diag(change, np.eye(len(form) - len(change)))  # extra parameters
-        return np.ascontiguousarray(change.T @ form @ change)
+        changed, own = np.array(form, order="C"), slice(len(change))  # Extra parameters stay.
+        changed[own] = change.T @ changed[own]
+        changed[:, own] = changed[:, own] @ change
+        return changed

@@ -48,6 +48,7 @@ def make_results(frame):
         "OrderedModel": model(rs.OrderedModel, "count").fit(),
         "PHReg": model(rs.PHReg, "y", status="status").fit(),
         "ConditionalLogit": model(rs.ConditionalLogit, "event", groups="g").fit(),
+        "MixedLM": model(rs.MixedLM, "y", groups="g").fit(),
         "FDA": model(rs.FDA, "event").fit(),
         "RFDA": model(rs.RFDA, "kind").fit(alpha=0.1),
         "RFDA_kernel": model(rs.RFDA, "kind", "a + b").fit(alpha=0.1, kernel="rbf"),
