@@ -15,7 +15,7 @@ from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.families.base import Coupled, Family, summing
 from regselect.families.observations import Holdout, Observations
-from regselect.families.risk_sets import linked_rows, slots_of, tie_close_times
+from regselect.families.risk_sets import RiskSets, copies_of, linked_rows, slots_of, tie_close_times
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,7 @@ class Cox(Coupled):
 
     def loss(self, obs: Observations, scale: float = 1.0) -> CoxLoss:
         entry, leave, times = slots_of(obs)
-        # A row of frequency 3 is three tied events. Fractional frequencies are case weights.
-        repeats = obs.sampling.repeats
-        tied = np.bincount(leave, obs.y[0] * (1 if (repeats % 1).any() else repeats), len(times))
+        tied = np.bincount(leave, obs.y[0] * copies_of(obs), len(times))
         steps = (tied if self.ties == "efron" else tied > 0).astype(np.int64)
         events = np.bincount(leave, obs.y[0] * obs.weights * scale, len(times))
         return CoxLoss(obs.y, obs.weights * scale, entry, leave, steps, events)
@@ -135,12 +133,12 @@ class Cox(Coupled):
         self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array
     ) -> Array:
         """Sums of Lin and Wei's score residuals."""
-        observed, expected = self._score_parts(obs, eta, dense(exog.values))
+        observed, expected = self.risk_sets(obs, eta, dense(exog.values)).score_parts()
         return summing(units, obs.weights) @ (observed - expected)
 
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         """From each row's distance to the risk sets' means, averaged over its time at risk."""
-        expected = self._score_parts(obs, eta, exog)[1] * obs.weights[:, None]
+        expected = self.risk_sets(obs, eta, exog).score_parts()[1] * obs.weights[:, None]
         roots = np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))
         return (expected / roots[:, None])[:, None]
 
@@ -151,27 +149,8 @@ class Cox(Coupled):
     def cluster_factor(self, obs: Observations, clusters: float, parameters: float) -> float:
         return 1.0
 
-    def _score_parts(self, obs: Observations, eta: Array, exog: Array) -> tuple[Array, Array]:
-        """What each row's event and its time at risk add to the score, for a unit of weight."""
-        loss, event, risk = self.loss(obs), obs.y[0][:, None], np.exp(eta[0] - eta.max())[:, None]
-        values = np.column_stack([np.ones(len(exog)), exog - exog.mean(axis=0)])
-        weighted, slots = values * risk * obs.weights[:, None], len(loss.steps)
-        heads = np.flatnonzero(loss.steps == 0)
-        net = _totals(loss.exit, weighted, slots) - _totals(loss.entry, weighted, slots)
-        at_risk = np.vstack([part[::-1].cumsum(axis=0)[::-1] for part in np.split(net, heads[1:])])
-        # Each slot has its stages, at which a growing share of its tied events has gone.
-        slot = np.repeat(np.arange(slots), loss.steps)
-        stages = loss.steps[slot, None]
-        gone = (np.arange(len(slot)) - np.searchsorted(slot, slot))[:, None] / stages
-        sums = at_risk[slot] - gone * _totals(loss.exit, weighted * event, slots)[slot]
-        means = sums / sums[:, :1]
-        jumps = means * loss.events[slot, None] / stages / sums[:, :1]
-        by_stratum = np.split(_totals(slot, jumps, slots), heads[1:])
-        running = np.vstack([part.cumsum(axis=0) for part in by_stratum])
-        exposed = running[loss.exit] - running[loss.entry]
-        exposed -= event * _totals(slot, gone * jumps, slots)[loss.exit]
-        observed = event * (values - _totals(slot, means / stages, slots)[loss.exit])
-        return observed[:, 1:], (risk * (values * exposed[:, :1] - exposed))[:, 1:]
+    def risk_sets(self, obs: Observations, eta: Array, exog: Array) -> RiskSets:
+        return RiskSets(self.loss(obs), obs, eta, exog)
 
     def baseline(self, obs: Observations, eta: Array) -> list[Array]:
         """For each stratum, its event times and the log of the cumulative hazard at eta = 0."""
@@ -181,14 +160,11 @@ class Cox(Coupled):
         return [np.array([t[1:], np.log(np.cumsum(h[1:])) - eta.max()]) for t, h in curves]
 
 
-def _totals(slots: Array, values: Array, count: int) -> Array:
-    return summing(slots, np.ones(len(slots)), count) @ values
-
-
 def _read_status(sample: Sample) -> Array:
     if "status" not in sample.arguments:
         raise ValueError(
             "status is required: 1 or True for an event, and 0 or False for a censored time. "
+            "Pass status=, or write 'Surv(time, status) ~ x'. "
             "If no time is censored, pass status=1."
         )
     status = sample.arguments["status"]

@@ -3,10 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from regselect._typing import Data
+from regselect._threads import with_serial_blas
+from regselect._typing import Array, Data, Matrix, dense
 from regselect.design import frames
+from regselect.design.specials import strata_of
 from regselect.families.cox import Cox
+from regselect.families.risk_sets import RiskSets
+from regselect.results import curves
+from regselect.results.hazards import Transform, hazard_tests
+from regselect.results.inference import NoInference, critical_value
 from regselect.results.results import Results
+
+#: Results keep what the curves' intervals need without the rows, if the matrix is this small.
+MOST_KEPT = 10**6
+_WITHHELD = "No tests or intervals are shown, as they would ignore the selection. See the summary."
 
 
 class SurvivalResults(Results):
@@ -17,10 +27,17 @@ class SurvivalResults(Results):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.training:
-            # The estimate's own linear predictor may come from centred columns.
-            rows = self._new_rows(None)
-            eta = self._linear(rows.exog) + rows.offset
-            self.training["baseline"] = self.family.baseline(self.model.dataset.obs, eta)
+            obs = self.model.dataset.obs
+            self.training["baseline"] = self.family.baseline(obs, self._training_eta())
+
+    def _training_eta(self) -> Array:
+        """The estimate's own linear predictor may come from centred columns."""
+        rows = self._new_rows(None)
+        return self._linear(rows.exog) + rows.offset
+
+    def _risk_sets(self, eta: Array) -> RiskSets:
+        dataset = self.model.dataset
+        return self.family.risk_sets(dataset.obs, eta, dense(dataset.exog.values))
 
     @property
     def hazard_ratios(self) -> pd.Series:
@@ -37,8 +54,51 @@ class SurvivalResults(Results):
                 coefficients.iloc[:, -2:] = np.exp(coefficients.iloc[:, -2:])
         return coefficients
 
+    @with_serial_blas
+    def test_hazards(self, transform: Transform = "km") -> pd.DataFrame:
+        """Score tests of proportional hazards, as in R's ``cox.zph``.
+
+        Each asks whether a term's coefficients drift with time. Like R's, they rest on the
+        model's own information, even where the errors are robust.
+
+        Parameters
+        ----------
+        transform : {"km", "rank", "identity", "log"} or callable
+            The scale of time on which the drift is linear. ``"km"`` is one less the
+            Kaplan-Meier curve of all the rows.
+
+        Returns
+        -------
+        DataFrame
+            ``df``, ``statistic`` and ``pvalue`` by term, and for all together as ``"global"``.
+        """
+        self._need_covariance()
+        self._need_data()
+        schema = self.model.schema
+        if not schema.names:
+            raise ValueError("The model has no terms, so there are no hazard ratios to test.")
+        columns = np.arange(len(schema.names))
+        blocks = [*np.split(columns, schema.term_starts()[1:-1]), columns]
+        fitted = (np.setdiff1d(block, self.estimate.aliased) for block in blocks)
+        terms = list(zip([*schema.term_names, "global"], fitted))
+        table = hazard_tests(self._risk_sets(self.estimate.eta), terms, transform)
+        return self._withholding(table, ["statistic", "pvalue"])
+
+    def _withholding(self, table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+        if self.tests_withheld:
+            table.loc[:, columns] = np.nan
+            table.attrs["note"] = _WITHHELD
+        return table
+
     def predict_survival(
-        self, exog: Data = None, times: Data = None, *, strata: Data = None, offset: Data = None
+        self,
+        exog: Data = None,
+        times: Data = None,
+        *,
+        strata: Data = None,
+        offset: Data = None,
+        alpha: float | None = None,
+        conf_type: str = "log",
     ) -> pd.DataFrame:
         """The probability of surviving past each time.
 
@@ -50,29 +110,80 @@ class SurvivalResults(Results):
             By default, every event time of the training rows. A curve stays level after its last.
         strata : array_like or str, optional
             For the new rows. By default they are read from the column that training used.
+        alpha : float, optional
+            Asks for pointwise intervals at the level ``1 - alpha``, as in R's ``survfit``.
+        conf_type : {"log", "log-log", "plain"}
+            The scale on which the intervals are symmetric.
 
         Returns
         -------
         DataFrame
-            A row for each row of ``exog``, and a column for each time.
+            A row for each row of ``exog``, and a column for each time. With ``alpha`` there
+            are four such frames side by side, under ``"survival"``, ``"se"``, ``"lower"``
+            and ``"upper"``.
         """
+        if alpha is None and conf_type != "log":
+            raise ValueError("conf_type is for intervals. Ask for them with alpha=0.05.")
         matrix, total, index = self._new_rows(exog, offset, None)
         eta = (self._linear(matrix) + total)[0]
-        if exog is None:
-            codes = self.model.dataset.obs.extra["stratum"]
-        elif (labels := self.model.schema.argument_for("strata", exog, strata, len(eta))) is None:
-            codes = np.zeros(len(eta), dtype=int)
-        else:
-            found, levels = pd.factorize(frames.tidy(labels))
-            codes = frames.recode(found, levels.tolist(), list(self.family.strata), "strata")
-        curves = self.training["baseline"]
+        codes, baseline = self._strata(exog, strata, len(eta)), self.training["baseline"]
         if times is None:
-            times = np.unique(np.concatenate([at for at, _ in curves]))
+            times = np.unique(np.concatenate([at for at, _ in baseline]))
         times = np.atleast_1d(times)
         if pd.isna(times).any():
             raise ValueError("times has missing values.")
-        hazards = [np.r_[-np.inf, logs][at.searchsorted(times, "right")] for at, logs in curves]
-        hazards.append(np.full(len(times), np.nan))  # for a missing stratum
+        logs = [np.r_[-np.inf, logs][at.searchsorted(times, "right")] for at, logs in baseline]
+        logs.append(np.full(len(times), np.nan))  # for a missing stratum
         with np.errstate(over="ignore"):
-            survival = np.exp(-np.exp(np.array(hazards)[codes] + eta[:, None]))
-        return pd.DataFrame(survival, index=index, columns=pd.Index(times, name="time"))
+            hazard = np.exp(np.array(logs)[codes] + eta[:, None])
+        columns = pd.Index(times, name="time")
+        if alpha is None:
+            return pd.DataFrame(np.exp(-hazard), index, columns)
+        errors = self._log_hazard_errors(matrix.values, codes, times)
+        bands = curves.bands(hazard, errors, critical_value(alpha, self._wald.df), conf_type)
+        table = pd.concat({k: pd.DataFrame(v, index, columns) for k, v in bands.items()}, axis=1)
+        return self._withholding(table, ["se", "lower", "upper"])
+
+    def _strata(self, exog: Data, given: Data, length: int) -> Array:
+        """The number of each row's stratum, or -1 where it is missing."""
+        schema = self.model.schema
+        if exog is None:
+            return self.model.dataset.obs.extra["stratum"]
+        if given is None and schema.strata:
+            labels = strata_of(schema.strata, frames.as_frame(self._as_rows(exog)))
+        elif (column := schema.argument_for("strata", exog, given, length)) is not None:
+            labels = frames.tidy(column)
+        else:
+            return np.zeros(length, dtype=int)
+        found, levels = pd.factorize(labels)
+        return frames.recode(found, levels.tolist(), list(self.family.strata), "strata")
+
+    @with_serial_blas
+    def _log_hazard_errors(self, exog: Matrix, codes: Array, times: Array) -> Array:
+        cov = np.nan_to_num(np.asarray(self._need_covariance().matrix))  # Aliased columns are NaN.
+        if self.separated:
+            raise NoInference("This fit is separated, so its curves have no intervals.")
+        moments, exog = self._curve_moments(), dense(exog)
+        errors = np.zeros((len(codes), len(times)))
+        for code, rows in pd.Series(codes).groupby(codes).indices.items():
+            passed = self.training["baseline"][code][0].searchsorted(times, "right")
+            if code != -1 and passed.any():  # Before its first event a curve is exactly one.
+                reached = moments[code][np.maximum(passed - 1, 0)]
+                errors[rows] = curves.log_hazard_errors(exog[rows], reached, cov)
+        return errors
+
+    def _curve_moments(self) -> list[Array]:
+        if "moments" not in self.training:
+            if not self.context.has_data:
+                raise NoInference(
+                    "These results lack what the intervals need, and the rows to compute it "
+                    "from. Fit again, and ask for an interval before save() or remove_data()."
+                )
+            self.training["moments"] = curves.curve_moments(self._risk_sets(self._training_eta()))
+        return self.training["moments"]
+
+    def settle(self) -> None:
+        super().settle()
+        is_small = self.model.dataset.exog.rows * len(self.selected) <= MOST_KEPT
+        if self.context.has_data and self.covariance and is_small and not self.separated:
+            self._curve_moments()
