@@ -13,13 +13,15 @@ import numpy as np
 import pandas as pd
 
 from regselect._typing import Array
-from regselect.design import transforms
+from regselect.design import dialect, transforms
 from regselect.design.binding import BUILTINS
 from regselect.design.coding import is_declared
 from regselect.design.operations import Step, as_float, gaps_of, operate, rows_of, settled
 
 Columns = Mapping[str, pd.Series]
 _SUMMARIES = (int, float, str, np.integer, np.floating, pd.Timestamp, pd.Timedelta)
+#: These compute nothing, so gaps and overflow need no care.
+_DECLARATIONS = (BUILTINS["C"], BUILTINS["I"], dialect.factor, dialect.combine)
 
 
 class Run:
@@ -33,7 +35,8 @@ class Run:
 
     def result(self, code: CodeType, names: Mapping[str, Any]) -> Any:
         hooks = ("column", "call", "method", "attribute", "loop", "transform", "remembered")
-        scope = {**BUILTINS, **names, **{f"_{hook}": getattr(self, hook) for hook in hooks}}
+        scope = {**BUILTINS, **dialect.FUNCTIONS, **names}
+        scope |= {f"_{hook}": getattr(self, hook) for hook in hooks}
         with np.errstate(all="ignore"):
             return settled(eval(code, scope | {"_operate": partial(operate, self.rows)}))
 
@@ -42,7 +45,7 @@ class Run:
         return self.columns[name].copy()
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if function is BUILTINS["C"] or function is BUILTINS["I"]:
+        if any(function is declaration for declaration in _DECLARATIONS):
             return function(*args, **kwargs)
         self.elementwise &= isinstance(function, np.ufunc) and function.signature is None
         return Step(function, args, kwargs, self.rows).call()

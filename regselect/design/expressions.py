@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from regselect.design import dialect
 from regselect.design.binding import Binder, parse
 from regselect.design.evaluation import Columns, Run, digest, looks_across_rows
 from regselect.design.operations import as_integers, settled
@@ -144,7 +145,7 @@ class Expression:
 def patsy_environment(expressions: Iterable[Expression]) -> patsy.EvalEnvironment:
     """The names that patsy needs in order to evaluate some expressions itself."""
     names = {name: value for e in expressions for name, value in e.resolved_names().items()}
-    return patsy.EvalEnvironment([{"np": np, **names}])
+    return patsy.EvalEnvironment([{"np": np, **dialect.FUNCTIONS, **dialect.CONSTANTS, **names}])
 
 
 def _snapshot(value: object) -> object:

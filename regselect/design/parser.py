@@ -46,7 +46,10 @@ def tokenize(text: str) -> list[str]:
             code += f"Q({piece[1:-1]!r})" if piece.startswith("`") else piece
     if depth:
         raise ValueError(f"The formula has unbalanced brackets in {code.strip()!r}.")
-    return [token for token in [*tokens, code.strip()] if token]
+    tokens = [token for token in [*tokens, code.strip()] if token]
+    if (":", ":") in pairwise(tokens):
+        raise ValueError("A formula names no packages: for splines::ns(x, 3), write ns(x, 3).")
+    return tokens
 
 
 def split_formula(formula: str, columns: Collection[str]) -> tuple[list[str], list[str]]:
@@ -85,7 +88,7 @@ def split_effects(tokens: list[str]) -> tuple[list[str], list[TermCodes]]:
         )
     effects: list[TermCodes] = []
     for operator, code in zip(["+", *after[1::2]], after[::2]):
-        code = re.sub(r"^C\s*\((.*)\)$", r"\1", code)
+        code = re.sub(r"^(?:C|factor|as\.factor)\s*\((.*)\)$", r"\1", code)
         effects.append((*effects.pop(), code) if operator == ":" else (code,))
     return tokens[: bars[0][0]], list(Terms.of(effects).terms.values())
 

@@ -8,6 +8,7 @@ import pandas as pd
 from patsy import builtins
 
 from regselect._typing import Array
+from regselect.design import splines
 
 
 def poly(
@@ -51,6 +52,8 @@ def learn(function: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """What a transform needs in order to treat new rows as it treats these."""
     if function is poly:
         return _learn_poly(*args, **kwargs)
+    if function is splines.ns:
+        return splines.learn_knots(*args, **kwargs)
     if function is builtins.center:
         return {"shift": np.nanmean(_finite(args[0]), axis=0), "scale": 1.0}
     if function is builtins.standardize:
@@ -85,6 +88,8 @@ def _learn_standardize(
 
 def apply(function: Callable[..., Any], learned: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
     """Run a transform with what it has learnt."""
+    if function is splines.ns:
+        return splines.natural_basis(args[0] if args else kwargs["x"], **learned)
     if "shift" in learned:
         return (args[0] - learned["shift"]) / learned["scale"]
     if "norms" in learned:
