@@ -181,7 +181,7 @@ def test_thousands_of_written_out_terms():
         ("y ~ poly(k, 4)", "distinct values"),
         ("y ~ a**0.5", "whole number"),
         ("y ~ aa", "no column 'aa'. Did you mean 'a'"),
-        ("y ~ log(a)", "Write np.log"),
+        ("y ~ sin(a)", "Write np.sin"),
         ("y ~ a b", "neither a column nor Python"),
         ("y ~ y + a", "both the response and a predictor"),
         ("y ~ a:offset(b)", "offset"),

@@ -45,7 +45,7 @@ RECORDS: dict[tuple[str, type], str] = {
     # What the formula learnt
     ("schema", Schema): """columns=names terms=term_names term_of intercept encoder response
         response_code offsets argument_columns=arguments left_out absorbs_intercept effects
-        absorbed separating""",
+        absorbed separating strata""",
     ("effect", Effect): "variables values",
     ("intercept", Intercept): "name position value",
     ("array coding", ArrayEncoder): "inputs labelled constant needs_ones",

@@ -14,7 +14,7 @@ import numpy as np
 from patsy import builtins as patsy_builtins
 
 from regselect._checks import listing
-from regselect.design import transforms
+from regselect.design import dialect, transforms
 
 BUILTINS: dict[str, Any] = {name: getattr(patsy_builtins, name) for name in patsy_builtins.__all__}
 BUILTINS.update(np=np, poly=transforms.poly)
@@ -28,11 +28,10 @@ _Scope = ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorE
 
 def parse(code: str) -> ast.Expression:
     try:
-        return ast.parse(code, mode="eval")
+        return ast.parse(dialect.as_python(code), mode="eval")
     except (SyntaxError, ValueError):
-        raise ValueError(
-            f"{code!r} is neither a column nor Python code. Quote odd names with Q() or backticks."
-        ) from None
+        advice = dialect.instead_of_syntax(code) or "Quote odd names with Q() or backticks."
+        raise ValueError(f"{code!r} is neither a column nor Python code. {advice}") from None
 
 
 def no_such_column(name: str, columns: Collection[str]) -> ValueError:
@@ -85,7 +84,8 @@ class Binder(ast.NodeTransformer):
             if value is not BUILTINS.get(name):
                 self.names[name] = value
             return value
-        return BUILTINS.get(name, getattr(builtins, name, None) if called else None)
+        function = dialect.FUNCTIONS.get(name, getattr(builtins, name, None))
+        return BUILTINS.get(name, function if called else None)
 
     def visit_scope(self, node: _Scope) -> ast.AST:
         """A lambda or a comprehension, whose own names hide the columns."""
@@ -113,6 +113,8 @@ class Binder(ast.NodeTransformer):
             or node.id in self.names
             or node.id in ("int", "float", "str", "bool")
         )
+        if not known and node.id in dialect.CONSTANTS and node.id not in self.columns:
+            return ast.Constant(dialect.CONSTANTS[node.id])
         return node if known else self.column(node.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -178,6 +180,6 @@ class Binder(ast.NodeTransformer):
     def function(self, name: str) -> Any:
         function = self.look_up(name, called=True)
         if function is None:
-            hint = f" Write np.{name}." if hasattr(np, name) else ""
-            raise ValueError(f"The formula calls {name!r}, which is not defined.{hint}")
+            advice = dialect.instead_of_function(name)
+            raise ValueError(f"The formula calls {name!r}, which is not defined. {advice}".strip())
         return function

@@ -40,6 +40,7 @@ from regselect.design.sample import (
     read_arguments,
 )
 from regselect.design.schema import Schema
+from regselect.design.specials import Specials
 from regselect.design.status import as_codes, revealing_status
 from regselect.effects.levels import Effects
 
@@ -56,11 +57,12 @@ def from_formula(
     missing: str = "drop",
     intercept: Intercept | None = None,
     stages: "Callable[..., _Builder] | None" = None,
+    specials: Mapping[str, str] | None = None,
 ) -> tuple[Schema, Predictors, Sample]:
     """Build the schema, the matrix and the sample. The code may use the ``visible`` names."""
     builder = (stages or _Builder)(frame, subset, arguments, visible)
     try:
-        builder.parse(formula)
+        builder.parse(formula, specials)
     except RecursionError:
         raise ValueError("The formula is nested too deeply. Compute its parts first.") from None
     builder.read_columns()
@@ -100,10 +102,13 @@ class _Builder:
             raise ValueError(f"A fixed effect must be a column. Add {code!r} to the data first.")
         return expression.label
 
-    def parse(self, formula: str) -> None:
+    def parse(self, formula: str, specials: Mapping[str, str] | None = None) -> None:
         given = list(self.available)
         left, tokens = parser.split_formula(formula, self.available)
         tokens, effects = parser.split_effects(tokens)
+        self.specials = Specials(specials or {}, self.available, self.visible, self.read)
+        left, tokens = self.specials.response(left), self.specials.terms(tokens)
+        self.arguments |= self.specials.arguments(self.frame, self.arguments)
         self.absorbed = [[self.read_effect(code) for code in codes] for codes in effects]
         self.response = [self.read(code) for code in left]
         codes = dict.fromkeys(map(parser.offset_code, tokens))
@@ -111,7 +116,7 @@ class _Builder:
         written = {token: self.read(token) for token in parser.code_tokens(tokens)}
         used = {name for e in [*self.response, *self.offsets] for name in e.variables}
         used.update(source for source in self.sources.values() if source)
-        used.update(*self.absorbed)
+        used.update(*self.absorbed, self.specials.variables)
         dotted = [name for name in given if name not in used] if "." in tokens else []
         named = {name for e in written.values() for name in e.variables}
         unnamed = (name for name in dotted if name not in named)
@@ -300,7 +305,8 @@ class _Builder:
             intercept=intercept if self.has_intercept else None,
             encoder=FormulaEncoder(self.expressions, levels, coded),
             response=" + ".join(expression.label for expression in self.response),
-            response_code=" + ".join(expression.code for expression in self.response),
+            response_code=self.specials.response_code or " + ".join(e.code for e in self.response),
+            strata=self.specials.strata,
             offsets=self.offsets,
             arguments=self.sources,
             left_out=[name for name in self.left_out if name not in self.revealing],

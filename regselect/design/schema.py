@@ -42,6 +42,7 @@ class Schema:
     #: The columns that were left out as the effects explain them; or do, but for separated rows.
     absorbed: list[str] = field(default_factory=list)
     separating: list[str] = field(default_factory=list)
+    strata: list[Expression] = field(default_factory=list)  # written in the formula
 
     def select(self, columns: Array) -> "Schema":
         """The schema of some columns, given in increasing order."""
@@ -60,7 +61,7 @@ class Schema:
 
     @property
     def expressions(self) -> list[Expression]:
-        return [*getattr(self.encoder, "expressions", {}).values(), *self.offsets]
+        return [*getattr(self.encoder, "expressions", {}).values(), *self.offsets, *self.strata]
 
     @property
     def variables(self) -> set[str]:
@@ -72,7 +73,7 @@ class Schema:
         if not isinstance(self.encoder, FormulaEncoder):
             return self
         bare = {k: replace(e, names={}, learned={}) for k, e in self.encoder.expressions.items()}
-        return replace(self, encoder=replace(self.encoder, expressions=bare), offsets=[])
+        return replace(self, encoder=replace(self.encoder, expressions=bare), offsets=[], strata=[])
 
     @property
     def labels(self) -> list[str]:
@@ -159,6 +160,7 @@ class Schema:
         if terms is None:
             return None
         terms += [f"offset({offset.code})" for offset in self.offsets]
+        terms += [f"strata({', '.join(e.code for e in self.strata)})"] if self.strata else []
         terms = terms if intercept else ["0", *terms]
         effects = " + ".join(":".join(map(quote, effect.variables)) for effect in self.effects)
         return f"{self.response_code} ~ {' + '.join(terms) or '1'}" + (effects and f" | {effects}")

@@ -73,6 +73,8 @@ class Model(LikelihoodModel):
         "groups",
         "offset",
     )
+    #: The calls such as ``strata()`` that its formulas take, and the argument that each gives.
+    specials: ClassVar[dict[str, str]] = {}
     results_class: ClassVar[type[Results]] = Results
     uses_t: ClassVar[bool] = False
     #: Whether the class's name leaves the likelihood open, so that a summary has to name it.
@@ -146,7 +148,8 @@ class Model(LikelihoodModel):
         model = cls.__new__(cls)
         family, given = model._read_options(options)
         visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
-        model._observe(family, *from_formula(formula, data, given, visible, subset, missing))
+        parts = from_formula(formula, data, given, visible, subset, missing, specials=cls.specials)
+        model._observe(family, *parts)
         model.formula, model.rows = formula, replace(model.rows, source=data.copy(deep=False))
         if model.schema.effects:
             absorb(model)

@@ -1,5 +1,7 @@
 """The regression models. Each names its family and its counterpart in statsmodels."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from regselect._checks import check_choice
@@ -160,7 +162,8 @@ class PHReg(Model):
     ----------
     status : array_like or str
         1 or True for an event, and 0 or False for a censored time. It is required. A column
-        that gives it away is left out of ``.`` and of a frame of predictors.
+        that gives it away is left out of ``.`` and of a frame of predictors. A formula
+        may give it instead, as ``Surv(time, status)`` or ``Surv(entry, time, status)``.
     ties : {"efron", "breslow"}
     strata, entry : array_like or str, optional
         Each row's stratum, and the time after which it is at risk.
@@ -171,6 +174,7 @@ class PHReg(Model):
     """
 
     arguments = (*Model.arguments, "status", "strata", "entry")
+    specials: ClassVar[dict[str, str]] = {"Surv": "status", "strata": "strata"}
     results_class = SurvivalResults
     counterpart = staticmethod(counterparts.cox)
     _shows_family = True

@@ -1,6 +1,7 @@
 """The model of matched sets."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,7 +27,8 @@ class ConditionalLogit(Model):
     Parameters
     ----------
     groups : array_like or str
-        Each row's set. It is required. Resamples move whole sets.
+        Each row's set. It is required, unless the formula has ``strata()``. Resamples
+        move whole sets.
     freq_weights : array_like or str, optional
         Whole numbers, which repeat rows within their set. Other weights are refused.
 
@@ -39,6 +41,7 @@ class ConditionalLogit(Model):
     """
 
     family: Matched
+    specials: ClassVar[dict[str, str]] = {"strata": "groups"}
     results_class = MatchedResults
 
     def _family(self) -> Family:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from regselect._typing import Array, Data
-from regselect.design import transforms
+from regselect.design import splines, transforms
 from regselect.design.binding import BUILTINS
 from regselect.design.evaluation import Columns, Run, looks_across_rows
 from regselect.design.expressions import Expression
@@ -17,7 +17,7 @@ from regselect.partitioned.passes import refusal
 
 Learned = dict[str, Data]
 _STATISTICS = ("mean", "std", "var", "sum", "min", "max")
-_SPLINES = (BUILTINS["bs"], BUILTINS["cr"], BUILTINS["cc"])
+_SPLINES = (BUILTINS["bs"], BUILTINS["cr"], BUILTINS["cc"], splines.ns)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def _by_formula(model: ModelLike, recipe: Recipe, exog: pd.DataFrame, rows: Arra
     frame = pd.DataFrame(dense(model.dataset.exog.values), columns=schema.names)
     frame = frame.assign(**model.rows.variables).iloc[rows].set_axis(exog.index)
     options = {"eval_env": patsy_environment(schema.expressions), **recipe.arguments}
-    with suppress(FormulaError, ValueError), warnings.catch_warnings():
+    with suppress(FormulaError, SyntaxError, ValueError), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "EvalEnvironment is deprecated")  # 0.14 takes no other.
         frame[name] = recipe.endog
         theirs = recipe.kind.from_formula(f"{name} ~ {right}", frame, missing="raise", **options)

@@ -52,6 +52,7 @@ def make_results(frame):
         "MNLogit": rs.PenalizedIC(alphas=alphas).fit(model(rs.MNLogit, "kind")),
         "OrderedModel": model(rs.OrderedModel, "count").fit(),
         "PHReg": model(rs.PHReg, "y", status="status").fit(),
+        "PHReg_strata": model(rs.PHReg, "Surv(y, status)", "ns(a, 2) + log(b) + strata(g)").fit(),
         "ConditionalLogit": model(rs.ConditionalLogit, "event", groups="g").fit(),
         "MixedLM": model(rs.MixedLM, "y", groups="g").fit(),
         "FDA": model(rs.FDA, "event").fit(),
