@@ -78,16 +78,19 @@ def test_curves_at_the_start_and_with_gaps():
     assert_allclose(first["se"] / first["survival"], np.hypot.reduce(1 / np.r_[136:139]))
 
 
-@pytest.mark.parametrize("keep_rows", [True, False])
-def test_intervals_survive_saving(tmp_path, keep_rows):
+def test_intervals_survive_saving_but_leave_with_the_rows(tmp_path):
     formula, new = "Surv(time, status) ~ ns(age, 3) + strata(sex, ph.ecog > 0)", data()[:20]
     ours = fit(formula)
-    if not keep_rows:
-        ours.remove_data()
+    expected = ours.predict_survival(new, alpha=0.05)
     ours.save(tmp_path / "fit.zip")
     loaded = rs.load(tmp_path / "fit.zip")
-    assert_frame_equal(*(f.predict_survival(new, alpha=0.05) for f in (loaded, fit(formula))))
+    assert_frame_equal(loaded.predict_survival(new, alpha=0.05), expected)
     assert loaded.formula == formula
+    ours.remove_data()
+    assert list(ours.training) == ["baseline"]
+    assert_frame_equal(ours.predict_survival(new), expected["survival"])
+    with pytest.raises(ValueError, match="remove_data"):
+        ours.predict_survival(new, alpha=0.05)
 
 
 def test_what_a_selection_withholds():

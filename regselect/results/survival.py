@@ -14,8 +14,6 @@ from regselect.results.hazards import Transform, hazard_tests
 from regselect.results.inference import NoInference, critical_value
 from regselect.results.results import Results
 
-#: Results keep what the curves' intervals need without the rows, if the matrix is this small.
-MOST_KEPT = 10**6
 _WITHHELD = "No tests or intervals are shown, as they would ignore the selection. See the summary."
 
 
@@ -163,7 +161,8 @@ class SurvivalResults(Results):
         cov = np.nan_to_num(np.asarray(self._need_covariance().matrix))  # Aliased columns are NaN.
         if self.separated:
             raise NoInference("This fit is separated, so its curves have no intervals.")
-        moments, exog = self._curve_moments(), dense(exog)
+        self._need_data()  # The risk sets' means are never kept: they would give the rows away.
+        moments, exog = curves.curve_moments(self._risk_sets(self._training_eta())), dense(exog)
         errors = np.zeros((len(codes), len(times)))
         for code, rows in pd.Series(codes).groupby(codes).indices.items():
             passed = self.training["baseline"][code][0].searchsorted(times, "right")
@@ -171,19 +170,3 @@ class SurvivalResults(Results):
                 reached = moments[code][np.maximum(passed - 1, 0)]
                 errors[rows] = curves.log_hazard_errors(exog[rows], reached, cov)
         return errors
-
-    def _curve_moments(self) -> list[Array]:
-        if "moments" not in self.training:
-            if not self.context.has_data:
-                raise NoInference(
-                    "These results lack what the intervals need, and the rows to compute it "
-                    "from. Fit again, and ask for an interval before save() or remove_data()."
-                )
-            self.training["moments"] = curves.curve_moments(self._risk_sets(self._training_eta()))
-        return self.training["moments"]
-
-    def settle(self) -> None:
-        super().settle()
-        is_small = self.model.dataset.exog.rows * len(self.selected) <= MOST_KEPT
-        if self.context.has_data and self.covariance and is_small and not self.separated:
-            self._curve_moments()
