@@ -25,6 +25,8 @@ from regselect.design.predictors import check_entries, is_better_sparse
 
 #: The most levels that a factor may have, and the most columns that a formula may make.
 MAX_LEVELS = MAX_WIDTH = 10**6
+#: What ends the name of a column that marks the gaps of a number.
+MARKER = "[missing]"
 
 
 def _unboxed(value: Any, label: str, rows: int) -> Any:
@@ -65,6 +67,8 @@ class Values:
     data: Array
     levels: list[Any] | None = None
     contrast: Any = None
+    #: Whether the last column marks the rows in which the others were filled.
+    marked: bool = False
 
     @classmethod
     def read(cls, value: Any, label: str, rows: int, levels: list[Any] | None = None) -> "Values":
@@ -114,6 +118,14 @@ class Term:
         """A numeric column as it stands."""
         code = quote(name)
         return cls(name, (code,), [{code: None}], [name])
+
+    @property
+    def choices(self) -> list[dict[str, bool]]:
+        """For each part, whether each factor with levels keeps them all."""
+        return [
+            {code: m.shape[0] == m.shape[1] for code, m in part.items() if m is not None}
+            for part in self.parts
+        ]
 
     def build(self, values: Mapping[str, Values]) -> Array:
         blocks = []
@@ -254,8 +266,9 @@ def code_term(
         for code in term:
             value = values[code]
             if value.levels is None:
-                part[code], width = None, value.data.shape[1]
+                part[code], width = None, value.data.shape[1] - value.marked
                 suffixes = [f"[{j}]" for j in range(width)] if width > 1 else [""]
+                suffixes += [MARKER] * value.marked
             elif code in choice:
                 full, label = choice[code], labels[code]
                 part[code], suffixes = contrast_of(value.contrast, value.levels, full, label)

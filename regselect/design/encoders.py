@@ -19,6 +19,7 @@ from regselect.design.coding import (
     pick_rows,
 )
 from regselect.design.expressions import Expression
+from regselect.design.indicators import Fill, with_markers
 from regselect.design.parser import quote
 from regselect.design.predictors import is_better_sparse
 
@@ -89,9 +90,16 @@ class ArrayEncoder:
     constant: int | None
     #: Whether the constant is the user's own column of ones, in a model with no other intercept.
     needs_ones: bool = field(default=False, kw_only=True)
+    fills: dict[str, Fill] = field(default_factory=dict, kw_only=True)
 
     def encode(self, data: Data, names: list[str], terms: list[str]) -> Matrix:
-        """The columns called ``names``."""
+        """The columns called ``names``, which belong to ``terms``."""
+        if not self.fills:
+            return self._read(data, names)
+        matrix, built = with_markers(self._read(data, terms), terms, self.fills)
+        return matrix[:, pd.Index(built).get_indexer(pd.Index(names))]
+
+    def _read(self, data: Data, names: list[str]) -> Matrix:
         if frames.is_frame(data):
             frame = frames.as_frame(data)
             if self.labelled or set(names) <= set(frame.columns):
@@ -116,7 +124,12 @@ class ArrayEncoder:
         return matrix if names == inputs else matrix[:, [places[name] for name in names]]
 
     def restricted(self, terms: list[str]) -> "ArrayEncoder":
-        return self
+        if not self.fills:
+            return self
+        return replace(self, fills={name: self.fills[name] for name in terms if name in self.fills})
+
+    def marked(self) -> set[str]:
+        return set(self.fills)
 
     def factors(self, terms: list[str]) -> list[tuple[str, ...]]:
         return [(term,) for term in terms]
@@ -125,7 +138,7 @@ class ArrayEncoder:
         return False
 
     def right_side(self, names: list[str], terms: list[str], intercept: bool) -> list[str] | None:
-        return [quote(name) for name in names]
+        return [quote(name) for name in terms]
 
 
 @dataclass
@@ -135,6 +148,7 @@ class FormulaEncoder:
     expressions: dict[str, Expression]
     levels: dict[str, list[Hashable]]
     terms: dict[str, Term]
+    fills: dict[str, Fill] = field(default_factory=dict)
 
     def encode(self, data: Data, names: list[str], terms: list[str]) -> Matrix:
         """The columns called ``names``, which belong to ``terms``. Incomplete rows are NaN."""
@@ -144,7 +158,7 @@ class FormulaEncoder:
         plain = [term for term in terms if term not in self.terms]
         require(frame, plain + [name for e in used.expressions.values() for name in e.variables])
         numeric = (e for code, e in used.expressions.items() if code not in used.levels)
-        plain += [e.label for e in numeric if e.is_column]
+        plain += [e.label for e in numeric if e.is_column and e.code not in used.fills]
         block = frames.numeric_block(frame, plain := list(dict.fromkeys(plain)))
         if names == plain:
             return block
@@ -152,6 +166,11 @@ class FormulaEncoder:
         complete = np.ones(len(frame), dtype=bool)
         for code in used.expressions.keys() - values.keys():
             rows, value = evaluate_complete(used.expressions[code], frame, used.levels.get(code))
+            if fill := used.fills.get(code):
+                values[code] = fill.apply(value, rows, used.levels.get(code))
+                for name in fill.complete:
+                    complete &= rows | ~frames.missing(frames.tidy(frame[name]))
+                continue
             filled = np.zeros((len(frame), *value.data.shape[1:]), value.data.dtype)
             filled[rows] = value.data
             values[code], complete = replace(value, data=filled), complete & rows
@@ -173,7 +192,13 @@ class FormulaEncoder:
         kept = {name: self.terms[name] for name in terms if name in self.terms}
         expressions = {c: self.expressions[c] for term in kept.values() for c in term.factors}
         levels = {code: found for code, found in self.levels.items() if code in expressions}
-        return FormulaEncoder(expressions, levels, kept)
+        fills = {code: fill for code, fill in self.fills.items() if code in expressions}
+        return FormulaEncoder(expressions, levels, kept, fills)
+
+    def marked(self) -> set[str]:
+        """The terms that have a column which marks the gaps of a number."""
+        numbers = self.fills.keys() - self.levels.keys()
+        return {name for name, term in self.terms.items() if numbers.intersection(term.factors)}
 
     def factors(self, terms: list[str]) -> list[tuple[str, ...]]:
         """The labels of each term's factors."""
@@ -193,11 +218,6 @@ class FormulaEncoder:
         if sum(len(term.columns) for term in used) != len(names):
             return None
         chosen = choose_contrasts((term.factors for term in used), self.levels, intercept)
-        for term in used:
-            coded = [
-                {c: m.shape[0] == m.shape[1] for c, m in part.items() if m is not None}
-                for part in term.parts
-            ]
-            if coded != chosen[term.factors]:
-                return None
+        if any(term.choices != chosen[term.factors] for term in used):
+            return None
         return [":".join(term.factors) for term in used]

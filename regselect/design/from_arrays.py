@@ -13,7 +13,8 @@ from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
 from regselect.design.encoders import ArrayEncoder, as_matrix
-from regselect.design.from_formula import from_formula
+from regselect.design.from_formula import check_distinct, from_formula
+from regselect.design.indicators import learn_fills, row_weights, with_markers
 from regselect.design.layout import Intercept
 from regselect.design.parser import quote
 from regselect.design.rows import Rows
@@ -60,7 +61,8 @@ def from_arrays(
         rest = frame.drop(columns=revealing)
         schema, matrix, sample = from_arrays(endog, rest, arguments, intercept, missing)
         return schema, matrix, replace(sample, revealing=(*revealing, *sample.revealing))
-    gaps = _matrix_gaps(matrix, names, rows) | gaps_in(response, rows) | gaps_in(columns, rows)
+    gaps, marks = _matrix_gaps(matrix, names, rows), missing == "indicator"
+    gaps = ({} if marks else gaps) | gaps_in(response, rows) | gaps_in(columns, rows)
     rows = rows.complete(gaps, missing).weighted(columns)
     matrix = matrix if rows.are_all else matrix[rows.positions]
 
@@ -80,9 +82,23 @@ def from_arrays(
         matrix = matrix[:, 1:] if place == 0 else matrix[:, others]  # A slice is not copied.
     label, code = " + ".join(response), " + ".join(map(quote, response))
     schema = Schema(names, names, np.arange(len(names)), constant, encoder, label, code)
+    if marks:
+        encoder.fills = learn_fills(matrix, names, row_weights(columns, rows))
+        schema, matrix = _marked(schema, matrix)
     taken = [frames.take(column, rows.positions) for column in response.values()]
     sample = Sample.gather(taken, columns, rows, np.zeros(len(rows.positions)))
     return replace(schema, arguments=sources), matrix, sample
+
+
+def _marked(schema: Schema, matrix: Matrix) -> tuple[Schema, Matrix]:
+    """Each column that has a fill becomes a term of two: itself, and its marker."""
+    fills, constant = schema.encoder.fills, schema.intercept
+    matrix, names = with_markers(matrix, schema.names, fills)
+    check_distinct(names, "columns")
+    term_of = np.repeat(schema.term_of, [1 + (name in fills) for name in schema.names])
+    if constant:
+        constant = replace(constant, position=int((term_of < constant.position).sum()))
+    return replace(schema, names=names, term_of=term_of, intercept=constant), matrix
 
 
 @lru_cache(maxsize=2)

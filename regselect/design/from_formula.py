@@ -28,6 +28,7 @@ from regselect.design.coding import (
 from regselect.design.effects import Effect, first_labels
 from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
+from regselect.design.indicators import Fill, row_weights, with_gap_level
 from regselect.design.layout import Intercept
 from regselect.design.parser import quote
 from regselect.design.predictors import Predictors, check_entries
@@ -61,6 +62,7 @@ def from_formula(
 ) -> tuple[Schema, Predictors, Sample]:
     """Build the schema, the matrix and the sample. The code may use the ``visible`` names."""
     builder = (stages or _Builder)(frame, subset, arguments, visible)
+    builder.marks_gaps = missing == "indicator"
     try:
         builder.parse(formula, specials)
     except RecursionError:
@@ -78,6 +80,9 @@ def from_formula(
 class _Builder:
     """The stages of reading a formula. Plain numeric columns go through as one block."""
 
+    #: Whether the gaps of predictors are filled and marked, and so cost no rows.
+    marks_gaps = False
+
     def __init__(self, frame: pd.DataFrame, subset: Data, given: Named, visible: Named) -> None:
         self.frame, self.visible = frame, visible
         self.available = dict.fromkeys(frame.columns.tolist())
@@ -85,6 +90,7 @@ class _Builder:
         self.arguments, self.sources = read_arguments(given, self.rows, frame)
         self.left_out: list[str] = []
         self.revealing: list[str] = []
+        self.fills: dict[str, Fill] = {}
 
     def read(self, code: str) -> Expression:
         """Read code. A vector of the caller's, with a value for each row, becomes a column."""
@@ -163,6 +169,10 @@ class _Builder:
         self.columns = {name: frames.tidy(self.frame[name]) for name in names}
         gaps = {**self.block_gaps, **gaps_in(self.columns, self.rows)}
         self.leave_out([name for name, mask in gaps.items() if self.is_idle(name, mask)])
+        for code, name in list(self.plain.items()) if self.marks_gaps else ():
+            if name in self.block_gaps:  # With its marker, it is no longer one plain column.
+                self.expressions[code] = Expression.of_column(self.plain.pop(code))
+                self.columns[name] = pd.Series(self.block[:, self.places[name]], name=name)
         for code, expression in self.expressions.items():
             if expression.is_column:
                 name, dotted = expression.label, code in self.dotted
@@ -185,7 +195,9 @@ class _Builder:
             values, most = self.block[:, self.places[name]], int(self.has_intercept)
         else:
             values, most = self.columns[name].to_numpy(), 1
-        return len(pd.unique(values[self.rows.positions[~gaps]])) <= most
+        return len(pd.unique(values[self.rows.positions[~gaps]])) <= (
+            0 if self.marks_gaps else most
+        )
 
     def computed(self) -> list[Expression]:
         """The expressions that do not come from the numeric block."""
@@ -201,7 +213,10 @@ class _Builder:
         results = {code: e.learn(self.columns) for code, e in computed.items()}
         left_out = set(self.left_out)
         gaps = {name: mask for name, mask in self.block_gaps.items() if name not in left_out}
-        for code, expression in computed.items():
+        needed = computed
+        if self.marks_gaps:
+            gaps, needed = {}, {e.code: e for e in [*self.response, *self.offsets]}
+        for code, expression in needed.items():
             for name, mask in self.gaps_by_cause(expression, results[code]).items():
                 gaps[name] = gaps[name] | mask if name in gaps else mask
         self.grouping = {n: frames.tidy(self.frame[n]) for names in self.absorbed for n in names}
@@ -211,6 +226,8 @@ class _Builder:
         self.variables = {name: frames.take(column, kept) for name, column in self.columns.items()}
         self.results, self.values = {}, {}
         for code, e in computed.items():
+            if code not in needed and self.fill(e, results[code]):
+                continue
             if e.is_column:
                 self.results[code] = self.variables[e.label]
                 if code in self.expressions:
@@ -220,6 +237,22 @@ class _Builder:
                 self.values[code] = Values.read(self.results[code], e.label, count)
         if not self.rows.are_all:
             self.block = self.block[self.rows.positions]
+
+    def fill(self, expression: Expression, result: Data) -> bool:
+        """Fill and mark a factor's gaps, if the rows in use have any."""
+        code, label, positions = expression.code, expression.label, self.rows.positions
+        present = ~missing_rows(result, label, len(self.frame))[positions]
+        if present.all():
+            return False
+        if not present.any():
+            raise ValueError(f"{label!r} has no value in any row that is used. Leave it out.")
+        self.results[code] = pick_rows(result, label, positions[present])
+        value = Values.read(self.results[code], label, int(present.sum()))
+        whole = (n for n in expression.variables if not frames.missing(self.variables[n]).any())
+        weights = row_weights(self.arguments, self.rows)[present]
+        self.fills[code] = fill = Fill.learn(value, weights, tuple(whole))
+        self.values[code] = fill.apply(value, present, with_gap_level(value.levels))
+        return True
 
     def gaps_by_cause(self, expression: Expression, result: Data) -> dict[str, Array]:
         """A factor's missing rows, under the name of the variable that is missing, if one is."""
@@ -280,7 +313,7 @@ class _Builder:
             for term in ordered
             if term not in coded or coded[term].columns
         ]
-        _check_distinct(names, "terms")
+        check_distinct(names, "terms")
         return names, {term.name: term for term in coded.values() if term.columns}
 
     def matrix(self, term_names: list[str], coded: dict[str, Term], names: list[str]) -> Matrix:
@@ -296,14 +329,14 @@ class _Builder:
         term_names, coded = self.code_terms()
         columns = [coded[name].columns if name in coded else (name,) for name in term_names]
         names = list(chain.from_iterable(columns))
-        _check_distinct(names + [intercept.name] * self.has_intercept, "columns")
+        check_distinct(names + [intercept.name] * self.has_intercept, "columns")
         levels = {code: v.levels for code, v in self.values.items() if v.levels is not None}
         schema = Schema(
             names=names,
             term_names=term_names,
             term_of=np.repeat(np.arange(len(columns)), np.fromiter(map(len, columns), int)),
             intercept=intercept if self.has_intercept else None,
-            encoder=FormulaEncoder(self.expressions, levels, coded),
+            encoder=FormulaEncoder(self.expressions, levels, coded, self.fills),
             response=" + ".join(expression.label for expression in self.response),
             response_code=self.specials.response_code or " + ".join(e.code for e in self.response),
             strata=self.specials.strata,
@@ -336,7 +369,7 @@ class _Builder:
         return Sample.gather(response, self.arguments, rows, offset)
 
 
-def _check_distinct(names: list[str], kind: str) -> None:
+def check_distinct(names: list[str], kind: str) -> None:
     if len(set(names)) < len(names):
         repeated = listing(name for name, count in Counter(names).items() if count > 1)
         raise ValueError(f"Two {kind} of the design would be called {repeated}. Rename one.")

@@ -142,13 +142,13 @@ class Rows:
 
     def complete(self, gaps: Mapping[str, Array], missing: str) -> "Rows":
         """Drop the rows with gaps, which are masks over the rows in use."""
-        check_choice("missing", missing, ("drop", "raise", "none"))
+        check_choice("missing", missing, ("drop", "indicator", "raise", "none"))
         counts = {name: int(mask.sum()) for name, mask in gaps.items() if mask.any()}
         if not counts:
             return self
         worst = sorted([*self.gaps, *counts.items()], key=lambda item: -item[1])
         named = listing(f"{name} ({count})" for name, count in worst)
-        if missing != "drop":
+        if missing not in ("drop", "indicator"):
             raise ValueError(f"There are missing values in {named}. Pass missing='drop'.")
         lost = np.logical_or.reduce([gaps[name] for name in counts])
         if lost.all():

@@ -60,6 +60,27 @@ class Schema:
         return isinstance(self.encoder, FormulaEncoder)
 
     @property
+    def filled(self) -> list[str]:
+        """The variables and transforms whose gaps were filled and marked."""
+        labels = {expression.code: expression.label for expression in self.expressions}
+        return [labels.get(code, code) for code in self.encoder.fills]
+
+    def units(self) -> Array:
+        """Each column's smallest unit of selection: itself, or its term if that has a marker."""
+        if not self.encoder.fills:
+            return np.arange(len(self.names))
+        marked = self.encoder.marked()
+        joined = np.array([name in marked for name in self.term_names], bool)[self.term_of]
+        return np.cumsum(~joined | (np.diff(self.term_of, prepend=-1) > 0)) - 1
+
+    def whole_units(self, columns: Array) -> Array:
+        """Some columns in increasing order, with those that they cannot be parted from."""
+        if not self.encoder.fills:
+            return np.unique(columns)
+        units = self.units()
+        return np.flatnonzero(np.isin(units, units[columns]))
+
+    @property
     def expressions(self) -> list[Expression]:
         return [*getattr(self.encoder, "expressions", {}).values(), *self.offsets, *self.strata]
 
@@ -88,7 +109,7 @@ class Schema:
         """Some columns in increasing order, from names, from positions or from a mask."""
         if isinstance(columns, str) or any(isinstance(name, str) for name in list(columns)[:1]):
             return self.find([columns] if isinstance(columns, str) else columns, "The selection")
-        return np.unique(read_positions(columns, len(self.names), "columns"))
+        return self.whole_units(read_positions(columns, len(self.names), "columns"))
 
     def terms_of(self, columns: Array) -> list[str]:
         return [self.term_names[term] for term in np.unique(self.term_of[columns])]
@@ -144,7 +165,7 @@ class Schema:
                     f"Its terms are {listing(self.term_names)}."
                 )
             found.extend(known[key])
-        return np.unique(np.array(found, dtype=np.int64))
+        return self.whole_units(np.array(found, dtype=np.int64))
 
     def _factors_in(self, text: str) -> frozenset[str] | None:
         try:
@@ -214,6 +235,8 @@ class Schema:
         numbering = [name for name in self.left_out if name.lower() in frames.ROW_LABELS]
         if idle := [name for name in self.left_out if name not in numbering]:
             notes.append(f"Left out as empty or constant: {listing(idle, most=30)}.")
+        if self.filled:
+            notes.append(f"Gaps were filled and marked in {listing(self.filled, 30)}.")
         if self.absorbed:
             notes.append(
                 f"Left out as absorbed by the fixed effects: {listing(self.absorbed, 30)}."

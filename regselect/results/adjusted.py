@@ -28,6 +28,8 @@ LEAST_CLUSTERS, CLUSTERS_PER_COLUMN = 30, 3
 _PRODUCTS_PER_SECOND, _PASSES = 5e9, 8
 #: A product of sparse entries costs about as much as this many dense ones.
 _SPARSE_COST = 3
+#: The obstacle of a model whose gaps were filled and marked.
+FILLED = "has filled gaps"
 
 
 @dataclass
@@ -42,6 +44,10 @@ class Adjusted:
     #: Why the full model supports no test, if so.
     obstacle: str = ""
 
+    @classmethod
+    def unsupported(cls, schema: Schema, obstacle: str) -> "Adjusted":
+        return cls(pd.Series(np.nan, schema.term_names), obstacle=obstacle)
+
 
 def adjust(
     model: ModelLike,
@@ -52,13 +58,8 @@ def adjust(
 ) -> Adjusted | None:
     """Test all of a model's candidates with errors of a given kind. None if time is too short."""
     schema, dataset = model.candidates.schema, model.dataset
-
-    def unsupported(obstacle: str) -> Adjusted:
-        return Adjusted(pd.Series(np.nan, schema.term_names), obstacle=obstacle)
-
-    kind, options = (errors.kind, errors.options) if errors else (_default_kind(dataset), {})
-    ways = _ways(dataset, options) if kind == "cluster" else []
-    if obstacle := _too_few(dataset, len(schema.names), ways, tester.small_sample):
+    unsupported, (kind, options) = partial(Adjusted.unsupported, schema), _asked(dataset, errors)
+    if obstacle := lacking(dataset, schema, errors, tester):
         return unsupported(obstacle)
     dataset = model.candidates.beside(dataset)
     if seconds_to_fit(dataset, kind) > seconds:
@@ -71,12 +72,31 @@ def adjust(
         return unsupported("is separated" if fit.separated else "did not converge")
     tests = tester(schema, dataset, fit)
     table = tests.table(_test_for(tests, kind, options, model), seconds)
-    if table is None:
-        return None
+    return None if table is None else from_tests(tests, table, keep, kind)
+
+
+def _asked(dataset: Dataset, errors: Covariance | None) -> tuple[str, dict[str, Array]]:
+    return (errors.kind, errors.options) if errors else (_default_kind(dataset), {})
+
+
+def lacking(
+    dataset: Dataset, schema: Schema, errors: Covariance | None, tester: type[TermTests]
+) -> str:
+    """Why these rows support no tests of a schema's terms, if that is plain without a fit."""
+    if schema.filled:
+        return FILLED
+    kind, options = _asked(dataset, errors)
+    ways = _ways(dataset, options) if kind == "cluster" else []
+    return _too_few(dataset, len(schema.names), ways, tester.small_sample)
+
+
+def from_tests(tests: TermTests, table: pd.DataFrame, keep: tuple[str, ...], kind: str) -> Adjusted:
+    """Correct the table of the full model's tests."""
+    schema, dataset, fit = tests.schema, tests.dataset, tests.estimate
     pvalues = table["pvalue"].to_numpy(copy=True)
     pvalues[schema.term_of[[j - dataset.intercept for j in fit.runaway]]] = np.nan
     if len(pvalues) and np.isnan(pvalues).all():
-        return unsupported(_cause(tests, table, kind))
+        return Adjusted.unsupported(schema, _cause(tests, table, kind))
     kept = _kept(schema, keep)
     pvalues[~kept] = holm(pvalues[~kept])
     fixed = list(compress(schema.term_names, kept))
@@ -97,13 +117,13 @@ def seconds_to_fit(dataset: Dataset, kind: str) -> float:
     products: float = passes * rows * slopes * (slopes + 50)
     if dataset.family.always_firth:  # Its tests are dense, and each step finds the leverages.
         products *= _PASSES
-    elif fits_sparsely(dataset) and not _needs_small_sample(dataset, kind):
+    elif fits_sparsely(dataset) and not needs_small_sample(dataset, kind):
         stored = dataset.exog.entries / rows
         products = passes * _SPARSE_COST * rows * stored * (stored + 50) + 2 * slopes**3
     return products / _PRODUCTS_PER_SECOND
 
 
-def _needs_small_sample(dataset: Dataset, kind: str) -> bool:
+def needs_small_sample(dataset: Dataset, kind: str) -> bool:
     """Whether the tests are corrected for leverage, which takes dense rows."""
     return kind != "nonrobust" and kind in ("cluster", _default_kind(dataset))
 
@@ -116,24 +136,24 @@ def _ways(dataset: Dataset, options: dict[str, Array]) -> list[Array]:
 def _too_few(dataset: Dataset, columns: int, ways: list[Array], small_sample: bool = False) -> str:
     """What the data lack for tests among so many columns, if anything."""
     family, obs = dataset.family, dataset.obs
-    slopes, lacking = columns * len(family.free_outputs), f"has too few {{}} for {columns} columns"
+    slopes, few = columns * len(family.free_outputs), f"has too few {{}} for {columns} columns"
     if columns + dataset.constants >= obs.nobs:
-        return lacking.format("rows")
+        return few.format("rows")
     if min(columns, dataset.exog.rows) > MAX_COLUMNS:
         return f"has more than {MAX_COLUMNS:,} columns"
     if family.quadratic or small_sample:
         return ""
     if any(way.max() + 1 < max(LEAST_CLUSTERS, CLUSTERS_PER_COLUMN * columns) for way in ways):
-        return lacking.format("clusters")
+        return few.format("clusters")
     if family.estimates_scale:
-        return lacking.format("rows") if obs.nobs < ROWS_PER_SLOPE_WITH_SCALE * slopes else ""
+        return few.format("rows") if obs.nobs < ROWS_PER_SLOPE_WITH_SCALE * slopes else ""
     # A row of many trials, or with a large count of known variance, is many observations.
     events, total = family.events(obs), obs.weights.sum()
     observations = total if family.extras else max(total, events.sum())
     if observations < OBSERVATIONS_PER_SLOPE * slopes:
-        return lacking.format("rows")
+        return few.format("rows")
     rarest = min(events.min(), total - events.max()) if family.classes else events.min()
-    return lacking.format("events") if rarest < EVENTS_PER_SLOPE * columns else ""
+    return few.format("events") if rarest < EVENTS_PER_SLOPE * columns else ""
 
 
 def _cause(tests: TermTests, table: pd.DataFrame, kind: str) -> str:
@@ -158,7 +178,7 @@ def _test_for(
     dataset, fit = tests.dataset, tests.estimate
     if kind == "nonrobust":
         return tests.classical
-    if not _needs_small_sample(dataset, kind):
+    if not needs_small_sample(dataset, kind):
         return partial(tests.wald, covariance=covariance(dataset, fit, kind, options, model.uses_t))
     influence = Influence(dataset, fit.family, fit.eta, tests.root)
     clustered = SmallSample(influence, _ways(dataset, options))

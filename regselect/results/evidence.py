@@ -9,13 +9,18 @@ import pandas as pd
 
 from regselect._checks import listing
 from regselect._threads import with_serial_blas
-from regselect.results.adjusted import Adjusted, adjust, seconds_to_fit
+from regselect.results.adjusted import FILLED, Adjusted, adjust, seconds_to_fit
 from regselect.results.context import Context
 from regselect.results.covariance import Covariance
 from regselect.results.inference import NoInference
 from regselect.results.selection import BUDGET, ModelLike, Selection
 from regselect.results.term_tests import TermTests
 from regselect.solvers.estimate import Estimate, unpenalized
+
+BIASED = (
+    "missing='indicator' serves prediction, and biases the coefficients. For tests, impute the "
+    "gaps several times, and see rs.pool."
+)
 
 
 class Fit(Protocol):
@@ -83,7 +88,8 @@ class Evidence:
                 if self.candidates is not None
                 else "Results saved in format 1 without their rows lack anova(). Fit them again."
             )
-        if not fit.selection.title or (adjusted := self.find_adjusted(fit)) is None:
+        plain = not (fit.selection.title or fit.model.schema.filled)
+        if plain or (adjusted := self.find_adjusted(fit)) is None:
             return table.copy()
         table = table.assign(pvalue_adjusted=adjusted.pvalues[table.index])
         if adjusted.obstacle:
@@ -128,6 +134,8 @@ class Evidence:
 
 
 def _withheld(adjusted: Adjusted) -> str:
+    if adjusted.obstacle == FILLED:
+        return f"No tests or intervals are shown. {BIASED}"
     return (
         "No tests or intervals are shown. They would ignore the selection, and the model of all "
         f"the candidates, which could allow for it, {adjusted.obstacle}. See split_inference."

@@ -190,7 +190,7 @@ class TermTests:
         """The contrasts that are zero if the model can do without some terms."""
         rows, aliased = self.rows_of(terms), self.estimate.aliased
         fitted = np.setdiff1d(rows, aliased) if aliased else rows
-        places = self._places(fitted)
+        places = self.places(fitted)
         weights = np.eye(len(places))
         # An aliased column that stays takes over from those that explained it.
         if aliased and len(places) and (staying := ~np.isin(aliased, rows)).any():
@@ -207,7 +207,16 @@ class TermTests:
             weights = linalg.solve_triangular(triangle, weights.T, trans="T").T
         return Contrasts(places, weights)
 
-    def _places(self, rows: Array) -> Array:
+    def explaining(self, rows: list[int]) -> Array:
+        """The places of the parameters that stand in for any aliased ones among some rows."""
+        asked = np.isin(self.estimate.aliased, rows)
+        if not asked.any():
+            return np.arange(0)
+        parts = self._aliases[:, np.repeat(asked, len(self.estimate.family.free_outputs))]
+        return np.flatnonzero((np.abs(parts) > NO_PART).any(axis=1))
+
+    def places(self, rows: Array) -> Array:
+        """Where the parameters of some of the solvers' rows are in the covariance."""
         outputs = len(self.estimate.family.free_outputs)
         return (rows[:, None] * outputs + np.arange(outputs)).ravel()
 
@@ -227,7 +236,7 @@ class TermTests:
             return parts * self._scales[:, None] / self._scales[fit.aliased]
         columns = self._problem.values.T
         rows = fit.family.information_rows(self.dataset.obs, fit.eta, columns)
-        rows, aliased = rows.reshape(-1, rows.shape[2]), self._places(np.array(fit.aliased))
+        rows, aliased = rows.reshape(-1, rows.shape[2]), self.places(np.array(fit.aliased))
         others = rows.copy()
         others[:, aliased] = 0.0
         return np.linalg.lstsq(others, rows[:, aliased], rcond=None)[0]
