@@ -85,7 +85,7 @@ class Imputations:
             starts = first.dataset.exog.rows * np.arange(len(self.models))[:, None]
             splits = make_splits(cv, first)
             pairs = [tuple((starts + part.rows).ravel() for part in split) for split in splits]
-            selector = replace(selector, cv=pairs)  # type: ignore[call-arg]
+            selector = replace(selector, cv=pairs)
         return selector.select(self.stack())
 
 

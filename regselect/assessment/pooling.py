@@ -134,9 +134,8 @@ def _estimate(fits: list[Results]) -> Estimate:
     seen = sum(~_empty_rows(fit) for fit in fits)
     coef = sum(estimate.coef for estimate in estimates) / np.maximum(seen, 1)[:, None]
     family = estimates[0].family
-    if family.extras:
-        extras = np.mean([[*own.family.extras.values()] for own in estimates], axis=0)
-        family = family.with_extras(extras)
+    if count := len(fits[0].layout.extras):
+        family = family.with_extras(np.mean([fit._vector[-count:] for fit in fits], axis=0))
     return replace(
         estimates[0],
         **means,
@@ -174,7 +173,10 @@ def _covariance(fits: list[Results]) -> PooledCovariance:
     everywhere = set.intersection(*(set(fit.estimate.aliased) for fit in fits))
     if uneven := {row for fit in fits for row in fit.estimate.aliased} - everywhere:
         for fit in fits:  # Where a column is aliased, those that explain it change their meaning.
-            mixed = _tests_of(fit).explaining(list(uneven))
+            tests, own = _tests_of(fit), sorted(uneven.intersection(fit.estimate.aliased))
+            mixed = tests.explaining(own)
+            if fit.model.dataset.intercept and not _empty_rows(fit)[own].all():
+                mixed = np.append(mixed, tests.places(np.arange(1)))
             within[mixed] = within[:, mixed] = np.nan
         notes.append(
             f"Empty or aliased in some imputations: {listing(fits[0].layout.names_of([*uneven]))}. "

@@ -70,7 +70,7 @@ def _present(matrix: Matrix, column: int) -> tuple[Values, Array]:
 def learn_fills(matrix: Matrix, names: list[str], weights: Array) -> dict[str, Fill]:
     """A fill for each column that has gaps."""
     fills = {}
-    for j in np.flatnonzero(np.isnan(matrix.sum(axis=0))):
+    for j in np.flatnonzero(np.isnan(matrix.sum(axis=0))).tolist():
         value, present = _present(matrix, j)
         fills[names[j]] = Fill.learn(value, weights[present])
     return fills

@@ -69,11 +69,18 @@ class PooledResults(Results):
             raise ValueError("Other errors need each fit again. Pass cov_type to rs.pool.")
         return self
 
-    def to_statsmodels(self) -> NoReturn:
+    def _need_counterpart(self, *arguments: object, **options: object) -> NoReturn:
         raise ValueError(
             "This needs one completed frame, and pooled results have several. Call it on "
             "model.refit(results.selected), for each of the models."
         )
+
+    to_statsmodels = test_hazards = _need_counterpart
+
+    def compare_lr_test(self, *arguments: object, **options: object) -> NoReturn:
+        raise ValueError("Pooled results have Wald tests only. Call wald_test on the larger model.")
+
+    compare_f_test = compare_lr_test
 
     def _tables(self, alpha: float) -> list[Table]:
         if self.tests_withheld or not len(self._vector):

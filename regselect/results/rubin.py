@@ -111,6 +111,10 @@ class PooledWald(Wald):
 
     spread: Spread = field(kw_only=True)
 
+    def __post_init__(self) -> None:
+        if self.df is None or not np.array_equal(self.cov, self.spread.total, equal_nan=True):
+            raise ValueError("Pooled tests are t and F tests, with the pooled covariance.")
+
     @property
     def pvalues(self) -> Array:
         return Wald(self.params, self.cov, self.spread.df).pvalues  # type: ignore[arg-type]
