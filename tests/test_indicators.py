@@ -98,9 +98,9 @@ def test_markers_move_with_their_numbers_and_the_fill_has_no_effect(frame, selec
 
 def test_markers_move_with_their_numbers_in_every_class(frame):
     model = marked("kind ~ a + b + c", frame.assign(kind=pd.qcut(frame.y, 3, False)), rs.MNLogit)
-    used = model.fit_regularized(alpha=0.1).params != 0
-    assert used.loc[["a", "a[missing]"]].all(axis=None)
-    assert not used.loc[["b", "b[missing]"]].any(axis=None)
+    fits = (model.fit_regularized(alpha=alpha) for alpha in np.geomspace(1, 0.01, 10))
+    counts = {np.count_nonzero(fit.params.loc[["a", "a[missing]"]]) for fit in fits}
+    assert counts == {0, 6}
 
 
 def test_a_fold_fits_as_if_it_had_never_seen_the_other_rows(frame):
