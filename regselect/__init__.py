@@ -12,6 +12,7 @@ from regselect.assessment import (
     double_selection,
     split_inference,
 )
+from regselect.assessment.pooling import pool
 from regselect.criteria import Candidate
 from regselect.discriminant import ENDA, FDA, RDA, RFDA, RRDA, DiscriminantResults, LaDA
 from regselect.models.base import Model
@@ -31,6 +32,7 @@ from regselect.models.ordinal import OrderedModel
 from regselect.models.weighted import WLS
 from regselect.results.compare import compare
 from regselect.results.path import PathResults
+from regselect.results.pooled import PooledResults
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import load
@@ -77,6 +79,7 @@ __all__ = [
     "PenalizedCV",
     "PenalizedIC",
     "Poisson",
+    "PooledResults",
     "PostLassoCV",
     "Probit",
     "ResampleWarning",
@@ -94,5 +97,6 @@ __all__ = [
     "double_selection",
     "load",
     "options",
+    "pool",
     "split_inference",
 ]

@@ -130,13 +130,16 @@ class PenaltyOptions:
         if (lower > 0).any() or (upper < 0).any():
             raise ValueError("Bounds must allow zero: lower at most 0, and upper at least 0.")
         factor[schema.find(self.keep, "keep")] = 0.0
-        grouping = Grouping.singly(len(factor))
+        grouping = Grouping.of_units(schema)
         if self.grouped:
             named = self.grouped if isinstance(self.grouped, Mapping) else {}
             grouping = Grouping.of(schema, named, self.standardize)
+        if not grouping.is_trivial:
             grouping.check_shared(factor, schema)
         if not grouping.is_trivial and (self.lower is not None or self.upper is not None):
-            raise ValueError("Bounds cannot be combined with grouped factors, or named groups.")
+            raise ValueError(
+                "Bounds cannot be combined with grouped factors, named groups, or marked gaps."
+            )
         gamma = float(self.gamma or METHODS[self.method].gamma)
         shared = (gamma, self.standardize, bool(self.grouped), factor, lower, upper, grouping)
         return [Penalty(self.method, float(ratio), *shared) for ratio in as_tuple(self.L1_wt)]
@@ -154,7 +157,7 @@ def by_column(values: Data, option: str, schema: Schema, default: float) -> Arra
     for_intercept = free
     if isinstance(values, Mapping):
         for name, value in values.items():
-            known = name in schema.names
+            known = name in schema.names and not schema.encoder.fills
             spread[schema.names.index(name) if known else schema.find([name], option)] = value
         for_intercept = values.get(intercept.name, free) if intercept else free
     elif values is not None:

@@ -17,6 +17,7 @@ from regselect.design.coding import Term
 from regselect.design.effects import Effect
 from regselect.design.encoders import ArrayEncoder, FormulaEncoder
 from regselect.design.expressions import Expression
+from regselect.design.indicators import Fill
 from regselect.design.layout import Intercept, Layout
 from regselect.design.predictors import Predictors
 from regselect.design.rows import Rows
@@ -33,7 +34,9 @@ from regselect.results.covariance import Covariance
 from regselect.results.evidence import Evidence
 from regselect.results.fixed_effects import FixedEffects
 from regselect.results.path import PathResults
+from regselect.results.pooled import PooledResults
 from regselect.results.results import Results
+from regselect.results.rubin import PooledCovariance, Spread
 from regselect.results.selection import Selection
 from regselect.results.storage import READERS, WRITERS
 from regselect.solvers.estimate import Estimate
@@ -48,8 +51,9 @@ RECORDS: dict[tuple[str, type], str] = {
         absorbed separating strata""",
     ("effect", Effect): "variables values",
     ("intercept", Intercept): "name position value",
-    ("array coding", ArrayEncoder): "inputs labelled constant needs_ones",
-    ("formula coding", FormulaEncoder): "expressions levels terms",
+    ("array coding", ArrayEncoder): "inputs labelled constant needs_ones fills",
+    ("formula coding", FormulaEncoder): "expressions levels terms fills",
+    ("fill", Fill): "means complete",
     ("term", Term): "name factors parts columns",
     ("code", Expression): "code label variables is_column names learned integers texts only_rows",
     ("layout", Layout): "columns intercept outputs extras",
@@ -66,6 +70,8 @@ RECORDS: dict[tuple[str, type], str] = {
         effective""",
     ("factored matrix", Factored): "core left right unknown",
     ("covariance", Covariance): "kind matrix df use_t options notes",
+    ("pooled covariance", PooledCovariance): "kind matrix df use_t options notes spread",
+    ("spread", Spread): "within between count df_complete",
     ("candidates", Context): """columns=labels terms nobs sample_size llnull null_deviance
         response_digest rows_given rows_digest has_data groups_digest weights_digest""",
     ("selection", Selection): """columns title facts tables notes picture criterion history models
@@ -80,6 +86,8 @@ RECORDS: dict[tuple[str, type], str] = {
         "results",
         Results,
     ): "model estimate covariance candidates=context selection training evidence",
+    ("pooled results", PooledResults): """model estimate covariance candidates=context selection
+        training evidence""",
     ("path", PathResults): """title alphas L1_wt kkt_residual layout columns slopes intercepts scale
         groups""",
     # Assessments
@@ -92,6 +100,7 @@ RECORDS: dict[tuple[str, type], str] = {
 #: What builds an object, where its class does not.
 _BUILDERS: dict[type, Callable[..., Any]] = {
     Predictors: Predictors.of,
+    PooledResults: PooledResults.of,
     Selection: partial(Selection, None),
     Results: lambda model, **parts: model.results_class(model, **parts),
 }

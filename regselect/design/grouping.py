@@ -33,6 +33,13 @@ class Grouping:
         return cls(np.arange(width), np.arange(width + 1))
 
     @classmethod
+    def of_units(cls, schema: Schema) -> Self:
+        """Single columns, but for those that move with a marker of their gaps."""
+        if not schema.filled:
+            return cls.singly(len(schema.names))
+        return cls(*_partition(schema.units()), _blocks(schema, schema.units()))
+
+    @classmethod
     def of(cls, schema: Schema, given: Mapping[str, Data], standardize: bool) -> Self:
         """The named groups, and a group for what they leave of each term.
 
@@ -85,13 +92,14 @@ def _find_groups(schema: Schema, given: Mapping[str, Data]) -> dict[str, Array]:
             own = schema.positions(members).tolist()
         else:
             own += schema.find(others, f"The group {name!r}").tolist()
+        own = schema.whole_units(np.array(own, dtype=int)).tolist()
         for column in own:
             if owners.setdefault(column, name) != name:
                 raise ValueError(
                     f"Groups cannot overlap, but {schema.names[column]!r} is in both "
                     f"{owners[column]!r} and {name!r}. Give each group its own copy of it."
                 )
-        found[str(name)] = np.unique(np.array(own, dtype=int))
+        found[str(name)] = np.array(own, dtype=int)
     return found
 
 

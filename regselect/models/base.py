@@ -32,7 +32,7 @@ from regselect.penalties import PenaltyOptions
 from regselect.results import counterparts
 from regselect.results.context import Context
 from regselect.results.covariance import covariance
-from regselect.results.evidence import Evidence
+from regselect.results.evidence import BIASED, Evidence
 from regselect.results.path import PathResults
 from regselect.results.results import Results
 from regselect.results.selection import Candidates, Selection
@@ -54,8 +54,9 @@ class Model(LikelihoodModel):
         The predictors. A float array is not copied, so do not edit it while the model is in use.
     intercept : bool
         Whether to add an intercept. A constant column that is already there is the intercept.
-    missing : {"drop", "raise"}
-        Incomplete rows are dropped once, for all candidates.
+    missing : {"drop", "indicator", "raise"}
+        Incomplete rows are dropped once, for all candidates. For prediction, ``"indicator"``
+        :doc:`fills and marks </missing>` the gaps of predictors.
     freq_weights, var_weights, offset, exposure : array_like, optional
         A value for each row. ``exposure`` needs a log link.
     groups : array_like, optional
@@ -129,7 +130,7 @@ class Model(LikelihoodModel):
             A pandas or Polars frame, a dict of columns, or a :doc:`Dask frame </dask>`.
         subset : array_like, optional
             A mask, or index labels, of the rows to use.
-        missing : {"drop", "raise"}
+        missing : {"drop", "indicator", "raise"}
         eval_env : int or dict
             Where the formula's other names are looked up: a dict, or a number of calls up.
         **options
@@ -331,6 +332,8 @@ class Model(LikelihoodModel):
 
     def check_supports(self, caller: str) -> None:
         """Raise an error if the function of this name cannot work on the model."""
+        if caller in ("split_inference", "double_selection") and self.schema.filled:
+            raise ValueError(f"{caller} would give tests that do not hold. {BIASED}")
 
     def run_selector(self, selector: Any, select: Callable[..., Selection]) -> Selection:
         """Every ``select`` is called from here, so that a model can give it other data."""

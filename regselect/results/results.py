@@ -337,7 +337,8 @@ class Results(Findings, Saveable, Displayed):
 
     @property
     def _was_selected(self) -> bool:
-        return self.has_tests and bool(self.selection.title)
+        """Whether a selection, or filled gaps, keep the usual tests from holding."""
+        return self.has_tests and bool(self.selection.title or self.model.schema.filled)
 
     def _adjusted(self) -> Adjusted | None:
         """After a selection, the full model's tests, if they can be had within the budget."""

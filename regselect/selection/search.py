@@ -30,8 +30,9 @@ class Search(Selector):
 
     def _space(self, model: Model, min_size: int = 0) -> TermSpace:
         schema, by_term = model.schema, self.by == "term"
-        names = schema.term_names if by_term else schema.names
-        unit_of = schema.term_of if by_term else np.arange(len(names))
+        unit_of = schema.term_of if by_term else schema.units()
+        firsts = np.flatnonzero(np.diff(unit_of, prepend=-1))
+        names = schema.term_names if by_term else [schema.names[j] for j in firsts]
         margins = schema.margins() if by_term and self.hierarchy else {}
         pairs = [(term, margin) for term, inside in margins.items() for margin in inside]
         needs, forced = np.array(pairs, np.int64).reshape(-1, 2), np.zeros(len(names), bool)

@@ -15,7 +15,8 @@ def make_groups(problem: Problem, penalty: Penalty, l1: Array, l2: Array, usable
     outputs, grouping, constant = problem.family.outputs, penalty.grouping, np.arange(problem.first)
     starts = np.concatenate([constant, problem.positions(grouping.starts)])
     order = np.concatenate([constant, problem.positions(grouping.order)])
-    joint = outputs > 1 and (penalty.grouped or problem.family.joint_outputs)
+    grouped = penalty.grouped or not grouping.is_trivial
+    joint = outputs > 1 and (grouped or problem.family.joint_outputs)
     if joint and penalty.bounded:
         raise ValueError("Bounds cannot be combined with a penalty across classes or responses.")
     _check_room(problem, penalty)

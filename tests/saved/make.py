@@ -66,13 +66,16 @@ def make_results(frame):
 
 
 def make_assessments(frame):
-    model = rs.OLS.from_formula("y ~ a + b + g", frame)
+    formula, gappy = "y ~ a + b + g", frame.assign(a=frame.a.mask(frame.index % 7 == 0))
+    model = rs.OLS.from_formula(formula, frame)
     return {
         "path": rs.LassoCV(alphas=[1, 0.1], cv=3).fit(model).path,
         "average": rs.average(rs.Bruteforce(top=3).fit(model)),
         "cross_validate": rs.cross_validate(model, ["full", rs.Stepwise()], cv=3),
         "split_inference": rs.split_inference(model, rs.Stepwise(), n_splits=4),
         "double_selection": rs.double_selection(model, "a"),
+        "pool": rs.pool([model, rs.OLS.from_formula(formula, gappy.fillna(2))], rs.Stepwise()),
+        "indicator": rs.OLS.from_formula(formula, gappy, missing="indicator").fit(),
     }
 
 
