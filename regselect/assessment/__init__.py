@@ -2,6 +2,7 @@
 
 from regselect.assessment.averaging import average
 from regselect.assessment.double import double_selection
+from regselect.assessment.optimism import validate
 from regselect.assessment.resampling import ResampleWarning
 from regselect.assessment.splitting import split_inference
 from regselect.assessment.stability import StabilitySelection
@@ -14,4 +15,5 @@ __all__ = [
     "cross_validate",
     "double_selection",
     "split_inference",
+    "validate",
 ]

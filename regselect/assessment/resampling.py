@@ -12,10 +12,12 @@ from regselect._executor import distribute
 from regselect._threads import in_worker, with_serial_blas
 from regselect._typing import Array
 from regselect.assessment.procedures import Procedure, slim, with_row_labels
-from regselect.design.sampling import Shuffle, Split
+from regselect.design.sampling import Shuffle
 from regselect.models.base import Model
 
 T = TypeVar("T")
+#: A split, or whatever else tells a task which rows to use.
+S = TypeVar("S")
 
 #: What a fit raises on rows that do not suit it. Anything else, such as Ctrl-C, a lack of memory
 #: or a slip in a custom selector, stops the whole run.
@@ -26,8 +28,8 @@ class ResampleWarning(UserWarning):
     """Some resamples failed. The results' ``failures`` lists them."""
 
 
-class Resample(NamedTuple):
-    split: Split
+class Resample(NamedTuple, Generic[S]):
+    split: S
     #: How the responses are shuffled first.
     shuffle: Shuffle | None = None
 
@@ -41,14 +43,14 @@ def shuffled(model: Model, shuffle: Shuffle | None) -> Model:
 
 
 @dataclass(eq=False)
-class _Job(Generic[T]):
+class _Job(Generic[S, T]):
     """A task with all that its calls share. A call gives the outcome, or the text of an error."""
 
-    task: Callable[[Model, Procedure, Split], T]
+    task: Callable[[Model, Procedure, S], T]
     model: Model
     procedures: list[Procedure]
 
-    def __call__(self, call: tuple[int, Resample]) -> T | str:
+    def __call__(self, call: tuple[int, Resample[S]]) -> T | str:
         procedure, (split, shuffle) = call
         try:
             return self.task(shuffled(self.model, shuffle), self.procedures[procedure], split)
@@ -84,10 +86,10 @@ class Outcomes(Generic[T]):
 
 @with_serial_blas
 def run(
-    task: Callable[[Model, Procedure, Split], T],
+    task: Callable[[Model, Procedure, S], T],
     model: Model,
     procedures: Mapping[Hashable, Procedure],
-    resamples: Iterable[Resample],
+    resamples: Iterable[Resample[S]],
     n_jobs: int | None,
     title: str,
 ) -> Outcomes[T]:

@@ -1,0 +1,284 @@
+"""Bootstrap validation of a whole procedure (Efron 1983; Harrell, Lee and Mark 1996)."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from regselect import plots
+from regselect._checks import check_count, listing
+from regselect._executor import check_jobs
+from regselect._threads import with_serial_blas
+from regselect._typing import Array, Axes, Data, Figure
+from regselect.assessment import procedures, resampling
+from regselect.assessment.calibration import MeanCurve, SurvivalCurve
+from regselect.assessment.levels import Levels
+from regselect.assessment.measures import measure
+from regselect.assessment.procedures import Procedure
+from regselect.assessment.resampling import Resample
+from regselect.design.rows import read_positions
+from regselect.design.sampling import Part, Sampling, Split
+from regselect.families.base import Family
+from regselect.families.observations import Holdout
+from regselect.models.base import Model
+from regselect.results.results import Results
+from regselect.results.storage import Saveable
+from regselect.results.tables import Displayed, Summary, frame_table
+from regselect.selection.base import Selector, check_model
+
+#: A bootstrap sample, or the seed that draws it when its turn comes.
+Draw = Part | np.random.SeedSequence
+
+
+@dataclass(repr=False, eq=False)
+class BootstrapResults(Saveable, Displayed):
+    """How well a procedure's fit can be expected to predict new rows.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each measure, its ``apparent`` value on the rows that were fitted, the ``optimism``
+        of that, and the ``corrected`` value, which is their difference.
+    training, test : DataFrame
+        By resample, the measures of its fit on its own rows and on the original ones.
+        A failure is NaN.
+    calibration : DataFrame
+        At each of some ``predicted`` values, the ``apparent`` and the ``corrected`` mean of what
+        is observed. For a Cox model all three are probabilities of surviving past ``time``.
+    time : float or None
+    frequencies : DataFrame
+        The share of the resamples in which each column was chosen.
+    selected : list of str
+        The columns that were chosen on the original rows.
+    failures : DataFrame
+        The ``resample`` and ``error`` of each fit that failed.
+    n_boot, n_failed, n_lacking : int
+        The resamples, those that failed, and those of the others that lacked a level.
+    """
+
+    title: str
+    table: pd.DataFrame
+    training: pd.DataFrame
+    test: pd.DataFrame
+    calibration: pd.DataFrame
+    time: float | None
+    frequencies: pd.DataFrame
+    selected: list[str]
+    failures: pd.DataFrame
+    n_lacking: int
+    notes: list[str]
+
+    @property
+    def n_boot(self) -> int:
+        return len(self.training)
+
+    @property
+    def n_failed(self) -> int:
+        return len(self.failures)
+
+    def summary(self) -> Summary:
+        """The measures, the columns chosen most often, and what befell the resamples."""
+        tables, shares = [frame_table(self.table, self.title)], self.frequencies.iloc[:, 0]
+        if shares.name != "full":
+            often = shares.sort_values(ascending=False, kind="stable").to_frame("frequency")
+            often["selected"] = np.where(often.index.isin(self.selected), "yes", "")
+            often = often[(often["frequency"] > 0) | (often["selected"] == "yes")]
+            tables.append(frame_table(often, "Selection frequencies", 30))
+        counts = f"Resamples: {self.n_boot}. Failed: {self.n_failed}."
+        return Summary(tables, [f"{counts} Lacked a level: {self.n_lacking}.", *self.notes])
+
+    def plot(self, kind: str = "calibration", ax: Axes = None) -> Figure:
+        """Draw the ``"calibration"`` curves or the ``"frequencies"``, and return the Figure."""
+        if kind == "calibration" and self.calibration.empty:
+            raise ValueError("Several responses have no one calibration curve. Validate each.")
+        return plots.draw(self, kind, ax)
+
+    def remove_data(self) -> None:
+        """Do nothing, since these results hold no rows."""
+
+    def __repr__(self) -> str:
+        return frame_table(self.table, self.title).as_text()
+
+
+@with_serial_blas
+def validate(
+    model: Model,
+    selector: Selector | None = None,
+    n_boot: int = 200,
+    *,
+    time: float | None = None,
+    resamples: Data = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> BootstrapResults:
+    """Correct a fit's measures for optimism. Selection and tuning are redone in every resample.
+
+    Parameters
+    ----------
+    model : Model
+        With all the candidates. Its ``groups`` are drawn whole.
+    selector : Selector, optional
+        By default the procedure is ``model.fit()``.
+    n_boot : int
+        The number of bootstrap samples.
+    time : float, optional
+        For a Cox model, when survival is calibrated. By default, the median time of the events.
+    resamples : list of array_like, optional
+        Samples to use in the place of ``n_boot`` random ones. Each lists positions among the
+        model's rows, with repeats.
+    seed : int
+    n_jobs : int, optional
+        As in `cross_validate`.
+
+    Returns
+    -------
+    BootstrapResults
+
+    Examples
+    --------
+    >>> model = rs.OLS.from_formula("y ~ .", rs.datasets.load_diabetes())
+    >>> checked = rs.validate(model, rs.Stepwise("bic"), n_boot=50)
+    >>> bool(checked.table.loc["r2", "optimism"] > 0)
+    True
+    """
+    check_model(model, "validate")
+    check_jobs(n_jobs)
+    procedure, family, obs = procedures.read_procedure(selector), model.family, model.dataset.obs
+    draws, time = _draws(obs.sampling, n_boot, resamples, seed), family.horizon(obs, time)
+    curve = MeanCurve(family) if time is None else SurvivalCurve(family, time)
+    fit, everything = procedures.fit(procedure, model), _everything(model)
+    own = _holdout(fit, model, Split(everything, everything))
+    trial = _Trial(curve, curve.grid(own), Levels.of(model))
+    apparent, name = trial.figures(own, _at_maximum(fit)), procedures.describe(procedure)
+    outcomes = resampling.run(
+        trial, model, {name: procedure}, map(Resample, draws), n_jobs, "Bootstrap"
+    )
+    notes, found = outcomes.notes("are left out"), outcomes.successes[0]
+    training = np.array([one.training for one in found.values()])
+    test = np.array([one.test for one in found.values()])
+    optimism, count = (training - test).mean(axis=0), len(family.measures)
+    figures = pd.DataFrame({"apparent": apparent, "optimism": optimism})
+    figures["corrected"] = apparent - optimism
+    curves = figures.iloc[count:].drop(columns="optimism").reset_index(drop=True)
+    curves[:] = curve.in_range(curves.to_numpy())
+    curves.insert(0, "predicted", trial.grid)
+
+    def by_resample(values: Array) -> pd.DataFrame:
+        frame = pd.DataFrame(values[:, :count], list(found), list(family.measures))
+        return frame.reindex(pd.RangeIndex(len(draws), name="resample"))
+
+    columns = model.schema.names
+    shares = resampling.shares_chosen((one.columns for one in found.values()), len(columns))
+    return BootstrapResults(
+        title=f"Bootstrap validation of {fit.title}",
+        table=figures.iloc[:count].set_axis(list(family.measures)),
+        training=by_resample(training),
+        test=by_resample(test),
+        calibration=curves,
+        time=time,
+        frequencies=pd.DataFrame({name: shares}, columns),
+        selected=list(fit.selected),
+        failures=outcomes.failures[["split", "error"]].rename(columns={"split": "resample"}),
+        n_lacking=sum(bool(one.lacking) for one in found.values()),
+        notes=notes + _notes(model, list(found.values()), time),
+    )
+
+
+def _draws(sampling: Sampling, n_boot: int, resamples: Data, seed: int) -> list[Draw]:
+    check_count("n_boot", n_boot, 1)
+    check_count("seed", seed)
+    if resamples is None:
+        return list(np.random.SeedSequence(seed).spawn(n_boot))
+    samples = list(resamples) if np.iterable(resamples) else []
+    if not samples or any(np.ndim(rows) != 1 or not len(rows) for rows in samples):
+        raise ValueError("resamples must be a list of samples, each a list of row positions.")
+    parts = [Part.of(read_positions(rows, len(sampling.counts), "rows")) for rows in samples]
+    if sampling.groups and any(sampling.parts_groups(sampling.draws(part)) for part in parts):
+        raise ValueError("resamples must draw whole groups: all the rows of one equally often.")
+    return list(parts)
+
+
+def _everything(model: Model) -> Part:
+    return Part(np.arange(model.dataset.exog.rows))
+
+
+def _holdout(fit: Results, model: Model, split: Split) -> Holdout[Family]:
+    eta = fit._linear(model.dataset.exog.part(columns=procedures.columns_of(fit, model)))
+    return Holdout(model.dataset.obs, split, [fit.family], lambda rows: eta.take(rows, 1)[None])
+
+
+def _at_maximum(fit: Results) -> bool:
+    """Whether no other level or scale of the linear predictor is likelier on the fit's rows."""
+    plain = fit.converged and not (fit.shrunken or fit.separated or fit.family.always_firth)
+    return plain and (fit.estimate.spans_constant or "intercept" not in fit.family.measures)
+
+
+class _Outcome(NamedTuple):
+    """One resample's fit. Its figures are the measures, and then the calibration curve."""
+
+    training: Array
+    test: Array
+    columns: Array
+    lacking: list[str]
+    converged: bool
+    separated: bool
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Redoes the procedure on a resample, and judges its fit there and on the original rows."""
+
+    curve: MeanCurve
+    grid: Array
+    levels: Levels
+
+    def __call__(self, model: Model, procedure: Procedure, draw: Draw) -> _Outcome:
+        if not isinstance(draw, Part):
+            draw = model.dataset.obs.sampling.bootstrap(None, np.random.default_rng(draw)).train
+        fit = procedures.fit(procedure, model.take(draw))
+        own = _holdout(fit, model, Split(draw, draw))
+        training = self.figures(own, _at_maximum(fit))
+        test = self.figures(replace(own, split=Split(draw, _everything(model))))
+        columns, lacking = procedures.columns_of(fit, model), self.levels.lacking(draw)
+        return _Outcome(training, test, columns, lacking, fit.converged, fit.separated)
+
+    def figures(self, holdout: Holdout[Family], at_maximum: bool = False) -> Array:
+        observed = self.curve.observed(holdout, self.grid) if self.grid.size else []
+        return np.append(measure(self.curve.family, holdout, at_maximum), observed)
+
+
+def _notes(model: Model, found: list[_Outcome], time: float | None) -> list[str]:
+    notes = []
+    if lacking := Counter(name for one in found for name in one.lacking):
+        terms = listing(f"{name} ({count})" for name, count in lacking.most_common())
+        notes.append(
+            f"A level was lacking in {terms}. Those resamples count, with a coefficient of zero "
+            "for what they could not estimate."
+        )
+    if any(effect.name in lacking for effect in model.schema.effects):
+        notes.append(
+            "A fixed effect that a resample lacks is estimated from the rows that are scored, so "
+            "the measures are of the fit within levels, and not of predictions for new ones."
+        )
+    counts = {
+        "Fits that did not converge, and are scored as they stand": [
+            not one.converged for one in found
+        ],
+        "Fits of separated data, whose finite estimates are scored": [
+            one.separated for one in found
+        ],
+        "Fits with no column, whose slope counts as one": [
+            not one.columns.size and "slope" in model.family.measures for one in found
+        ],
+    }
+    notes += [f"{what}: {sum(which)}." for what, which in counts.items() if any(which)]
+    if len(model.candidates.schema.names) > len(model.schema.names):
+        notes.append(
+            "This model was restricted from a larger one. If the response guided that choice, "
+            "the correction is too small: validate the larger model, with the selector."
+        )
+    if time is not None:
+        notes.append(f"The calibration curve is of survival past {time:g}.")
+    return notes + model.rows.notes()
