@@ -54,7 +54,7 @@ def test_equals_rms_on_the_same_samples(kind, births):
             expected = np.add(theirs["Dxy"], [1, 0, 1]) / 2
         else:
             expected = theirs[names.get(name, name.title())]
-        # rms stops its Cox fits early.
+        # rms stops its Cox fits early, which turns one pair of rows round.
         assert_allclose(ours, expected, rtol=1e-7, atol=2e-5 if kind == "cph" else 1e-8)
 
 

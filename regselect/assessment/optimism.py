@@ -1,8 +1,7 @@
 """Bootstrap validation of a whole procedure (Efron 1983; Harrell, Lee and Mark 1996)."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,21 +14,14 @@ from regselect._typing import Array, Axes, Data, Figure
 from regselect.assessment import procedures, resampling
 from regselect.assessment.calibration import MeanCurve, SurvivalCurve
 from regselect.assessment.levels import Levels
-from regselect.assessment.measures import measure
-from regselect.assessment.procedures import Procedure
 from regselect.assessment.resampling import Resample
+from regselect.assessment.trials import Draw, Outcome, Subject, Trial
 from regselect.design.rows import read_positions
-from regselect.design.sampling import Part, Sampling, Split
-from regselect.families.base import Family
-from regselect.families.observations import Holdout
+from regselect.design.sampling import Part, Sampling
 from regselect.models.base import Model
-from regselect.results.results import Results
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, frame_table
-from regselect.selection.base import Selector, check_model
-
-#: A bootstrap sample, or the seed that draws it when its turn comes.
-Draw = Part | np.random.SeedSequence
+from regselect.selection.base import Selector
 
 
 @dataclass(repr=False, eq=False)
@@ -143,15 +135,16 @@ def validate(
     >>> bool(checked.table.loc["r2", "optimism"] > 0)
     True
     """
-    check_model(model, "validate")
     check_jobs(n_jobs)
-    procedure, family, obs = procedures.read_procedure(selector), model.family, model.dataset.obs
+    procedure, subject = procedures.read_procedure(selector), Subject.of(model)
+    model = subject.models[0]
+    family, obs, name = model.family, model.dataset.obs, procedures.describe(procedure)
     draws, time = _draws(obs.sampling, n_boot, resamples, seed), family.horizon(obs, time)
     curve = MeanCurve(family) if time is None else SurvivalCurve(family, time)
-    fit, everything = procedures.fit(procedure, model), _everything(model)
-    own = _holdout(fit, model, Split(everything, everything))
-    trial = _Trial(curve, curve.grid(own), Levels.of(model))
-    apparent, name = trial.figures(own, _at_maximum(fit)), procedures.describe(procedure)
+    fit = subject.fit(procedure)
+    own = subject.holdouts(fit)
+    trial = Trial(subject.slim(), curve, curve.grid(own[0]), list(map(Levels.of, subject.models)))
+    apparent = trial.figures(own, subject.at_maximum(fit))
     outcomes = resampling.run(
         trial, model, {name: procedure}, map(Resample, draws), n_jobs, "Bootstrap"
     )
@@ -200,56 +193,7 @@ def _draws(sampling: Sampling, n_boot: int, resamples: Data, seed: int) -> list[
     return list(parts)
 
 
-def _everything(model: Model) -> Part:
-    return Part(np.arange(model.dataset.exog.rows))
-
-
-def _holdout(fit: Results, model: Model, split: Split) -> Holdout[Family]:
-    eta = fit._linear(model.dataset.exog.part(columns=procedures.columns_of(fit, model)))
-    return Holdout(model.dataset.obs, split, [fit.family], lambda rows: eta.take(rows, 1)[None])
-
-
-def _at_maximum(fit: Results) -> bool:
-    """Whether no other level or scale of the linear predictor is likelier on the fit's rows."""
-    plain = fit.converged and not (fit.shrunken or fit.separated or fit.family.always_firth)
-    return plain and (fit.estimate.spans_constant or "intercept" not in fit.family.measures)
-
-
-class _Outcome(NamedTuple):
-    """One resample's fit. Its figures are the measures, and then the calibration curve."""
-
-    training: Array
-    test: Array
-    columns: Array
-    lacking: list[str]
-    converged: bool
-    separated: bool
-
-
-@dataclass(frozen=True)
-class _Trial:
-    """Redoes the procedure on a resample, and judges its fit there and on the original rows."""
-
-    curve: MeanCurve
-    grid: Array
-    levels: Levels
-
-    def __call__(self, model: Model, procedure: Procedure, draw: Draw) -> _Outcome:
-        if not isinstance(draw, Part):
-            draw = model.dataset.obs.sampling.bootstrap(None, np.random.default_rng(draw)).train
-        fit = procedures.fit(procedure, model.take(draw))
-        own = _holdout(fit, model, Split(draw, draw))
-        training = self.figures(own, _at_maximum(fit))
-        test = self.figures(replace(own, split=Split(draw, _everything(model))))
-        columns, lacking = procedures.columns_of(fit, model), self.levels.lacking(draw)
-        return _Outcome(training, test, columns, lacking, fit.converged, fit.separated)
-
-    def figures(self, holdout: Holdout[Family], at_maximum: bool = False) -> Array:
-        observed = self.curve.observed(holdout, self.grid) if self.grid.size else []
-        return np.append(measure(self.curve.family, holdout, at_maximum), observed)
-
-
-def _notes(model: Model, found: list[_Outcome], time: float | None) -> list[str]:
+def _notes(model: Model, found: list[Outcome], time: float | None) -> list[str]:
     notes = []
     if lacking := Counter(name for one in found for name in one.lacking):
         terms = listing(f"{name} ({count})" for name, count in lacking.most_common())
