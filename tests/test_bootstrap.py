@@ -141,7 +141,7 @@ MODELS = {
     "matched": lambda d: rs.ConditionalLogit.from_formula("low ~ lwt + smoke", d, groups="ward"),
     "mixed": lambda d: rs.MixedLM.from_formula("bwt ~ lwt + smoke", d, groups="ward"),
     "discriminant": lambda d: rs.FDA.from_formula("race ~ lwt + smoke", d),
-    "strata": lambda d: veterans(strata="celltype"),
+    "strata": lambda d: veterans(strata="celltype", ties="breslow"),
 }
 
 
@@ -156,6 +156,27 @@ def test_every_model(kind, births):
     # On the original rows there is no optimism, and recalibration finds nothing to mend.
     same = rs.validate(model, resamples=[range(len(model.endog))])
     assert_allclose(same.test, same.training, atol=1e-2 if kind == "mixed" else 1e-6)
+
+
+def test_imputations_share_each_sample(births):
+    generator, formula = np.random.default_rng(3), "bwt ~ lwt + smoke"
+    gaps, sample = births.index % 4 == 0, RMS["ols"]["samples"][0]
+    drawn = (generator.choice(births["lwt"], len(births)) for _ in range(3))
+    frames = [births.assign(lwt=np.where(gaps, own, births["lwt"])) for own in drawn]
+    found = rs.validate([rs.OLS.from_formula(formula, own) for own in frames], resamples=[sample])
+    fits = [sm.OLS.from_formula(formula, own.iloc[sample]).fit() for own in frames]
+    a, b, c = np.mean([fit.params for fit in fits], axis=0)
+    errors = np.array([own["bwt"] - a - b * own["lwt"] - c * own["smoke"] for own in frames]) ** 2
+    assert_allclose(found.test["mse"], errors.mean())
+    assert_allclose(found.training["mse"], errors[:, sample].mean())
+
+
+@pytest.mark.parametrize("kind", ["effects", "table", "classes", "ordered", "matched", "strata"])
+def test_equal_imputations_are_one_model(kind, births):
+    model = MODELS[kind](births)
+    pooled, alone = (rs.validate(given, rs.Stepwise(), 3) for given in ([model] * 2, model))
+    assert_allclose(pooled.table, alone.table, rtol=1e-6, atol=1e-6)
+    assert_allclose(pooled.calibration, alone.calibration, rtol=1e-6, atol=1e-6)
 
 
 def test_the_smoother_is_lowess():

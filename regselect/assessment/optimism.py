@@ -1,6 +1,7 @@
 """Bootstrap validation of a whole procedure (Efron 1983; Harrell, Lee and Mark 1996)."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,7 +97,7 @@ class BootstrapResults(Saveable, Displayed):
 
 @with_serial_blas
 def validate(
-    model: Model,
+    model: Model | Sequence[Model],
     selector: Selector | None = None,
     n_boot: int = 200,
     *,
@@ -109,8 +110,9 @@ def validate(
 
     Parameters
     ----------
-    model : Model
-        With all the candidates. Its ``groups`` are drawn whole.
+    model : Model or list of Model
+        With all the candidates. Its ``groups`` are drawn whole. With a model for each imputed
+        frame, the procedure is that of `pool`.
     selector : Selector, optional
         By default the procedure is ``model.fit()``.
     n_boot : int
@@ -175,7 +177,7 @@ def validate(
         selected=list(fit.selected),
         failures=outcomes.failures[["split", "error"]].rename(columns={"split": "resample"}),
         n_lacking=sum(bool(one.lacking) for one in found.values()),
-        notes=notes + _notes(model, list(found.values()), time),
+        notes=notes + _notes(model, list(found.values()), time) + subject.notes(),
     )
 
 
@@ -225,4 +227,4 @@ def _notes(model: Model, found: list[Outcome], time: float | None) -> list[str]:
         )
     if time is not None:
         notes.append(f"The calibration curve is of survival past {time:g}.")
-    return notes + model.rows.notes()
+    return notes

@@ -1,15 +1,18 @@
 """One turn of a bootstrap validation: a fit to a resample, judged there and on all the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from regselect._typing import Array
 from regselect.assessment import procedures
 from regselect.assessment.calibration import MeanCurve
+from regselect.assessment.imputations import Imputations
 from regselect.assessment.levels import Levels
 from regselect.assessment.measures import measure
+from regselect.assessment.pooling import pooled_fit
 from regselect.assessment.procedures import Procedure
 from regselect.design.sampling import Part, Split
 from regselect.families.base import Family
@@ -29,9 +32,12 @@ class Subject:
     models: list[Model]
 
     @staticmethod
-    def of(given: Model) -> "Subject":
+    def of(given: Model | Sequence[Model]) -> "Subject":
+        if isinstance(given, Sequence) and not isinstance(given, str):
+            imputed = Imputations.of(given, "validate")
+            return _Imputed(imputed.models, imputed.share)
         check_model(given, "validate")
-        return Subject([given])
+        return Subject([cast(Model, given)])
 
     @property
     def everything(self) -> Part:
@@ -53,6 +59,30 @@ class Subject:
         """In each version, a fit with its own rows as the test."""
         part = self.everything if part is None else part
         return [_holdout(fit, model, Split(part, part)) for model in self.models]
+
+    def notes(self) -> list[str]:
+        return self.models[0].rows.notes()
+
+
+@dataclass(frozen=True)
+class _Imputed(Subject):
+    """Imputations of one frame. The procedure is `pool`'s."""
+
+    share: float
+
+    def fit(self, procedure: Procedure, part: Part | None = None) -> Results:
+        imputed = Imputations(self.models, self.share, [])
+        return pooled_fit(imputed if part is None else imputed.take(part), procedure)
+
+    def at_maximum(self, fit: Results) -> bool:
+        return False
+
+    def notes(self) -> list[str]:
+        pooled = (
+            f"Each resample takes the same rows of all {len(self.models)} imputations, and its "
+            "pooled fit's measures are averaged over them. The imputing itself is not redone."
+        )
+        return [pooled, *super().notes()]
 
 
 def _holdout(fit: Results, model: Model, split: Split) -> Holdout[Family]:
@@ -98,6 +128,6 @@ class Trial:
         """The measures and the curve, averaged over the versions of the rows."""
         each = []
         for holdout in holdouts:
-            observed = self.curve.observed(holdout, self.grid) if self.grid.size else []
+            observed = self.curve.observed(holdout, self.grid) if self.grid.size else self.grid
             each.append(np.append(measure(self.curve.family, holdout, at_maximum), observed))
         return np.mean(each, axis=0)
