@@ -11,6 +11,7 @@ from regselect.assessment import (
     cross_validate,
     double_selection,
     split_inference,
+    validate,
 )
 from regselect.assessment.pooling import pool
 from regselect.criteria import Candidate
@@ -99,4 +100,5 @@ __all__ = [
     "options",
     "pool",
     "split_inference",
+    "validate",
 ]

@@ -6,7 +6,17 @@ from functools import partial
 from typing import Any
 
 import regselect as rs
-from benchmarks.speed import interface, large, matched, mixed, ordinal, penalized, searches, tweedie
+from benchmarks.speed import (
+    interface,
+    large,
+    matched,
+    mixed,
+    ordinal,
+    penalized,
+    searches,
+    tweedie,
+    validation,
+)
 from benchmarks.speed.contest import Contest, Job
 from benchmarks.speed.data import Data, Inputs
 from benchmarks.speed.penalized import cross_validation, lasso_path
@@ -192,4 +202,5 @@ JOBS = [
     *tweedie.JOBS,
     *ordinal.JOBS,
     *mixed.JOBS,
+    *validation.JOBS,
 ]

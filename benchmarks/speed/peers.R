@@ -111,6 +111,18 @@ jobs <- list(
     function(d, method) regsubsets(d$x, d$y, nvmax = ncol(d$x), method = method, really.big = TRUE),
     function(fit) fit$ress[, 1]  # by size, from the intercept alone
   ),
+  validate = job(
+    function(d, samples, backward) {
+      fit <- rms::lrm(reformulate(colnames(d$x), "y"), d$frame, x = TRUE, y = TRUE)
+      capture.output(table <- rms::validate(fit, B = samples, bw = backward))
+      table
+    },
+    function(table) (table["Dxy", "index.corrected"] + 1) / 2,
+    function(d) {
+      loadNamespace("rms")
+      with_frame(d)
+    }
+  ),
   polr = job(
     function(d) MASS::polr(ordered(y) ~ ., d$frame, Hess = TRUE), function(fit) AIC(fit), with_frame
   ),
@@ -155,7 +167,7 @@ reply <- function(value) {
 }
 
 version_of <- function(name) packageDescription(name)$Version
-packages <- c("glmnet", "leaps", "fixest", "survival", "MASS", "lme4", "MuMIn")
+packages <- c("glmnet", "leaps", "fixest", "survival", "MASS", "lme4", "MuMIn", "rms")
 reply(lapply(c(setNames(packages, packages), R = "stats"), version_of))
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {

@@ -11,6 +11,7 @@ from typing import Any
 
 from regselect.assessment.averaging import AveragedResults
 from regselect.assessment.double import DoubleSelectionResults
+from regselect.assessment.optimism import BootstrapResults
 from regselect.assessment.splitting import SplitResults
 from regselect.assessment.validation import ValidationResults
 from regselect.design.coding import Term
@@ -92,6 +93,8 @@ RECORDS: dict[tuple[str, type], str] = {
         groups""",
     # Assessments
     ("average", AveragedResults): "fits criterion",
+    ("bootstrap", BootstrapResults): """title table training test calibration time frequencies
+        selected failures n_lacking notes""",
     ("double selection", DoubleSelectionResults): "results names controls_for",
     ("splitting", SplitResults): "title layout tests failures notes overlapping",
     ("validation", ValidationResults): """table scores frequencies predictions comparisons failures

@@ -474,6 +474,18 @@ class Family:
         of_classes = {"error": "error rate", "auc": "AUC"} if self.classes else {}
         return {"deviance": "deviance", "mse": "MSE", "mae": "MAE", **of_classes}
 
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """The rows of `validate`'s table. One linear predictor can be recalibrated by a line."""
+        line = ("slope", "intercept") if self.outputs == 1 else ()
+        return (("auc", "brier") if self.classes else ("r2", "mse")) + line
+
+    def horizon(self, obs: Observations, time: float | None) -> float | None:
+        """The time at which predictions are calibrated, if they depend on one."""
+        if time is not None:
+            raise ValueError(f"time is for a Cox model, and not for the family {self.name}.")
+        return None
+
     def facts(self, deviance: float, scale: float) -> dict[str, float]:
         """What a summary shows of a fit, besides its likelihood."""
         return {"Deviance": deviance} | ({"Scale": scale} if self.estimates_scale else {})

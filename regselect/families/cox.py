@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.families.base import Coupled, Family, summing
-from regselect.families.observations import Holdout, Observations
+from regselect.families.observations import Holdout, Observations, quantiles
 from regselect.families.risk_sets import RiskSets, copies_of, linked_rows, slots_of, tie_close_times
 
 
@@ -115,6 +116,23 @@ class Cox(Coupled):
     @property
     def scorings(self) -> dict[str, str]:
         return {"deviance": "deviance", "concordance": "concordance"}
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return ("concordance", "slope")
+
+    def horizon(self, obs: Observations, time: float | None) -> float:
+        """By default, the median time of the events."""
+        times, events = obs.extra["time"], obs.y[0] * obs.weights
+        if time is None:
+            return float(quantiles(times, events, [0.5])[0])
+        first, last = times[events > 0].min(), times.max()
+        if not (isinstance(time, Real) and first <= time <= last):
+            raise ValueError(
+                f"time must be one number from the first event, at {first:g}, to the end of "
+                f"follow-up, at {last:g}. It is {time!r}."
+            )
+        return float(time)
 
     def facts(self, deviance: float, scale: float) -> dict[str, float]:
         return {}

@@ -115,6 +115,10 @@ class Discriminant(JointGaussian):
     def scorings(self) -> dict[str, str]:
         return super().scorings | {"deviance": "deviance"}
 
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return ("auc", "brier")
+
     def variates(self, eta: Array) -> Array:
         """The discriminant scores, which have unit variance within classes."""
         return self.rotation.T @ (eta - self.origin[:, None])

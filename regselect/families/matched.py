@@ -121,6 +121,10 @@ class Matched(Coupled):
             "of cases differ, that alone lifts a ROC curve above chance."
         ]
 
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return ("brier", "slope")
+
     def facts(self, deviance: float, scale: float) -> dict[str, float]:
         return {}
 

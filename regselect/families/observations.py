@@ -179,3 +179,10 @@ class Holdout(Generic[F]):
     @cached_property
     def test(self) -> tuple[Observations, Array]:
         return self.fits[0].held_out(self)
+
+
+def quantiles(values: Array, weights: Array, shares: list[float]) -> Array:
+    """The least values that have these shares of the weight at or below them."""
+    order = np.argsort(values)
+    below = weights[order].cumsum()
+    return values[order[below.searchsorted(np.multiply(shares, below[-1]))]]

@@ -233,6 +233,10 @@ class Ordinal(Coupled):
         return super().scorings | {"rps": "RPS", "concordance": "concordance"}
 
     @property
+    def measures(self) -> tuple[str, ...]:
+        return ("concordance", "brier", "slope")
+
+    @property
     def extras_notes(self) -> list[str]:
         return [
             "The coefficients end with the first cut point, and the log of each gap to the next."

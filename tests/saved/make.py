@@ -72,6 +72,7 @@ def make_assessments(frame):
         "path": rs.LassoCV(alphas=[1, 0.1], cv=3).fit(model).path,
         "average": rs.average(rs.Bruteforce(top=3).fit(model)),
         "cross_validate": rs.cross_validate(model, ["full", rs.Stepwise()], cv=3),
+        "validate": rs.validate(model, rs.Stepwise(), n_boot=3),
         "split_inference": rs.split_inference(model, rs.Stepwise(), n_splits=4),
         "double_selection": rs.double_selection(model, "a"),
         "pool": rs.pool([model, rs.OLS.from_formula(formula, gappy.fillna(2))], rs.Stepwise()),
