@@ -6,7 +6,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from regselect._checks import check_choice
-from regselect.plots import canvas, estimates, penalized, searches, validation
+from regselect.plots import (
+    calibration,
+    canvas,
+    diagnostics,
+    effects,
+    estimates,
+    penalized,
+    searches,
+    validation,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +46,14 @@ _PICTURES = {
     "comparison": _Picture(validation.comparison, ("predictions",), "cross_validate"),
     "roc": _Picture(validation.roc, ("predictions",), "cross_validate"),
     "weights": _Picture(searches.weights, ("term_weights",), "average"),
+    "ratios": _Picture(estimates.ratios, ("ratios",), "a fitted model"),
+    "effects": _Picture(effects.effects, ("_profiles",), "a fitted model"),
+    "diagnostics": _Picture(diagnostics.diagnostics, ("_profiles",), "a fitted model"),
+    "calibration": _Picture(
+        calibration.calibration,
+        ("_profiles", "predictions", "calibration"),
+        "a fitted model, cross_validate or validate",
+    ),
 }
 
 #: The names of the pictures.
@@ -53,6 +70,10 @@ def draw(results: object, kind: str, ax: Axes | None = None) -> Figure:
     kind : str
         ================== ===============================================================
         ``"coefficients"`` the coefficients, with 95% intervals where there are any
+        ``"ratios"``       odds, rate or hazard ratios, on a log axis
+        ``"effects"``      the predicted mean along each selected term
+        ``"diagnostics"``  residuals and leverages
+        ``"calibration"``  the observed response against the predicted
         ``"path"``         the coefficients against alpha
         ``"cv"``           each fold's score against alpha, their mean, and the two rules
         ``"surface"``      the score or the criterion over alpha and ``L1_wt``
@@ -67,7 +88,7 @@ def draw(results: object, kind: str, ax: Axes | None = None) -> Figure:
         ``"weights"``      each term's share of the weight of averaged models
         ================== ===============================================================
     ax : matplotlib Axes, optional
-        By default those of a new figure.
+        By default those of a new figure. Several panels divide their place among them.
 
     Returns
     -------
@@ -78,8 +99,12 @@ def draw(results: object, kind: str, ax: Axes | None = None) -> Figure:
     present = set(dir(results))
     suitable = [name for name, picture in _PICTURES.items() if present.intersection(picture.needs)]
     if kind not in suitable:
+        if "ratios" in suitable and not getattr(getattr(results, "family", None), "ratio_name", ""):
+            suitable.remove("ratios")
         others = f" These results can draw {', '.join(map(repr, suitable))}." if suitable else ""
         raise ValueError(f"kind={kind!r} needs the results of {_PICTURES[kind].source}.{others}")
     with canvas.axes(ax) as target:
         _PICTURES[kind].paint(results, target)
+    if ax is None:
+        canvas.make_room(target)
     return target.figure.figure  # The whole Figure, even from a subfigure.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from regselect.criteria import TITLES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.lines import Line2D
 
 #: Options under which matplotlib draws "$" and "_" as they are.
@@ -44,6 +46,56 @@ def axes(ax: Axes | None) -> Iterator[Axes]:
     except BaseException:
         pyplot.close(figure)
         raise
+
+
+def panels(ax: Axes, count: int, columns: int = 0) -> list[Axes]:
+    """Divide the place of some Axes into a grid. They become its first panel."""
+    if count <= 1:
+        return [ax]
+    if (place := ax.get_subplotspec()) is None:
+        raise ValueError(f"This picture has {count} panels, so ax must be a subplot, or None.")
+    columns = columns or (count if count <= 3 else min(math.ceil(math.sqrt(count)), 4))
+    grid = place.subgridspec(math.ceil(count / columns), columns)
+    ax.set_subplotspec(grid[0])
+    return [ax, *(ax.figure.add_subplot(grid[k]) for k in range(1, count))]
+
+
+def make_room(ax: Axes) -> None:
+    """Enlarge a new figure to suit the panels that its Axes were divided into."""
+    place = ax.get_subplotspec()
+    if place and (shape := place.get_geometry()[:2]) != (1, 1):
+        ax.figure.figure.set_size_inches(0.6 + 3.6 * shape[1], 0.6 + 3.1 * shape[0])
+
+
+def heading(ax: Axes, text: str) -> None:
+    """Title a whole picture: above all its panels, if it has the figure to itself."""
+    place = ax.get_subplotspec()
+    if place is None or (whole := place.get_topmost_subplotspec()) == place:
+        ax.set_title(text, **PLAIN)
+    elif whole.get_geometry()[:2] == (1, 1) and not ax.figure.get_suptitle():
+        ax.figure.suptitle(text, **PLAIN)
+    else:
+        ax.set_title(f"{text}\n{ax.get_title()}".strip(), fontsize="small", **PLAIN)
+
+
+def ratio_axis(axis: Axis) -> None:
+    """Plain numbers on a log axis whose limits are set, as many as its range has room for."""
+    from matplotlib import ticker
+
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    steps = (1, 2, 5) if decades < 2.3 else (1,)
+    wide = ticker.LogLocator(subs=steps, numticks=7)
+    axis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5]) if decades < 0.9 else wide)
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def unadjusted(results: Any) -> str:
+    """What a title has to say of the intervals after a selection."""
+    if results.tests_withheld and not results.shrunken:
+        return "For intervals, see split_inference"
+    has_intervals = results.selection.title and results.covariance
+    return "The intervals do not allow for the selection" if has_intervals else ""
 
 
 def short(name: object, most: int = 36) -> str:

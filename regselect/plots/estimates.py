@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.patches import StepPatch
 
+#: An interval is drawn as open beyond this log ratio, or it would flatten the others.
+FARTHEST = 30
+
 
 def coefficients(results: Any, ax: Axes) -> None:
     """The selected columns' coefficients, with intervals if they have standard errors."""
@@ -26,18 +29,7 @@ def coefficients(results: Any, ax: Axes) -> None:
         params.index.isin(results.selected) if whole else values.any(axis=1)
     )
     rows = candidates[_strongest(values[candidates], bounds[:, candidates])]
-    ax.axvline(0, color=GUIDE, lw=0.8)
-    entries = []
-    for k, outcome in enumerate(params.columns):
-        heights = np.arange(len(rows)) + canvas.dodge(k, params.shape[1])
-        ax.hlines(heights, *canvas.finite(bounds[:, rows, k]), color=f"C{k}")
-        entries.append((canvas.dots(ax, values[rows, k], k, params.shape[1]), outcome))
-    if np.isinf(bounds[:, rows]).any():
-        _open_intervals(ax, bounds[:, rows])
-    if len(entries) > 1:
-        canvas.side_legend(ax, entries)
-    canvas.name_rows(ax, params.index[rows])
-    ax.grid(axis="y", alpha=0.3)
+    _forest(ax, params.iloc[rows], bounds[:, rows], 0)
     title = canvas.cut_title("Coefficients", len(rows), len(candidates))
     what = "Log hazard ratio" if hasattr(results, "hazard_ratios") else "Estimate"
     if getattr(results, "tests_withheld", False):
@@ -45,6 +37,43 @@ def coefficients(results: Any, ax: Axes) -> None:
     elif hasattr(results, "selection") and results.selection.title and not np.isnan(bounds).all():
         title += ", not adjusted for their selection"
     canvas.label(ax, title, what if np.isnan(bounds).all() else f"{what} and 95% interval")
+
+
+def ratios(results: Any, ax: Axes) -> None:
+    """A forest plot of the selected columns' ratios, on a log axis."""
+    table = results._ratios_within_budget()
+    outcomes = table.index.unique(0) if table.index.nlevels > 1 and len(table) else [""]
+    figures = table[["ratio", "lower", "upper"]].to_numpy(copy=True).reshape(len(outcomes), -1, 3).T
+    with np.errstate(divide="ignore"):
+        logs = np.log(figures)
+    rows = _strongest(logs[0], logs[1:])
+    figures[1:][logs[1:] > FARTHEST], figures[1:][logs[1:] < -FARTHEST] = np.inf, -np.inf
+    names = table.index.get_level_values(-1)[rows]
+    ax.set_xscale("log")
+    _forest(ax, pd.DataFrame(figures[0, rows], names, outcomes), figures[1:, rows], 1)
+    canvas.ratio_axis(ax.xaxis)
+    what = canvas.short(results.family.ratio_name, 50)
+    title = "Shrunken ratios" if results.shrunken else "Ratios"
+    title = f"{canvas.cut_title(title, len(rows), logs.shape[1])}\n{canvas.unadjusted(results)}"
+    canvas.label(
+        ax, title.strip(), what if np.isnan(logs[1:]).all() else f"{what} and 95% interval"
+    )
+
+
+def _forest(ax: Axes, values: pd.DataFrame, bounds: Array, neutral: float) -> None:
+    """A row for each estimate, with a dot and an interval for each outcome."""
+    ax.axvline(neutral, color=GUIDE, lw=0.8)
+    entries, count = [], values.shape[1]
+    for k, outcome in enumerate(values.columns):
+        heights = np.arange(len(values)) + canvas.dodge(k, count)
+        ax.hlines(heights, *canvas.finite(bounds[:, :, k]), color=f"C{k}")
+        entries.append((canvas.dots(ax, values.to_numpy()[:, k], k, count), outcome))
+    if np.isinf(bounds).any():
+        _open_intervals(ax, bounds)
+    if len(entries) > 1:
+        canvas.side_legend(ax, entries)
+    canvas.name_rows(ax, values.index)
+    ax.grid(axis="y", alpha=0.3)
 
 
 def _bounds(results: Any, params: pd.DataFrame) -> Array:
