@@ -45,7 +45,7 @@ class ValidationResults(Saveable, Displayed):
         Two classes give 0 or 1 and the event's probability. More give labels, and a column
         ``P(label)`` for each. A Cox model gives the time, ``status``, and the hazard relative
         to the mean of the split's training rows. A conditional logit gives the probability of
-        being a case, given the set's number of cases.
+        being a case, given the set's number of cases. Unequal weights add a column ``weight``.
     comparisons : DataFrame
         For each pair, the first's mean score less the second's, with Nadeau and Bengio's
         standard error, which allows for overlapping training sets, and its t test.
@@ -82,7 +82,7 @@ class ValidationResults(Saveable, Displayed):
         return Summary([*tables, frame_table(chosen, "Selection frequencies", 15)], self.notes)
 
     def plot(self, kind: str = "comparison", ax: Axes = None) -> Figure:
-        """Draw the scores (``"comparison"``) or the ``"roc"`` curves, and return the Figure."""
+        """Draw the ``"comparison"``, ``"roc"`` or ``"calibration"``, and return the Figure."""
         return plots.draw(self, kind, ax)
 
     def remove_data(self) -> None:
@@ -235,6 +235,8 @@ def _predictions(model: Model, fits: _Fits, names: pd.Index, splits: list[Split]
     index = model.rows.index.to_flat_index()
     keys = {"procedure": names[procedure], "split": split, "row": index[rows]}
     held_out = model.dataset.obs.take(Part(rows))
+    if np.ptp(model.dataset.obs.weights):
+        keys["weight"] = held_out.weights
     return pd.DataFrame(keys | model.family.prediction_table(held_out, predicted))
 
 

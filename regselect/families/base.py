@@ -469,6 +469,16 @@ class Family:
         return type(self).__name__
 
     @property
+    def ratio_name(self) -> str:
+        """What the exponential of a coefficient is, if it is a ratio."""
+        return ""
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """The panels of the diagnostic plot that suit the family's residuals."""
+        return ("binned", "outliers") if self.classes else ("residuals", "normal", "spread")
+
+    @property
     def scorings(self) -> dict[str, str]:
         """The named scores that suit the family, with their titles."""
         of_classes = {"error": "error rate", "auc": "AUC"} if self.classes else {}

@@ -38,6 +38,14 @@ class Cox(Coupled):
     def name(self) -> str:
         return f"Cox ({self.ties.title()} ties)"
 
+    @property
+    def ratio_name(self) -> str:
+        return "Hazard ratio"
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return "martingale", "outliers"
+
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         given = np.array([sample.numeric_response(), sample.numbers("entry", -np.inf)])
         time, entry = tie_close_times(given)

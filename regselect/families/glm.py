@@ -57,6 +57,14 @@ class Exponential(Family):
         return f"{self.kind} ({link if self.link == 'Power' else self.link.lower()})"
 
     @property
+    def ratio_name(self) -> str:
+        if self.kind == "Binomial":
+            names = {"Logit": "Odds ratio", "Log": "Risk ratio", "CLogLog": "Hazard ratio"}
+            return names.get(self.link, "")
+        counts = self.kind in ("Poisson", "NegativeBinomial")
+        return "" if self.link != "Log" else "Rate ratio" if counts else "Ratio of means"
+
+    @property
     def estimates_scale(self) -> bool:
         return self._is_continuous
 

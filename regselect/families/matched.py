@@ -36,6 +36,14 @@ class Matched(Coupled):
     def name(self) -> str:
         return "conditional logit"
 
+    @property
+    def ratio_name(self) -> str:
+        return "Odds ratio"
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return "binned", "outliers"
+
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         _check_arguments(sample)
         codes, classes = sample.classes()

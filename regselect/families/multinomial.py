@@ -42,6 +42,10 @@ class Multinomial(Coupled):
     def free_outputs(self) -> range:
         return range(1, self.outputs)
 
+    @property
+    def ratio_name(self) -> str:
+        return f"Odds ratio against {self.classes[0]}"
+
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         codes, classes = read_classes(sample)
         sample.warn_of_weights("trials")

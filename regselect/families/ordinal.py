@@ -51,6 +51,10 @@ class Ordinal(Coupled):
     def name(self) -> str:
         return f"Ordered {self.distr}"
 
+    @property
+    def ratio_name(self) -> str:
+        return "Odds ratio of a higher class" if self.distr == "logit" else ""
+
     def observe(self, sample: Sample) -> tuple[Self, Observations]:
         codes, classes = read_classes(sample)
         _check_ordered(sample.response[0], classes)

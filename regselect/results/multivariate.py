@@ -1,5 +1,7 @@
 """The results of least squares with several responses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -65,20 +67,22 @@ class MultivariateResults(Results):
         var_weights: Data = None,
     ) -> prediction.Prediction:
         """Predicted means with standard errors and intervals, for each response."""
-        cov, rows = self._need_covariance().matrix, self._new_rows(exog, offset, exposure)
-        means, count = (self._linear(rows.exog) + rows.offset).T, self.family.outputs
-        columns = rows.exog.suited().design(self.model.dataset.intercept)
-        blocks = (np.asarray(cov)[k::count, k::count] for k in range(count))
-        se = np.sqrt(np.maximum([quadratic_forms(columns, block) for block in blocks], 0)).T
+        rows = self._new_rows(exog, offset, exposure)
 
         def precision() -> Array:
             weights = prediction.precision(self.model, exog, var_weights, rows.exog.rows)
             return np.reshape(weights, (-1, 1))
 
+        return replace(self._means(rows), precision=precision)
+
+    def _means(self, rows: prediction.NewRows) -> prediction.Prediction:
+        cov = self._need_covariance().matrix
+        means, count = (self._linear(rows.exog) + rows.offset).T, self.family.outputs
+        columns = rows.exog.suited().design(self.model.dataset.intercept)
+        blocks = (np.asarray(cov)[k::count, k::count] for k in range(count))
+        se = np.sqrt(np.maximum([quadratic_forms(columns, block) for block in blocks], 0)).T
         spread = self.mse_resid.to_numpy(), self.family.responses, self._wald.df
-        return prediction.Prediction(
-            means, se, means, se, self.family.mean, *spread, rows.index, precision
-        )
+        return prediction.Prediction(means, se, means, se, self.family.mean, *spread, rows.index)
 
     def _fit_facts(self) -> dict[str, object]:
         return {

@@ -27,6 +27,8 @@ from regselect.results.evidence import Evidence
 from regselect.results.fixed_effects import FixedEffects
 from regselect.results.inference import Hypothesis, NoInference, Wald
 from regselect.results.prediction import NewRows
+from regselect.results.profiles import Profiles
+from regselect.results.ratios import ratio_table
 from regselect.results.selection import BUDGET, Findings, ModelLike, Selection
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
@@ -324,6 +326,32 @@ class Results(Findings, Saveable, Displayed):
         self._need_covariance()
         return self.evidence.table(self)
 
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Odds, rate or hazard ratios: the exponentials of the selected columns' coefficients.
+
+        Parameters
+        ----------
+        alpha : float
+            The Wald intervals have the level ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            ``ratio``, ``lower``, ``upper`` and ``pvalue``, and after a selection
+            ``pvalue_adjusted``. The intercept and any extra parameters are no ratios, and have
+            no row. Several classes are each set against the first. A shrunken fit has NaN for
+            its intervals and ``pvalue``, and so has one whose tests are withheld.
+        """
+        tested = self._was_selected and self.family.ratio_name
+        return ratio_table(self, alpha, self.evidence.find_adjusted(self) if tested else None)
+
+    def _ratios_within_budget(self) -> pd.DataFrame:
+        return ratio_table(self, 0.05, self._adjusted())
+
+    def _profiles(self) -> Profiles:
+        self._need_data()
+        return Profiles(self)
+
     @property
     def pvalues_adjusted(self) -> pd.Series:
         """By selected term, a p-value that holds whatever the selector did.
@@ -477,12 +505,16 @@ class Results(Findings, Saveable, Displayed):
         width of the intervals for new observations.
         """
         self._refuse_effects("get_prediction needs the errors of the fixed effects")
-        cov, rows = self._need_covariance().matrix, self._new_rows(exog, offset, exposure)
-        eta = self._linear(rows.exog) + rows.offset
+        rows = self._new_rows(exog, offset, exposure)
+        precision = partial(prediction.precision, self.model, exog, var_weights, rows.exog.rows)
+        return replace(self._means(rows), precision=precision)
+
+    def _means(self, rows: NewRows) -> prediction.Prediction:
+        """The means of some coded rows, with their errors."""
+        cov, eta = self._need_covariance().matrix, self._linear(rows.exog) + rows.offset
         columns = rows.exog.suited().design(self.model.dataset.intercept)
         means = prediction.delta_method(self.family, eta, columns, cov, self.scale)
-        precision = partial(prediction.precision, self.model, exog, var_weights, rows.exog.rows)
-        return replace(means, df=self._wald.df, index=rows.index, precision=precision)
+        return replace(means, df=self._wald.df, index=rows.index)
 
     # Output
 
