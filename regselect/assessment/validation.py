@@ -1,103 +1,43 @@
 """Cross-validation of whole procedures."""
 
 import time
-from collections.abc import Hashable
-from dataclasses import dataclass
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from numbers import Integral
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from regselect import plots
-from regselect._checks import check_count
-from regselect._typing import Array, Axes, Data, Figure
+from regselect._checks import by_name, check_count
+from regselect._threads import in_worker
+from regselect._typing import Array, Data
 from regselect.assessment import procedures, resampling
 from regselect.assessment.procedures import Procedure, name_index
-from regselect.assessment.resampling import Resample
+from regselect.assessment.resampling import FIT_ERRORS, Outcomes, Resample, ResampleWarning
+from regselect.assessment.validation_results import SHARED, ValidationResults, check_names, joined
 from regselect.design.sampling import Part, Sampling, Split
+from regselect.families.base import Family
 from regselect.families.observations import Holdout
 from regselect.models.base import Model
-from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.selection.base import check_model
 from regselect.selection.folds import Folds, Tally, check_size, folds_for, make_splits, read_cv
 from regselect.selection.scoring import Score, Scoring
 
-
-@dataclass(repr=False, eq=False)
-class ValidationResults(Saveable, Displayed):
-    """The out-of-sample figures of some procedures.
-
-    Attributes
-    ----------
-    table : DataFrame
-        For each procedure the mean ``score`` with its ``se``, the mean ``size`` in columns, the
-        mean ``time`` of a fit in seconds and, with permutations, the ``pvalue``.
-    scores : DataFrame
-        By split and procedure. A failure is NaN.
-    frequencies : DataFrame
-        The share of the splits in which each procedure chose each column.
-    predictions : DataFrame
-        ``procedure``, ``split``, ``row``, ``observed`` and ``predicted`` of each held-out row.
-        Two classes give 0 or 1 and the event's probability. More give labels, and a column
-        ``P(label)`` for each. A Cox model gives the time, ``status``, and the hazard relative
-        to the mean of the split's training rows. A conditional logit gives the probability of
-        being a case, given the set's number of cases.
-    comparisons : DataFrame
-        For each pair, the first's mean score less the second's, with Nadeau and Bengio's
-        standard error, which allows for overlapping training sets, and its t test.
-    failures : DataFrame
-        The ``procedure``, ``split`` and ``error`` of each fit that failed. With permutations,
-        ``permutation`` says which one it was in, and 0 is the real response.
-    permutation_scores : DataFrame
-        The mean score of each procedure under each shuffled response.
-    scoring : str
-        The name of the score.
-    """
-
-    table: pd.DataFrame
-    scores: pd.DataFrame
-    frequencies: pd.DataFrame
-    predictions: pd.DataFrame
-    comparisons: pd.DataFrame
-    failures: pd.DataFrame
-    permutation_scores: pd.DataFrame
-    scoring: str
-    notes: list[str]
-
-    @property
-    def title(self) -> str:
-        return f"Out-of-sample {self.scoring} over {len(self.scores)} splits"
-
-    def summary(self) -> Summary:
-        """The scores, the paired comparisons, and the columns chosen most often."""
-        tables = [frame_table(self.table, self.title)]
-        if len(self.comparisons):
-            tables.append(frame_table(self.comparisons, "Paired differences"))
-        often = self.frequencies.mean(axis=1).sort_values(ascending=False, kind="stable")
-        chosen = self.frequencies.loc[often.index[often > 0]]
-        return Summary([*tables, frame_table(chosen, "Selection frequencies", 15)], self.notes)
-
-    def plot(self, kind: str = "comparison", ax: Axes = None) -> Figure:
-        """Draw the scores (``"comparison"``) or the ``"roc"`` curves, and return the Figure."""
-        return plots.draw(self, kind, ax)
-
-    def remove_data(self) -> None:
-        """Forget the held-out rows' predictions."""
-        self.predictions = self.predictions.head(0).copy()
-
-    def __repr__(self) -> str:
-        return frame_table(self.table, self.title).as_text()
+#: Several scores: a list, or a dict that names them.
+Scorings = Collection[Scoring] | Mapping[str, Scoring]
 
 
 def cross_validate(
     model: Model,
     selectors: Data,
     cv: Data = 10,
-    scoring: Scoring | None = None,
+    scoring: Scoring | Scorings | None = None,
     *,
     permutations: int = 0,
     seed: int = 0,
@@ -113,8 +53,9 @@ def cross_validate(
         ``model.fit()``.
     cv : int, "loo", Folds, array_like or splitter
         The outer folds, as in `PenalizedCV`.
-    scoring : str or callable, optional
-        As in `PenalizedCV`. By default the deviance, or a discriminant's error rate.
+    scoring : str, callable, list or dict, optional
+        As in `PenalizedCV`. By default the deviance, or a discriminant's error rate. A list of
+        scores, or a dict that names them, scores the same fits by each.
     permutations : int
         How many times to redo everything with the response shuffled, for a p-value against
         no relation. Groups are swapped whole, and so need equal sizes. Matched sets are
@@ -143,46 +84,65 @@ def cross_validate(
         return own(model, selectors, read_cv(cv), scoring, permutations, seed, n_jobs)
     named = procedures.read_procedures(["full"] if selectors is None else selectors)
     scoring = model.family.assessment_score if scoring is None else scoring
-    score = Score.of(scoring, model.dataset, ranked=permutations > 0)
+    several = isinstance(scoring, Collection) and not isinstance(scoring, str)
+    scores = _read_scores(scoring if several else [scoring], model, ranked=permutations > 0)
+    if several:
+        check_names(scores)
     cv = folds_for(int(cv), model, seed) if isinstance(cv, Integral) else read_cv(cv)
     model = cv.grouped(model) if isinstance(cv, Folds) else model
     splits, sampling = make_splits(cv, model), model.dataset.obs.sampling
     check_size(permutations * len(splits), model.dataset.exog.rows)
-    tally = Tally.of(splits, sampling)
-    null, failed, said = _permute(score, model, named, cv, permutations, seed, n_jobs)
-    task, names = partial(_validate, score), name_index(named, "procedure")
+    null, failed, said = _permute(scores, model, named, cv, permutations, seed, n_jobs)
+    task, names = partial(_validate, scores), name_index(named, "procedure")
     outcomes = resampling.run(task, model, named, map(Resample, splits), n_jobs, "Validation")
-    fits, failures, notes = outcomes.successes, outcomes.failures, outcomes.notes("are left out")
-    scores = _by_split(fits, "score", len(splits), names)
-    values = scores.to_numpy()
-    table = pd.DataFrame({"score": tally.mean(values), "se": tally.standard_error(values)}, names)
-    for figure in ("size", "time"):
-        table[figure] = _by_split(fits, figure, len(splits), names).mean()
+    fits, notes = outcomes.successes, outcomes.notes("are left out")
+    failures = _failures(outcomes, names, notes)
     if permutations:
         failures = pd.concat([failures.assign(permutation=0), failed], ignore_index=True)
-        table["pvalue"] = _permutation_pvalues(score.sign * table["score"], score.sign * null)
-        notes += said
-    notes += model.family.held_out_notes(model.dataset.obs, splits)
+    notes += said + model.family.held_out_notes(model.dataset.obs, splits)
     if unconverged := sum(not fit.converged for own in fits for fit in own.values()):
         notes.append(f"Fits that did not converge, and are scored as they stand: {unconverged}.")
-    return ValidationResults(
-        table=table,
-        scores=scores,
-        frequencies=_frequencies(model, fits, names),
-        predictions=_predictions(model, fits, names, splits),
-        comparisons=_comparisons(scores, splits, sampling),
-        failures=failures,
-        permutation_scores=null,
-        scoring=score.title,
-        notes=notes,
-    )
+    frequencies = _frequencies(model, fits, names)
+    predictions = _predictions(model, fits, names, splits)
+    tally, by_split = Tally.of(splits, sampling), partial(_by_split, fits, len(splits), names)
+    shared = {figure: by_split(attrgetter(figure)).mean() for figure in SHARED}
+
+    def results_by(name: str, score: Score) -> ValidationResults:
+        own = by_split(lambda fit: fit.scores[name])
+        means = {"score": tally.mean(own.to_numpy()), "se": tally.standard_error(own.to_numpy())}
+        table = pd.DataFrame(means, names).assign(**shared)
+        if permutations:
+            costs = score.sign * table["score"]
+            table["pvalue"] = _permutation_pvalues(costs, score.sign * null[name])
+        pairs = _comparisons(own, splits, sampling)
+        return ValidationResults(
+            table, own, frequencies, predictions, pairs, failures, null[name], score.title, notes
+        )
+
+    parts = {name: results_by(name, score) for name, score in scores.items()}
+    return joined(parts) if several else parts.popitem()[1]
+
+
+def _read_scores(scorings: Data, model: Model, ranked: bool) -> dict[str, Score]:
+    """The scores by name: a dict's key, the name that was given, or else a function's."""
+    read = partial(Score.of, dataset=model.dataset, ranked=ranked)
+    if not isinstance(scorings, Mapping):
+        items = sorted(scorings, key=str) if isinstance(scorings, set) else scorings
+        scorings = by_name(
+            items, lambda s: s if isinstance(s, str) else read(s, ranked=False).title
+        )
+    if not scorings:
+        raise ValueError("scoring is empty. Pass at least one score.")
+    return {str(name): read(scoring) for name, scoring in scorings.items()}
 
 
 @dataclass
 class _Fit:
     """One procedure on one split."""
 
-    score: float
+    scores: dict[str, float]
+    #: Why some of the scores are NaN.
+    errors: dict[str, str]
     columns: Array
     means: Array  # by output and test row
     time: float
@@ -197,7 +157,7 @@ class _Fit:
 _Fits = list[dict[int, _Fit]]
 
 
-def _validate(score: Score, model: Model, procedure: Procedure, split: Split) -> _Fit:
+def _validate(scores: dict[str, Score], model: Model, procedure: Procedure, split: Split) -> _Fit:
     training, started = model.take(split.train), time.perf_counter()
     results = procedures.fit(procedure, training)
     seconds, columns = time.perf_counter() - started, procedures.columns_of(results, training)
@@ -206,18 +166,54 @@ def _validate(score: Score, model: Model, procedure: Procedure, split: Split) ->
         return results._linear(model.dataset.exog.part(rows, columns))[None]
 
     holdout = Holdout(model.dataset.obs, split, [results.family], linear)
-    if np.isnan(value := float(score(holdout)[0])):
-        raise ValueError(f"The {score.title} of the held-out rows is NaN.")
+    values, errors = _scored(scores, holdout)
     means = model.family.held_out_means(holdout)[0]
-    return _Fit(value, columns, means, seconds, results.converged)
+    return _Fit(values, errors, columns, means, seconds, results.converged)
 
 
-def _score_only(score: Score, model: Model, procedure: Procedure, split: Split) -> float:
-    return _validate(score, model, procedure, split).score
+def _scored(
+    scores: dict[str, Score], holdout: Holdout[Family]
+) -> tuple[dict[str, float], dict[str, str]]:
+    """The values and the errors. A score that fails spares the others, if there are any."""
+    values, errors = dict.fromkeys(scores, np.nan), {}
+    for name, score in scores.items():
+        try:
+            values[name] = float(score(holdout)[0])
+            if np.isnan(values[name]):
+                raise ValueError(f"The {score.title} of the held-out rows is NaN.")
+        except FIT_ERRORS as error:
+            errors[name] = f"{type(error).__name__}: {error}"
+            if len(errors) == len(scores):
+                raise
+    return values, errors
 
 
-def _by_split(fits: _Fits, figure: str, count: int, names: pd.Index) -> pd.DataFrame:
-    values = [[getattr(own.get(k), figure, np.nan) for own in fits] for k in range(count)]
+def _score_only(scores: dict[str, Score], model: Model, procedure: Procedure, split: Split) -> _Fit:
+    return replace(_validate(scores, model, procedure, split), means=np.empty(0))
+
+
+def _failures(outcomes: Outcomes[_Fit], names: pd.Index, notes: list[str]) -> pd.DataFrame:
+    """The fits that failed, and then the single scores that did, which are added to the notes."""
+    fits = [(n, k, fit) for n, own in zip(names, outcomes.successes) for k, fit in own.items()]
+    unscored = [(n, k, error) for n, k, fit in fits for error in fit.errors.values()]
+    for score, count in Counter(score for *_, fit in fits for score in fit.errors).items():
+        first = next(fit.errors[score] for *_, fit in fits if score in fit.errors)
+        if count == len(fits):
+            raise ValueError(f"The score {score!r} failed on every split. The first: {first}")
+        notes.append(f"{count} of {len(fits)} fits have no {score}; see failures. {first}")
+        if not in_worker():
+            warnings.warn(notes[-1], ResampleWarning, stacklevel=3)
+    if not unscored:
+        return outcomes.failures
+    return pd.DataFrame(
+        [*map(tuple, outcomes.failures.to_numpy()), *unscored], columns=outcomes.failures.columns
+    )
+
+
+def _by_split(
+    fits: _Fits, count: int, names: pd.Index, figure: Callable[[_Fit], float]
+) -> pd.DataFrame:
+    values = [[figure(own[k]) if k in own else np.nan for own in fits] for k in range(count)]
     return pd.DataFrame(values, columns=names, dtype=float).rename_axis("split")
 
 
@@ -257,17 +253,18 @@ def _comparisons(scores: pd.DataFrame, splits: list[Split], sampling: Sampling) 
 
 
 def _permute(
-    score: Score,
+    scores: dict[str, Score],
     model: Model,
     named: dict[Hashable, Procedure],
     cv: Data,
     permutations: int,
     seed: int,
     n_jobs: int | None,
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """The mean scores under shuffled responses, the failures, and the notes on them."""
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, list[str]]:
+    """Each score's means under shuffled responses, the failures, and the notes on them."""
+    names = name_index(named, "procedure")
     if not permutations:
-        return pd.DataFrame(columns=name_index(named, "procedure"), dtype=float), pd.DataFrame(), []
+        return dict.fromkeys(scores, pd.DataFrame(columns=names, dtype=float)), pd.DataFrame(), []
     # A stream apart from that of folds with the same seed.
     generator, resamples, places = np.random.default_rng([seed, 1]), [], []
     for permutation in range(1, permutations + 1):
@@ -275,15 +272,18 @@ def _permute(
         for k, split in enumerate(make_splits(cv, resampling.shuffled(model, shuffle))):
             resamples.append(Resample(split, shuffle))
             places.append((permutation, k))
-    task = partial(_score_only, score)
+    task = partial(_score_only, scores)
     outcomes = resampling.run(task, model, named, resamples, n_jobs, "Permutations")
-    values = [[own.get(k, np.nan) for k in range(len(places))] for own in outcomes.successes]
-    permutation_of, split_of = np.array(places).T
-    scores = pd.DataFrame(np.transpose(values), columns=name_index(named, "procedure"))
-    failures, notes = outcomes.failures, outcomes.notes("are left out of the permutations")
+    notes = outcomes.notes("are left out of the permutations")
+    failures, (permutation_of, split_of) = _failures(outcomes, names, notes), np.array(places).T
     failed = failures["split"].to_numpy(dtype=int)
     failures = failures.assign(split=split_of[failed], permutation=permutation_of[failed])
-    return scores.groupby(permutation_of).mean().rename_axis("permutation"), failures, notes
+
+    def means(name: str) -> pd.DataFrame:
+        own = _by_split(outcomes.successes, len(places), names, lambda fit: fit.scores[name])
+        return own.groupby(permutation_of).mean().rename_axis("permutation")
+
+    return {name: means(name) for name in scores}, failures, notes
 
 
 def _permutation_pvalues(costs: pd.Series, null: pd.DataFrame) -> pd.Series:

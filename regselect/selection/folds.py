@@ -223,8 +223,8 @@ def _from_splitter(splitter: Data, model: Model) -> Iterator[Split]:
         if "'groups'" not in str(error):
             raise
         raise ValueError(
-            f"{type(splitter).__name__} needs groups. Pass groups= to the model, or "
-            "cv=rs.Folds(groups=...)."
+            f"{type(splitter).__name__} needs groups. Pass groups= to the model or to an "
+            "estimator's fit, or use cv=rs.Folds(groups=...)."
         ) from error
 
 
