@@ -1,7 +1,7 @@
 """Any selector as a scikit-learn estimator. This needs the ``sklearn`` extra."""
 
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,16 +9,20 @@ from scipy import sparse
 
 from regselect._checks import check_choice
 from regselect._typing import Array, Data
+from regselect.design.encoders import ArrayEncoder
+from regselect.design.rows import each_way
 from regselect.models.base import Model
-from regselect.models.classes import OLS, Logit, MNLogit
+from regselect.models.classes import OLS, Logit, MNLogit, Probit
+from regselect.models.matched import ConditionalLogit
 from regselect.models.ordinal import OrderedModel
 from regselect.selection.base import Selector
 from regselect.selection.penalized_cv import LassoCV
+from regselect.selection.predictions import log_odds
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.feature_selection import SelectorMixin
-    from sklearn.utils import Tags
+    from sklearn.utils import Tags, check_array
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -30,10 +34,45 @@ except ImportError as error:
 __all__ = ["SelectionClassifier", "SelectionRegressor"]
 
 _NESTED = "selector__"
+#: The models whose linear predictor decides the class.
+_DECIDED_LINEARLY = (Logit, Probit, MNLogit, ConditionalLogit)
+#: The intercept of a class that has no weight. It is finite, since metrics refuse infinities.
+_NEVER = -1e30
+
+
+def _frequencies(sample_weight: Data, rows: int) -> Array:
+    """Weights that average less than one have been normalized, and are scaled back."""
+    weights = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have the shape ({rows},), not {weights.shape}.")
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight can be neither negative, nor zero for every row.")
+    return weights / min(weights[weights > 0].mean(), 1.0)
+
+
+def _row_arguments(
+    rows: int, sample_weight: Data, groups: Data, **weights: Data
+) -> dict[str, Data]:
+    """The model's keywords. scikit-learn matches rows by position, so a Series loses its index."""
+    given: dict[str, Data] = {k: np.asarray(w) for k, w in weights.items() if w is not None}
+    if sample_weight is not None:
+        if "freq_weights" in given:
+            raise ValueError("sample_weight and freq_weights both count rows. Pass one of them.")
+        given["freq_weights"] = _frequencies(sample_weight, rows)
+    if groups is not None:
+        ways = [np.asarray(way) for way in each_way(groups)]
+        if any(way.shape != (rows,) for way in ways):
+            raise ValueError(f"groups must have a label for each of the {rows} rows.")
+        given["groups"] = ways if len(ways) > 1 else ways[0]
+    return given
 
 
 class _Selection(SelectorMixin, BaseEstimator):
     """What the regressor and the classifier share."""
+
+    # As group splitters do. Inner folds that ignored the outer ones' groups would leak.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(self, selector: Selector | None = None, model: type[Model] | None = None) -> None:
         self.selector = selector
@@ -76,11 +115,10 @@ class _Selection(SelectorMixin, BaseEstimator):
         """The data as floats."""
         return validate_data(self, *data, accept_sparse=("csc", "csr"), dtype=np.float64, **checks)
 
-    def _fit(self, default: type[Model], X: Data, y: Data, **weights: Data) -> Self:
+    def _fit(self, default: type[Model], X: Data, y: Data, **per_row: Data) -> Self:
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
-        # scikit-learn matches rows by position, so a Series gives up its index.
-        given: dict[str, Data] = {k: np.asarray(w) for k, w in weights.items() if w is not None}
+        given = _row_arguments(len(y), **per_row)
         model = (self.model or default)(y, X, missing="raise", **given)
         self.results_ = self._selector().fit(model)
         self._read_coefficients(model)
@@ -88,19 +126,20 @@ class _Selection(SelectorMixin, BaseEstimator):
 
     def _read_coefficients(self, model: Model) -> None:
         """Line the results up with the columns of X, of which a constant one is the intercept."""
-        # A selector may have searched a restricted model, which lacks some of the columns.
-        params = self.results_.params_full.reindex(model.exog_names, fill_value=0.0)
-        constant = model.schema.intercept
+        assert isinstance(model.schema.encoder, ArrayEncoder)
+        features, constant = pd.Index(model.schema.encoder.inputs), model.schema.intercept
+        params = pd.DataFrame(self.results_.params_full)
         if model.family.free_outputs.start:
-            params = params.reindex(columns=model.family.classes, fill_value=0.0)
-        coef = params.to_numpy(copy=True).reshape(len(params), -1)
-        intercept = np.zeros(coef.shape[1])
-        if constant:
-            intercept = coef[constant.position] * constant.value
-            coef[constant.position] = 0.0
-        added = len(coef) - self.n_features_in_
-        self.support_ = params.index.isin(self.results_.selected)[added:]
-        self.coef_, self.intercept_ = coef[added:].T, intercept
+            classes = model.family.classes  # An unpenalized fit lacks the first.
+            params = params.set_axis(classes[-params.shape[1] :], axis=1)
+            params = params.reindex(columns=classes, fill_value=0.0)
+        self.intercept_ = np.zeros(params.shape[1])
+        if constant and constant.name in params.index:
+            self.intercept_ = params.loc[constant.name].to_numpy() * constant.value
+        # The model, or a selector that restricted it, may have left some of the columns out.
+        slopes = params[params.index.isin(model.schema.names)]
+        self.coef_ = slopes.reindex(features, fill_value=0.0).to_numpy(copy=True).T
+        self.support_ = features.isin(self.results_.selected)
 
     def _predict(self, X: Data, which: str) -> Array:
         check_is_fitted(self)
@@ -147,10 +186,30 @@ class SelectionRegressor(RegressorMixin, _Selection):
     ['sex', 'bmi', 'map', 'hdl', 'ltg']
     """
 
-    def fit(self, X: Data, y: Data, *, freq_weights: Data = None, var_weights: Data = None) -> Self:
-        """Select features and fit them. The weights are those of `Model`."""
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+        freq_weights: Data = None,
+        var_weights: Data = None,
+    ) -> Self:
+        """Select features and fit them.
+
+        Parameters
+        ----------
+        X, y : array_like
+        sample_weight : array_like, optional
+            How many observations each row stands for. If the positive weights average less
+            than one, as AdaBoost's do, they are rescaled to average one.
+        groups, freq_weights, var_weights : array_like, optional
+            As in `Model`.
+        """
         X, y = self._validated(X, y, y_numeric=True, multi_output=True, ensure_min_samples=2)
-        self._fit(OLS, X, y, freq_weights=freq_weights, var_weights=var_weights)
+        weights = {"freq_weights": freq_weights, "var_weights": var_weights}
+        self._fit(OLS, X, y, sample_weight=sample_weight, groups=groups, **weights)
         if len(self.coef_) == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
@@ -185,8 +244,17 @@ class SelectionClassifier(ClassifierMixin, _Selection):
         With one row for two classes, and otherwise a row for each class or discriminant.
     """
 
-    def fit(self, X: Data, y: Data, *, freq_weights: Data = None, var_weights: Data = None) -> Self:
-        """Select features and fit them. The weights are those of `Model`."""
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+        freq_weights: Data = None,
+        var_weights: Data = None,
+    ) -> Self:
+        """Select features and fit them. The arguments are those of `SelectionRegressor.fit`."""
         given, (X, y) = y, self._validated(X, y, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -196,12 +264,41 @@ class SelectionClassifier(ClassifierMixin, _Selection):
         if self.model is OrderedModel:  # Validation forgets the order of a categorical.
             labels = pd.Categorical(given) if hasattr(getattr(given, "dtype", 0), "ordered") else y
         default = Logit if len(self.classes_) == 2 else MNLogit
-        return self._fit(default, X, labels, freq_weights=freq_weights, var_weights=var_weights)
+        weights = {"freq_weights": freq_weights, "var_weights": var_weights}
+        self._fit(default, X, labels, sample_weight=sample_weight, groups=groups, **weights)
+        if isinstance(self.results_.model, MNLogit):
+            self.coef_ = self._by_class(self.coef_.T, 0.0).T
+            self.intercept_ = self._by_class(self.intercept_[None], _NEVER)[0]
+        return self
+
+    def _by_class(self, values: Array, absent: float) -> Array:
+        """The model's columns in the order of ``classes_``, of which some may have no weight."""
+        places = pd.Index(self.results_.family.classes).get_indexer(self.classes_)
+        return np.where(places >= 0, values[:, places], absent)
+
+    def decision_function(self, X: Data) -> Array:
+        """A column for each class or, with two, one that is positive where the second is likelier.
+
+        It is the linear predictor of a logit or a probit. Other models give the log-odds of
+        two classes, and the log-probabilities of more.
+        """
+        check_is_fitted(self)
+        if not isinstance(self.results_.model, _DECIDED_LINEARLY):
+            return log_odds(self.predict_proba(X))
+        linear = self._validated(X, reset=False) @ self.coef_.T + self.intercept_
+        if linear.shape[1] == 2:
+            return linear[:, 1] - linear[:, 0]
+        return linear[:, 0] if linear.shape[1] == 1 else linear
 
     def predict_proba(self, X: Data) -> Array:
         """The probabilities, with a column for each of ``classes_``."""
-        shares = self._predict(X, "prob")
-        return shares.take(pd.Index(self.results_.family.classes).argsort(), axis=1)
+        check_is_fitted(self)
+        if not self.results_.family.classes:
+            raise ValueError(
+                f"{type(self.results_.model).__name__} gives a single row no probability or class. "
+                "Use decision_function, or a score that ranks, such as 'roc_auc'."
+            )
+        return self._by_class(self._predict(X, "prob"), 0.0)
 
     def predict(self, X: Data) -> Array:
         """The most probable classes."""
