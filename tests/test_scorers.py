@@ -155,6 +155,8 @@ def test_what_cannot_be_tuned_by_is_refused():
         rs.LassoCV(scoring=["mse", "mae"])
     with pytest.raises(ValueError, match="'concordance'"):
         rs.LassoCV(scoring="r2").fit(rs.PHReg(np.exp(Y), X, status=EVENT))
+    with pytest.raises(TypeError, match="takes no sample_weight"):
+        rs.LassoCV(scoring="neg_max_error").fit(rs.OLS(Y, X, var_weights=COUNTS))
     with pytest.raises(TypeError, match="cannot read it"):
         rs.LassoCV(scoring=lambda estimator, X, y: X[:, 0].mean()).fit(rs.OLS(Y, X))
 

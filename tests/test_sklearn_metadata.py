@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -104,10 +105,11 @@ def test_metadata_is_routed():
     with sklearn.config_context(enable_metadata_routing=True):
         last = SelectionRegressor(rs.LassoCV(cv=folds)).set_fit_request(sample_weight=True)
         scaler = StandardScaler().set_fit_request(sample_weight=False)
-        pipeline = make_pipeline(scaler, last.set_score_request(sample_weight=True))
-        found = cross_validate(pipeline, X, Y, cv=folds, params=given)["test_score"]
+        pipeline = make_pipeline(scaler, last)
+        r2 = get_scorer("r2").set_score_request(sample_weight=True)
+        found = cross_validate(pipeline, X, Y, cv=folds, scoring=r2, params=given)["test_score"]
         grid = {"selectionregressor__selector__rule": ["min"]}
-        search = GridSearchCV(pipeline, grid, cv=folds).fit(X, Y, **given)
+        search = GridSearchCV(pipeline, grid, cv=folds, scoring=r2).fit(X, Y, **given)
         final = LinearRegression().set_fit_request(sample_weight=True)
         middle = make_pipeline(last, final).fit(X, Y, **given)[0]
     model = rs.OLS(Y, X, groups=GROUPS, freq_weights=COUNTS + 1)

@@ -93,9 +93,16 @@ class Scorer:
             for k in np.flatnonzero(usable):
                 scores[k] = self.scorer(estimators[k], _HeldOutRows(), observed, **options)
         except (ValueError, AttributeError) as error:
+            kind = "classifier" if isinstance(estimators[0], _Classifier) else "regressor"
             raise ValueError(
-                f"scoring={self.title!r} failed on held-out rows of the family {family.name}: "
-                f"{error}"
+                f"scoring={self.title!r} failed on held-out rows of the family {family.name}, "
+                f"which is scored as a {kind}: {error}"
+            ) from error
+        except TypeError as error:
+            if "sample_weight" not in str(error):
+                raise
+            raise TypeError(
+                f"scoring={self.title!r} takes no sample_weight, but the model's rows have weights."
             ) from error
         if usable.any() and np.isnan(scores).all():
             raise ValueError(
