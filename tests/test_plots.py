@@ -282,3 +282,14 @@ def test_inference_after_selection(model):
     assert_allclose(
         np.array(ax.collections[1].get_segments())[:, :, 0], [ax.get_xlim()] * unbounded
     )
+
+
+def test_a_roc_curve_counts_rows_by_their_weights():
+    rng = np.random.default_rng(0)
+    x, counts = rng.normal(size=(60, 1)), rng.integers(1, 9, 60)
+    model = rs.Logit(rng.logistic(x[:, 0]) > 0, x, freq_weights=counts)
+    checked = rs.cross_validate(model, "full", cv=np.arange(60) % 3)
+    rows = checked.predictions
+    area = roc_auc_score(rows.observed, rows.predicted, sample_weight=counts[rows.row])
+    false, true = checked.plot("roc").axes[0].lines[-1].get_data()
+    assert np.trapezoid(true, false) == pytest.approx(area)

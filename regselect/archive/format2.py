@@ -13,7 +13,7 @@ from regselect.assessment.averaging import AveragedResults
 from regselect.assessment.double import DoubleSelectionResults
 from regselect.assessment.optimism import BootstrapResults
 from regselect.assessment.splitting import SplitResults
-from regselect.assessment.validation import ValidationResults
+from regselect.assessment.validation_results import ValidationResults
 from regselect.design.coding import Term
 from regselect.design.effects import Effect
 from regselect.design.encoders import ArrayEncoder, FormulaEncoder

@@ -14,6 +14,7 @@ from regselect._typing import Array, Axes, Data, Figure, Labelled
 from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
 from regselect.results.inference import Wald, flattened
+from regselect.results.pooled import PooledResults
 from regselect.results.prediction import likeliest
 from regselect.results.results import Results
 from regselect.results.storage import Saveable
@@ -177,6 +178,8 @@ def average(
     check_choice("criterion", criterion, INFORMATION_CRITERIA)
     if not results.has_tests:
         raise ValueError("Discriminants have no common scale to average on. Use Logit or MNLogit.")
+    if isinstance(results, PooledResults):
+        raise ValueError("Pooled results cannot be averaged. Average a search of each frame.")
     searched = results.selection.model if model is None else model
     if searched is None:
         raise ValueError("These results no longer hold the model that was searched. Pass model=.")

@@ -481,8 +481,9 @@ class Family:
     @property
     def scorings(self) -> dict[str, str]:
         """The named scores that suit the family, with their titles."""
-        of_classes = {"error": "error rate", "auc": "AUC"} if self.classes else {}
-        return {"deviance": "deviance", "mse": "MSE", "mae": "MAE", **of_classes}
+        of_classes = {"error": "error rate", "auc": "AUC", "brier": "Brier score"}
+        of_means = {"deviance": "deviance", "mse": "MSE", "mae": "MAE"}
+        return of_means | of_classes if self.classes else of_means
 
     @property
     def measures(self) -> tuple[str, ...]:

@@ -69,7 +69,8 @@ def roc(results: Validation, ax: Axes) -> None:
     ax.plot([0, 1], [0, 1], color=GUIDE, ls=":", lw=1)
     entries = []
     for name, rows in predictions.groupby("procedure", sort=False, observed=True):
-        false, true = _roc_curve(rows["observed"].to_numpy(float), rows["predicted"].to_numpy())
+        events, risks = rows["observed"].to_numpy(float), rows["predicted"].to_numpy()
+        false, true = _roc_curve(events, risks, np.asarray(rows.get("weight", 1.0)))
         (line,) = ax.plot(false, true)
         entries.append((line, f"{canvas.short(name)} (pooled AUC {np.trapezoid(true, false):.3f})"))
     canvas.legend(ax, entries, loc="lower right")
@@ -82,8 +83,9 @@ def _are_probabilities(predictions: pd.DataFrame) -> bool:
     return binary and predictions.columns[-1] == "predicted"
 
 
-def _roc_curve(events: Array, risks: Array) -> tuple[Array, Array]:
+def _roc_curve(events: Array, risks: Array, weights: Array) -> tuple[Array, Array]:
     """The false and the true positive rates. Tied risks make one diagonal step."""
     ranks = np.unique(-risks, return_inverse=True)[1]
-    false, true = (np.append(0, np.bincount(ranks, w).cumsum()) for w in (1 - events, events))
+    masses = (np.bincount(ranks, weights * shares) for shares in (1 - events, events))
+    false, true = (np.append(0, mass.cumsum()) for mass in masses)
     return false / false[-1], true / true[-1]
