@@ -7,7 +7,8 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy import sparse
+from scipy import sparse, special
+from statsmodels.genmod import families as sm_families
 
 from regselect._kernels.columns import columns_of
 from regselect._kernels.losses import (
@@ -423,7 +424,28 @@ class Family:
         return self.outcome(obs)
 
     def residuals(self, obs: Observations, eta: Array) -> Array:
-        return self.outcome(obs) - self.mean(eta)
+        return self.outcome(obs) - self.row_means(obs, eta)
+
+    def statsmodels(self) -> sm_families.Family:
+        """A statsmodels family with the variance and the deviance of one row's `outcome`."""
+        return sm_families.Binomial() if self.classes else sm_families.Gaussian()
+
+    def row_means(self, obs: Observations, eta: Array) -> Array:
+        """What is expected of each row's `outcome`."""
+        return self.mean(eta)
+
+    def pearson_residuals(self, obs: Observations, eta: Array) -> Array:
+        """`residuals` over their deviation at a scale of one. Frequencies do not enter."""
+        variances = self.statsmodels().variance(self.row_means(obs, eta).ravel())
+        residuals = self.residuals(obs, eta)
+        return residuals * np.sqrt(obs.precision / variances.reshape(residuals.shape))
+
+    def deviance_residuals(self, obs: Observations, eta: Array) -> Array:
+        """Roots of each row's deviance. With an outcome for each class they have no sign."""
+        outcome, means = self.outcome(obs), self.row_means(obs, eta)
+        if self.classes and len(outcome) > 1:
+            return np.sqrt(-2 * obs.precision * special.xlogy(outcome, means).sum(0, keepdims=True))
+        return self.statsmodels().resid_dev(outcome, means, obs.precision)
 
     def prediction_table(self, obs: Observations, means: Array) -> dict[str, Array | pd.Index]:
         """The observed and the predicted values of some rows, as columns."""

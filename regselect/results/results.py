@@ -1,5 +1,6 @@
 """The results of every fit and every selector."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -19,6 +20,7 @@ from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.families.absorbed import Absorbing
 from regselect.families.base import Family
+from regselect.families.observations import Observations
 from regselect.results import bridge, covariance, prediction, summaries
 from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
@@ -416,9 +418,22 @@ class Results(Findings, Saveable, Displayed):
     @property
     def resid(self) -> Labelled:
         """The response less the fitted mean. For a Cox model, martingale residuals."""
+        return self._by_row(self.family.residuals)
+
+    @property
+    def resid_pearson(self) -> Labelled:
+        """`resid` over its deviation. As in statsmodels, only least squares includes the scale."""
+        return self._by_row(self.family.pearson_residuals)
+
+    @property
+    def resid_deviance(self) -> Labelled:
+        """The roots of each row's deviance, with the signs of `resid` if it has one column."""
+        return self._by_row(self.family.deviance_residuals)
+
+    def _by_row(self, figure: Callable[[Observations, Array], Array]) -> Labelled:
         self._need_data()
-        residuals = self.family.residuals(self.model.dataset.obs, self.estimate.eta)
-        return prediction.labelled(residuals, self.model.rows.index, self.family)
+        values = figure(self.model.dataset.obs, self.estimate.eta)
+        return prediction.labelled(values, self.model.rows.index, self.family)
 
     def _need_data(self) -> None:
         if not self.context.has_data:
