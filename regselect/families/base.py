@@ -436,9 +436,16 @@ class Family:
 
     def pearson_residuals(self, obs: Observations, eta: Array) -> Array:
         """`residuals` over their deviation at a scale of one. Frequencies do not enter."""
-        variances = self.statsmodels().variance(self.row_means(obs, eta).ravel())
-        residuals = self.residuals(obs, eta)
-        return residuals * np.sqrt(obs.precision / variances.reshape(residuals.shape))
+        means = self.row_means(obs, eta)
+        variances = self.statsmodels().variance(means.ravel()).reshape(means.shape)
+        return self.residuals(obs, eta) * np.sqrt(obs.precision / variances)
+
+    def pearson_chi2(self, obs: Observations, eta: Array) -> float:
+        """Pearson's statistic. An outcome for each class has the variances of counts."""
+        squares = self.pearson_residuals(obs, eta) ** 2
+        if self.classes and len(squares) > 1:
+            squares *= 1 - self.row_means(obs, eta)
+        return float((squares @ obs.frequency).sum())
 
     def deviance_residuals(self, obs: Observations, eta: Array) -> Array:
         """Roots of each row's deviance. With an outcome for each class they have no sign."""

@@ -3,14 +3,14 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
-from statsmodels.base.data import ModelData
 from statsmodels.base.model import LikelihoodModel
 
 from regselect._cached import cached_property
 from regselect._checks import as_tuple, check_choice
+from regselect._pointers import PointsToStatsmodels
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
@@ -25,13 +25,14 @@ from regselect.design.schema import Schema
 from regselect.families.base import Family
 from regselect.families.binary import with_firth
 from regselect.families.quasi import absorbing, with_scale
-from regselect.models import fitting
+from regselect.models import fit_options, fitting
 from regselect.models.absorption import absorb
 from regselect.models.calculus import LikelihoodAt
+from regselect.models.data import LabelledData
 from regselect.penalties import PenaltyOptions
 from regselect.results import counterparts
 from regselect.results.context import Context
-from regselect.results.covariance import covariance
+from regselect.results.covariance import covariance, with_use_t
 from regselect.results.evidence import BIASED, Evidence
 from regselect.results.path import PathResults
 from regselect.results.results import Results
@@ -43,7 +44,7 @@ from regselect.solvers.problem import Dataset
 PARTITIONED: dict[type, Callable[..., Any]] = {}
 
 
-class Model(LikelihoodModel):
+class Model(PointsToStatsmodels, LikelihoodModel):
     """Data with a likelihood. Its columns are the candidates of every selector.
 
     Parameters
@@ -84,6 +85,7 @@ class Model(LikelihoodModel):
     counterpart = staticmethod(counterparts.none)
     #: What takes the place of `cross_validate`, where the rows are not in memory.
     own_validation: ClassVar[Callable[..., Any] | None] = None
+    _counterpart_code = "results.to_statsmodels().model"
 
     #: What the formula learnt; the arrays that solvers see; and which of the user's rows they are.
     schema: Schema
@@ -241,6 +243,14 @@ class Model(LikelihoodModel):
         return self.schema.with_constant(self.dataset.exog)
 
     @property
+    def freq_weights(self) -> Array:
+        return self.dataset.obs.frequency.copy()
+
+    @property
+    def var_weights(self) -> Array:
+        return self.dataset.obs.precision / self.dataset.obs.extra.get("trials", 1)
+
+    @property
     def endog_names(self) -> str:
         return self.schema.response
 
@@ -253,11 +263,15 @@ class Model(LikelihoodModel):
         return int(self.dataset.intercept)
 
     @cached_property
-    def data(self) -> ModelData:
-        data = ModelData(self.endog, None, hasconst=False)
-        data.xnames, data.ynames = self.exog_names, self.endog_names
-        data.param_names = [*self.exog_names, *self.family.extras]
-        return data
+    def data(self) -> LabelledData:
+        return LabelledData(self.with_data(), self.endog)
+
+    def predict(self, *arguments: Data, **options: Data) -> NoReturn:
+        """Results predict, and a model does not."""
+        raise NotImplementedError(
+            "Write results.predict(exog), or for other coefficients "
+            "results.to_statsmodels().model.predict(params, exog)."
+        )
 
     def loglike(self, params: Data) -> float:
         """The log-likelihood, with any scale estimated as the results estimate it."""
@@ -346,6 +360,7 @@ class Model(LikelihoodModel):
         *,
         scale: str | float | None = None,
         firth: bool = False,
+        **options: Data,
     ) -> Results:
         """Fit every column by maximum likelihood.
 
@@ -361,11 +376,17 @@ class Model(LikelihoodModel):
             For a quasi-likelihood, as in the constructors of `Poisson`, `Logit` and `GLM`.
         firth : bool
             Whether a binomial model gives Firth's estimates even if the data are not separated.
+        use_t : bool, optional
+            Whether tests use Student's t.
+        start_params, method, maxiter, tol, disp, full_output
+            statsmodels' options are checked, and change nothing: every fit runs to convergence,
+            in silence. A ``maxiter`` below 5, which asks for less, is an error.
 
         Returns
         -------
         Results
         """
+        cov_type, cov_kwds = fit_options.read(self, cov_type, cov_kwds, options)
         model = self._with_scale(scale).with_firth(firth)
         return model.refit(np.arange(len(self.schema.names))).with_covariance(cov_type, cov_kwds)
 
@@ -402,6 +423,7 @@ class Model(LikelihoodModel):
         profile_scale: bool = False,
         cov_type: str | None = None,
         cov_kwds: dict[str, Any] | None = None,
+        use_t: bool | None = None,
         **penalty: Any,
     ) -> Results:
         """Minimize ``-loglike / n + sum(P(|b|; alpha * L1_wt) + alpha * (1 - L1_wt) * b**2 / 2)``.
@@ -420,8 +442,10 @@ class Model(LikelihoodModel):
             Where to start. By default the fit comes down a path from the null model.
         profile_scale : bool
             Only False is accepted.
-        cov_type, cov_kwds
+        cov_type, cov_kwds, use_t
             For a refit, as in `fit`.
+        maxiter, cnvrg_tol, disp, full_output
+            They change nothing, as in `fit`.
         gamma : float, optional
             The concavity: 3 by default for MCP, and 3.7 for SCAD.
         standardize : bool
@@ -443,6 +467,8 @@ class Model(LikelihoodModel):
         """
         if profile_scale:
             raise ValueError("profile_scale can only be False: the objective has no scale.")
+        fit_options.check_penalty(method)
+        penalty, cov_kwds = fit_options.without_steering(penalty), with_use_t(cov_kwds, use_t)
         options = PenaltyOptions.read(method=method, L1_wt=L1_wt, **penalty)
         selection = fitting.at_alpha(self, options, alpha, start_params, refit)
         selection.keep = tuple(map(str, options.keep))

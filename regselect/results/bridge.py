@@ -20,16 +20,18 @@ from regselect.results.counterparts import Recipe
 from regselect.results.covariance import Covariance
 from regselect.results.inference import Wald
 from regselect.results.selection import ModelLike
-from regselect.solvers.estimate import Estimate
+from regselect.solvers.estimate import Estimate, unpenalized
 
 #: Whole frequencies become repeated rows, which every class takes, up to this many entries.
 MOST_REPEATED = 5 * 10**7
 
 
-def refit(model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covariance) -> Any:
+def refit(
+    model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covariance, repeat: bool = True
+) -> Any:
     """statsmodels' results, which have this fit's coefficients and its covariance."""
     obs, rows = model.dataset.obs, np.arange(model.dataset.exog.rows)
-    if (obs.frequency % 1 == 0).all() and obs.nobs * len(wald.params) <= MOST_REPEATED:
+    if repeat and (obs.frequency % 1 == 0).all() and obs.nobs * len(wald.params) <= MOST_REPEATED:
         rows = np.repeat(rows, obs.frequency.astype(int))
         obs = replace(obs.take(Part(rows)), sampling=Sampling(np.ones(len(rows))))
     recipe, layout = model.counterpart(estimate.family, obs), estimate.family.layout(model.schema)
@@ -49,6 +51,38 @@ def refit(model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covarian
         for name in ("predict", "get_prediction"):
             setattr(fitted, name, partial(_predict, getattr(fitted, name), model.schema, aliased))
     return fitted
+
+
+def influence(
+    model: ModelLike, estimate: Estimate, wald: Wald, covariance: Covariance, options: Data
+) -> Any:
+    """statsmodels' measures of influence, with one for each row whatever its frequency."""
+    fitted = refit(model, estimate, wald, covariance, repeat=False)
+    if type(theirs := fitted.model).__name__ == "WLS":  # It has none, but its whitened rows do.
+        data = theirs.data
+        endog = pd.Series(theirs.wendog, data.row_labels, name=data.ynames)
+        exog = pd.DataFrame(theirs.wexog, data.row_labels, data.xnames)
+        fitted = Recipe("OLS", endog, {}).kind(endog, exog).fit(method="qr")
+    if type(fitted.model).__name__ in ("OLS", "GLM", "Logit", "Probit", "Poisson"):
+        return fitted.get_influence(**options)
+    raise ValueError(
+        f"statsmodels has no measures of influence for {type(theirs).__name__}. "
+        "See resid_deviance, or refit without some rows by model.take(rows)."
+    )
+
+
+def description(model: ModelLike) -> Any:
+    """patsy's description of a model's terms, if ``anova_lm`` would be right with it."""
+    schema, rows = model.schema, np.arange(model.dataset.exog.rows)
+    exog = _labelled(schema, model.dataset.exog.values, [])
+    theirs = _by_formula(model, Recipe("OLS", np.zeros(len(rows)), {}), exog, rows)
+    plain = model.dataset.family.quadratic and model.dataset.family.outputs == 1
+    if theirs is None or not plain or schema.effects or unpenalized(model.dataset).aliased:
+        raise AttributeError(
+            "anova_lm needs least squares on whole terms of a formula that statsmodels reads as "
+            "regselect does, with no aliased column or absorbed effect. Write results.anova()."
+        )
+    return getattr(theirs.data, "model_spec", None) or theirs.data.design_info
 
 
 def _labelled(schema: Schema, values: Matrix, aliased: list[str]) -> pd.DataFrame:
@@ -81,6 +115,7 @@ def _fit(theirs: Any, params: Array, errors: Array, **options: float) -> Any:
         theirs.df_model = len(params) - theirs.k_constant
         theirs.df_resid = theirs.nobs - len(params)
         fitted = theirs.fit(method="qr")
+        fitted._results.effects = theirs.effects  # Without them, anova_lm ignores the weights.
     else:
         fitted = theirs.fit(start_params=params, disp=0, **options)
     gaps = np.abs(np.asarray(fitted.params).ravel(order="F") - params)

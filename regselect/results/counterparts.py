@@ -34,14 +34,19 @@ def _unweighted(name: str, family: Family, obs: Observations) -> Recipe:
     return Recipe(name, family.endog(obs), {"offset": obs.offset} if obs.offset.any() else {})
 
 
+def as_given(endog: Array, obs: Observations) -> Array:
+    """A response, with shares of trials turned back into successes and failures."""
+    if "trials" not in obs.extra:
+        return endog
+    return np.column_stack([endog, 1 - endog]) * obs.extra["trials"][:, None]
+
+
 def generalized(family: Family, obs: Observations) -> Recipe:
     if family.always_firth:
         raise ValueError("There is no counterpart in statsmodels: it lacks Firth's estimates.")
     if not isinstance(family, Exponential):
         family = Exponential(kind="Gaussian", link="Power")
-    endog, trials = obs.y[0], obs.extra.get("trials", np.ones(1))
-    if "trials" in obs.extra:
-        endog = np.column_stack([endog, 1 - endog]) * trials[:, None]
+    endog, trials = as_given(obs.y[0], obs), obs.extra.get("trials", np.ones(1))
     weights = {"var_weights": obs.precision / trials, "freq_weights": obs.frequency}
     arguments = {name: values for name, values in weights.items() if (values != 1).any()}
     arguments |= {"offset": obs.offset} if obs.offset.any() else {}

@@ -6,7 +6,7 @@ nothing is inverted here, and the result is as accurate as the fit.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,6 +63,14 @@ def read_kind(kind: str, options: dict[str, Any], dataset: Dataset) -> str:
     if not known_by_model and (absent := [name for name in needed if name not in options]):
         raise ValueError(f"cov_type={kind!r} needs cov_kwds={{{absent[0]!r}: ...}}.")
     return kind
+
+
+def with_use_t(options: Mapping[str, Any] | None, use_t: bool | None) -> dict[str, Any]:
+    """``cov_kwds``, with the ``use_t`` that was given beside them."""
+    if use_t is None:
+        return dict(options or {})
+    check_choice("use_t", use_t, (True, False))
+    return {**(options or {}), "use_t": use_t}
 
 
 def read_options(

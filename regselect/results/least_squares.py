@@ -1,14 +1,42 @@
 """The results of least squares."""
 
+from collections.abc import Callable
+from operator import attrgetter
+
 import numpy as np
 from scipy import special
 
+from regselect._typing import Array, Labelled, dense
 from regselect.results.inference import chi_square
 from regselect.results.results import Results
 
 
+def _robust(kind: str, read: Callable[[Results], Labelled], what: str) -> property:
+    return property(lambda fit: read(fit.with_covariance(kind)), doc=f"The {kind} {what}.")
+
+
 class LeastSquaresResults(Results):
     """`Results` with the figures of least squares."""
+
+    HC0_se, HC1_se, HC2_se, HC3_se = (
+        _robust(f"HC{k}", attrgetter("bse"), "standard errors") for k in range(4)
+    )
+    cov_HC0, cov_HC1, cov_HC2, cov_HC3 = (
+        _robust(f"HC{k}", Results.cov_params, "covariance") for k in range(4)
+    )
+
+    @property
+    def resid_pearson(self) -> Labelled:
+        """The weighted residuals over their estimated deviation."""
+        return super().resid_pearson / np.sqrt(self.scale)
+
+    @property
+    def effects(self) -> Array:
+        """The response's coordinates along the columns in turn, which ``anova_lm`` squares."""
+        self._need_counterpart()
+        obs = self.model.dataset.obs
+        roots, exog = np.sqrt(obs.weights), self.model.schema.with_constant(self.model.dataset.exog)
+        return (obs.net[0] * roots) @ np.linalg.qr(dense(exog) * roots[:, None])[0]
 
     @property
     def ssr(self) -> float:

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from regselect._checks import check_between
 from regselect._typing import Array, Data, Labelled, Matrix, dense
 from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family
+from regselect.families.observations import Observations
 from regselect.results.inference import critical_value
 from regselect.results.selection import ModelLike
 from regselect.solvers.factored import Factored, quadratic_forms
@@ -70,6 +72,20 @@ def likeliest(family: Family, probabilities: Array, index: pd.Index | None) -> p
     if (unknown := np.isnan(probabilities).any(axis=0)).any():
         labels = labels.astype(object).mask(unknown)
     return labels.to_numpy() if index is None else labels.set_axis(index)
+
+
+def confusion(family: Family, obs: Observations, eta: Array, threshold: float | None) -> Array:
+    """The weight of the rows, by observed and by predicted class."""
+    chances, observed = family.probabilities(eta), family.outcome(obs)
+    predicted = chances.argmax(axis=0)
+    if threshold is not None:
+        check_between("threshold", threshold, 0, 1)
+        if len(chances) != 2:
+            raise ValueError("threshold is for two classes. Of more, the likeliest is predicted.")
+        predicted = chances[1] > threshold
+    if len(observed) == 1:
+        observed = np.vstack([1 - observed, observed])
+    return observed * obs.weights @ (predicted[:, None] == np.arange(len(chances)))
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """The results of every fit and every selector."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -8,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.stats.contrast import ContrastResults
 
 from regselect import plots
 from regselect._cached import cached_property
@@ -20,14 +18,14 @@ from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.families.absorbed import Absorbing
 from regselect.families.base import Family
-from regselect.families.observations import Observations
 from regselect.results import bridge, covariance, prediction, summaries
 from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
 from regselect.results.covariance import Covariance
 from regselect.results.evidence import Evidence
 from regselect.results.fixed_effects import FixedEffects
-from regselect.results.inference import Hypothesis, NoInference, Wald
+from regselect.results.idioms import Idioms, refuse_labels
+from regselect.results.inference import NoInference, Wald
 from regselect.results.prediction import NewRows
 from regselect.results.profiles import Profiles
 from regselect.results.ratios import ratio_table
@@ -41,7 +39,7 @@ from regselect.solvers.factored import to_user
 
 
 @dataclass(eq=False, repr=False)
-class Results(Findings, Saveable, Displayed):
+class Results(Findings, Saveable, Displayed, Idioms):
     """A fitted model, however it was chosen. Its figures are labelled as statsmodels' are.
 
     An unpenalized fit has ``params`` for its own columns, with standard errors and tests.
@@ -109,6 +107,11 @@ class Results(Findings, Saveable, Displayed):
     def __dir__(self) -> list[str]:
         searched = self.selection.by_size is not None
         return [name for name in super().__dir__() if searched or name != "by_size"]
+
+    def _why_absent(self, name: str) -> str:
+        if name in Findings.__annotations__:
+            return f"It is a finding of other selectors, and this fit is {self.title}."
+        return super()._why_absent(name)
 
     def __repr__(self) -> str:
         chosen = f"{len(self.selected)} of {self._candidates} columns"
@@ -210,6 +213,10 @@ class Results(Findings, Saveable, Displayed):
         return self.estimate.df if self.estimate.effective is None else self.estimate.effective
 
     @property
+    def k_constant(self) -> int:
+        return int(self.estimate.spans_constant)
+
+    @property
     def df_model(self) -> float:
         constants = self.estimate.spans_constant * len(self.family.free_outputs)
         return self.estimate.df - constants - len(self.family.extras)
@@ -303,18 +310,6 @@ class Results(Findings, Saveable, Displayed):
         """Wald intervals at the level ``1 - alpha``."""
         return self._wald.intervals(alpha)
 
-    def t_test(self, r_matrix: Hypothesis) -> ContrastResults:
-        """Test each of some linear hypotheses, given as text or as a matrix."""
-        return self._wald.test_each(r_matrix)
-
-    def wald_test(self, r_matrix: Hypothesis) -> ContrastResults:
-        """Test some linear hypotheses together."""
-        return self._wald.test_all(r_matrix)
-
-    def f_test(self, r_matrix: Hypothesis) -> ContrastResults:
-        """Test some linear hypotheses together, by an F statistic."""
-        return replace(self._wald, df=self._need_covariance().df).test_all(r_matrix)
-
     def anova(self) -> pd.DataFrame:
         """Type II tests: each term beside all the others, but for interactions that contain it.
 
@@ -401,12 +396,16 @@ class Results(Findings, Saveable, Displayed):
     @with_serial_blas
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the selected model, for its tests and diagnostics."""
+        covariance = self._need_counterpart()
+        return bridge.refit(self.model, self.estimate, self._wald, covariance)
+
+    def _need_counterpart(self) -> Covariance:
         self._need_data()
         self._refuse_effects("statsmodels needs a dummy for each fixed effect")
         if self.shrunken or self.separated:
             reason = "shrunken; pass refit=True" if self.shrunken else "separated"
             raise ValueError(f"There is no counterpart in statsmodels: this fit is {reason}.")
-        return bridge.refit(self.model, self.estimate, self._wald, self._need_covariance())
+        return self._need_covariance()
 
     # Prediction
 
@@ -416,24 +415,15 @@ class Results(Findings, Saveable, Displayed):
         return self.predict(which="mean")
 
     @property
-    def resid(self) -> Labelled:
-        """The response less the fitted mean. For a Cox model, martingale residuals."""
-        return self._by_row(self.family.residuals)
-
-    @property
-    def resid_pearson(self) -> Labelled:
-        """`resid` over its deviation. As in statsmodels, only least squares includes the scale."""
-        return self._by_row(self.family.pearson_residuals)
-
-    @property
-    def resid_deviance(self) -> Labelled:
-        """The roots of each row's deviance, with the signs of `resid` if it has one column."""
-        return self._by_row(self.family.deviance_residuals)
-
-    def _by_row(self, figure: Callable[[Observations, Array], Array]) -> Labelled:
+    def mu(self) -> Array:
+        """`fittedvalues`, without labels."""
         self._need_data()
-        values = figure(self.model.dataset.obs, self.estimate.eta)
-        return prediction.labelled(values, self.model.rows.index, self.family)
+        return np.asarray(self.fittedvalues)
+
+    @property
+    def resid_response(self) -> Labelled:
+        """Another name for `resid`."""
+        return self.resid
 
     def _need_data(self) -> None:
         if not self.context.has_data:
@@ -533,8 +523,9 @@ class Results(Findings, Saveable, Displayed):
 
     # Output
 
-    def summary(self, alpha: float = 0.05) -> Summary:
+    def summary(self, alpha: float = 0.05, **labels: Data) -> Summary:
         """How the model was chosen, how it fits, and its coefficients, at the level ``alpha``."""
+        refuse_labels("summary", labels)
         chosen = f"{len(self.selected)} of {self._candidates}"
         left = summaries.model_facts(self.model, self.selection, chosen, self.nobs)
         left |= {"Covariance Type": self.cov_type} if self.has_tests and self.covariance else {}
@@ -552,18 +543,20 @@ class Results(Findings, Saveable, Displayed):
         return {"Pseudo R-squ.": self.prsquared, **likelihoods, **own}
 
     def _tables(self, alpha: float) -> list[Table]:
+        table = self._estimates(alpha)
+        return [frame_table(table)] if self.shrunken else self._by_output(table)
+
+    def _estimates(self, alpha: float) -> pd.DataFrame:
         table = self._coefficient_table(alpha)
         if (adjusted := self._adjusted()) and not adjusted.obstacle:
-            table = summaries.with_adjusted(table, self.model.schema, adjusted.pvalues)
-        if self.shrunken:
-            return [frame_table(table)]
-        return self._by_output(table)
+            return summaries.with_adjusted(table, self.model.schema, adjusted.pvalues)
+        return table
 
     def _by_output(self, table: pd.DataFrame) -> list[Table]:
         return summaries.by_output(table, f"{self.model.schema.response}=")
 
     def _coefficient_table(self, alpha: float) -> pd.DataFrame:
-        if self.shrunken:
+        if self.shrunken or not self.has_tests:
             return summaries.non_zero(self.params)
         table = self._wald.table(alpha)
         return table[["coef"]].copy() if self.tests_withheld else table

@@ -7,6 +7,7 @@ from functools import wraps
 from regselect._checks import as_tuple
 from regselect._threads import with_serial_blas
 from regselect._typing import Data
+from regselect.models import fit_options
 from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.results.selection import Selection
@@ -51,6 +52,7 @@ class Selector:
         cov_kwds: dict[str, Data] | None = None,
         *,
         firth: bool = False,
+        **options: Data,
     ) -> Results:
         """Choose the variables of a model, and fit those.
 
@@ -61,12 +63,15 @@ class Selector:
             The standard errors of an unpenalized refit, as in `Model.fit`.
         firth : bool
             Whether that refit gives Firth's estimates. The choice does not depend on it.
+        **options
+            ``use_t``, ``disp`` and statsmodels' other options, as in `Model.fit`.
 
         Returns
         -------
         Results
         """
         check_model(model, "fit")
+        cov_type, cov_kwds = fit_options.read(model, cov_type, cov_kwds, options)
         model.with_firth(firth)  # A refusal need not wait for the search.
         selection = self.select(model)
         if not isinstance(selection, Selection) or not isinstance(selection.model, Model):
