@@ -109,6 +109,13 @@ def test_residuals_and_influence_of_glms(formula, options):
     assert_allclose(*(fit.get_influence().cooks_distance[0] for fit in (ours, theirs)), atol=1e-5)
 
 
+def test_a_quasi_likelihood_uses_its_scale():
+    ours = rs.Poisson.from_formula("carb ~ wt + hp", CARS).fit(scale="X2")
+    theirs = smf.glm("carb ~ wt + hp", CARS, family=sm.families.Poisson()).fit(scale="X2")
+    assert_allclose(*(fit.get_influence().summary_frame() for fit in (ours, theirs)), atol=1e-5)
+    assert_allclose(ours.compare_f_test(ours.model.refit(["wt"]))[1], ours.anova().pvalue["hp"])
+
+
 @pytest.mark.parametrize("kind", ["OLS", "Poisson", "NegativeBinomial", "MNLogit", "OrderedModel"])
 def test_deviance_residuals_add_up(kind):
     formula = "gear ~ qsec" + " | am" * (kind in ("OLS", "Poisson"))

@@ -10,7 +10,6 @@ from statsmodels.base.model import LikelihoodModel
 
 from regselect._cached import cached_property
 from regselect._checks import as_tuple, check_choice
-from regselect._pointers import PointsToStatsmodels
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
@@ -35,6 +34,7 @@ from regselect.results.context import Context
 from regselect.results.covariance import covariance, with_use_t
 from regselect.results.evidence import BIASED, Evidence
 from regselect.results.path import PathResults
+from regselect.results.pointers import PointsToStatsmodels
 from regselect.results.results import Results
 from regselect.results.selection import Candidates, Selection
 from regselect.solvers.estimate import unpenalized

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 from statsmodels.base.data import ModelData
 
-from regselect._pointers import PointsToStatsmodels
 from regselect._typing import Array, Labelled, dense
 from regselect.results import bridge
 from regselect.results.counterparts import as_given
+from regselect.results.pointers import PointsToStatsmodels
 from regselect.results.selection import ModelLike
 
 

@@ -118,6 +118,8 @@ def _fit(theirs: Any, params: Array, errors: Array, **options: float) -> Any:
         fitted._results.effects = theirs.effects  # Without them, anova_lm ignores the weights.
     else:
         fitted = theirs.fit(start_params=params, disp=0, **options)
+        if options:  # They turn a given scale into an array, on which get_prediction fails.
+            fitted._results.scale = options["scale"]
     gaps = np.abs(np.asarray(fitted.params).ravel(order="F") - params)
     if not (gaps <= np.fmax(1e-2 * errors, 1e-6 * np.abs(params))).all():
         sizes = np.abs(theirs.exog).max(axis=0)

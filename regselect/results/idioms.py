@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
-from regselect._pointers import PointsToStatsmodels
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Labelled
 from regselect.families.observations import Observations
@@ -16,6 +15,7 @@ from regselect.results.covariance import with_use_t
 from regselect.results.fitted import Fitted
 from regselect.results.framed import FramedSummary
 from regselect.results.inference import Hypothesis, Wald
+from regselect.results.pointers import PointsToStatsmodels
 from regselect.results.term_walds import term_walds
 
 F = TypeVar("F", bound=Fitted)
