@@ -1,6 +1,7 @@
 """Wald tests that all of a term's coefficients are zero, whatever interactions contain it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,14 @@ from statsmodels.stats.contrast import WaldTestResults
 from regselect._checks import as_tuple
 from regselect._typing import Array
 from regselect.results.fitted import Fitted
-from regselect.results.inference import Hypothesis, chi_square
-from regselect.results.term_tests import Test
+from regselect.results.inference import Hypothesis, Wald
+
+
+class _Row(NamedTuple):
+    statistic: float
+    pvalue: float
+    df_constraint: int
+    df_denom: float
 
 
 def term_walds(
@@ -20,21 +27,16 @@ def term_walds(
     combine: Sequence[str] | None,
 ) -> WaldTestResults:
     wald, places = fit._wald, _places_by_term(fit)
-    blocks = [(name, own) for name, own in places.items() if len(own) > skip_single]
+    blocks = [(name, own) for name, own in places.items() if not skip_single or len(own) > 1]
     for part in as_tuple(combine):
         if not (found := [own for name, own in places.items() if part in name]):
             raise ValueError(f"combine_terms has {part!r}, which is in the name of no term.")
         blocks.append((part, np.concatenate(found)))
     tests = [_all_zero(fit, own) for _, own in blocks]
-    for _, hypothesis in extra:
-        effect, values, cov = wald._contrast(hypothesis)
-        chi2, rank = chi_square(effect - values, cov)
-        tests.append(Test.of(rank, chi2, wald.df))
-    names = [name for name, _ in [*blocks, *extra]]
-    table = pd.DataFrame(tests, names, ["df_constraint", "statistic", "pvalue"])
-    table = table[["statistic", "pvalue", "df_constraint"]].copy()
-    if wald.df is not None:
-        table["df_denom"] = wald.df
+    tests += [_row(wald, hypothesis) for _, hypothesis in extra]
+    table = pd.DataFrame(tests, [name for name, _ in [*blocks, *extra]], list(_Row._fields))
+    if wald.df is None:
+        del table["df_denom"]
     if fit.tests_withheld:
         table[["statistic", "pvalue"]] = np.nan
         table.attrs["note"] = " ".join(fit._caveats())
@@ -52,8 +54,15 @@ def _places_by_term(fit: Fitted) -> dict[str, Array]:
     return {name: np.array(own, dtype=int) for name, own in places.items()}
 
 
-def _all_zero(fit: Fitted, places: Array) -> Test:
-    wald, count = fit._wald, len(places)
-    chi2, rank = chi_square(wald.params.to_numpy()[places], wald.cov[np.ix_(places, places)])
-    testable = rank == count <= fit._need_covariance().df  # Few clusters cannot test many slopes.
-    return Test.of(count, chi2 if testable else np.nan, wald.df)
+def _row(wald: Wald, hypothesis: Hypothesis) -> _Row:
+    test = wald.test_all(hypothesis)
+    rank = test.df_denom if wald.df is None else test.df_num
+    return _Row(float(test.statistic), float(test.pvalue), int(rank), test.df_denom)
+
+
+def _all_zero(fit: Fitted, places: Array) -> _Row:
+    untested = _Row(np.nan, np.nan, len(places), np.nan)
+    if not 0 < len(places) <= fit._need_covariance().df:  # Few clusters cannot test many slopes.
+        return untested
+    row = _row(fit._wald, 1.0 * (places[:, None] == np.arange(len(fit._wald.params))))
+    return row if row.df_constraint == len(places) else untested
