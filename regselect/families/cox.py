@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from statsmodels.genmod import families as sm_families
 
 from regselect._checks import listing
 from regselect._kernels.losses import HAZARD, CoxLoss
@@ -154,6 +155,13 @@ class Cox(Coupled):
     def residuals(self, obs: Observations, eta: Array) -> Array:
         """Martingale residuals."""
         return self.derivatives(obs, eta)[1].score / obs.weights
+
+    def row_means(self, obs: Observations, eta: Array) -> Array:
+        """The expected number of events, kept above zero for a row that is in no risk set."""
+        return np.maximum(obs.y - self.residuals(obs, eta), 1e-300)
+
+    def statsmodels(self) -> sm_families.Family:
+        return sm_families.Poisson()
 
     def scores(
         self, obs: Observations, eta: Array, exog: Predictors, intercept: bool, units: Array

@@ -88,8 +88,13 @@ class Exponential(Family):
         name = powers.get(self.power) if self.link == "Power" else self.link
         link = getattr(sm_links, name)() if name else sm_links.Power(self.power)
         shape = {"NegativeBinomial": "alpha", "Tweedie": "var_power"}.get(self.kind)
+        if shape == "alpha" and not self.dispersion:
+            return sm_families.Poisson(link, check_link=False)
         extra = {shape: self.dispersion} if shape else {}
         return getattr(sm_families, self.kind)(link, check_link=False, **extra)
+
+    def variance(self, mean: Array) -> Array:
+        return self.statsmodels().variance(mean)
 
     def recast(self, kind: type[E], **more: Any) -> E:
         """A family of another class, with this variance and link."""
@@ -232,7 +237,7 @@ class Exponential(Family):
         if not self.estimates_scale:
             return 1.0
         mean = self.mean(eta)[0]
-        pearson = (obs.y[0] - mean) ** 2 / self.statsmodels().variance(mean) @ obs.weights
+        pearson = (obs.y[0] - mean) ** 2 / self.variance(mean) @ obs.weights
         return float(pearson) / (obs.nobs - df) if obs.nobs > df else np.nan
 
     def loglike_at_scale(self, obs: Observations, loss: float, scale: float) -> float:

@@ -113,8 +113,8 @@ class Matched(Coupled):
     def fingerprint(self, obs: Observations) -> list[Array]:
         return [*super().fingerprint(obs), pd.factorize(self.centred_within(obs))[0]]
 
-    def residuals(self, obs: Observations, eta: Array) -> Array:
-        return obs.y - self.chances(obs, eta)
+    def row_means(self, obs: Observations, eta: Array) -> Array:
+        return self.chances(obs, eta)
 
     def permutation(self, obs: Observations, generator: Generator) -> Shuffle:
         return obs.sampling.permutation_within(generator)

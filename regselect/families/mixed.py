@@ -87,6 +87,11 @@ class Mixed(Coupled):
     def mean(self, eta: Array) -> Array:
         return eta
 
+    def row_means(self, obs: Observations, eta: Array) -> Array:
+        """With the expected effects of each row's group."""
+        effects = obs.blocks.predicted(self.psi, obs.y - eta)[obs.blocks.groups, :, 0]
+        return eta + (obs.extra["random"] * effects).sum(axis=1)
+
     def step_unit(self, obs: Observations) -> float:
         return float(np.sqrt(obs.spread / obs.total_weight))
 

@@ -10,6 +10,7 @@ from regselect.design.expressions import capture_names
 from regselect.design.random import RandomColumns
 from regselect.families.base import Family
 from regselect.families.mixed import Mixed
+from regselect.models import fit_options
 from regselect.models.base import Model
 from regselect.results.mixed import MixedResults
 
@@ -101,12 +102,13 @@ class MixedLM(Model):
         return family, given | random.arguments()
 
     @with_serial_blas
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         cov_type: str | None = None,
         cov_kwds: dict[str, Any] | None = None,
         *,
         reml: bool = True,
+        **options: Data,
     ) -> MixedResults:
         """Fit every column.
 
@@ -117,11 +119,14 @@ class MixedLM(Model):
         reml : bool
             Whether the estimates and ``llf`` are those of restricted maximum likelihood.
             The criteria always use the plain likelihood.
+        **options
+            ``method``, ``maxiter`` and statsmodels' other options, as in `Model.fit`.
 
         Returns
         -------
         MixedResults
         """
+        cov_type, cov_kwds = fit_options.read(self, cov_type, cov_kwds, options)
         check_choice("reml", reml, (True, False))
         results = MixedResults.by_reml(self) if reml else super().fit()
         assert isinstance(results, MixedResults)

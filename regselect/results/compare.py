@@ -9,6 +9,7 @@ from scipy import special
 
 from regselect._checks import by_name, check_choice
 from regselect.criteria import INFORMATION_CRITERIA
+from regselect.results.nested import check_comparable
 from regselect.results.results import Results
 
 Fits = Mapping[Hashable, Results] | Iterable[Results]
@@ -37,7 +38,7 @@ def compare(results: Fits, criterion: str = "aic") -> pd.DataFrame:
         raise TypeError("compare takes a dict or a list of regselect results.")
     (first_name, first), *others = named.items()
     for name, fit in others:
-        _check_comparable(first, fit, f"{first_name!r} and {name!r}")
+        check_comparable(first, fit, f"{first_name!r} and {name!r}")
     _check_restricted(named)
     with_scale = any(fit.family.scale_in_extras for fit in named.values())
     rows = [_figures(fit, with_scale) for fit in named.values()]
@@ -67,32 +68,4 @@ def _check_restricted(named: Mapping[Hashable, Results]) -> None:
         raise ValueError(
             f"{restricted[0]!r} was fitted by REML, whose likelihood cannot compare different "
             "fixed effects. Use fit(reml=False)."
-        )
-
-
-def _check_comparable(first: Results, second: Results, both: str) -> None:
-    one, other = first.context, second.context
-    other_rows = one.rows_given == other.rows_given and one.rows_digest != other.rows_digest
-    if not math.isclose(one.nobs, other.nobs, rel_tol=1e-12) or other_rows:
-        raise ValueError(
-            f"{both} were fitted to different rows ({one.nobs:g} and {other.nobs:g} observations). "
-            "Drop the incomplete rows first, so that all models use the same ones."
-        )
-    if first.family.likelihood != second.family.likelihood:
-        raise ValueError(f"{both} have different kinds of likelihood. Use cross_validate.")
-    if cause := first.family.mismatch(second.family) or second.family.mismatch(first.family):
-        raise ValueError(f"The criteria of {both} are not comparable: {cause}.")
-    designs = {
-        "groups": (one.groups_digest, other.groups_digest),
-        "prob_weights": (one.weights_digest, other.weights_digest),
-    }
-    for option, digests in designs.items():
-        if digests[0] != digests[1]:
-            cause = f"they have different {option}" if all(digests) else f"only one has {option}"
-            raise ValueError(
-                f"The criteria of {both} are not comparable: {cause}. Give all models the same."
-            )
-    if one.response_digest != other.response_digest:
-        raise ValueError(
-            f"{both} were fitted to different responses, or to different rows or risk sets of one."
         )

@@ -236,11 +236,6 @@ class MixedResults(Results):
         parts = means, errors, means, errors, self.family.mean, self.scale
         return Prediction(*parts, index=plain.index, precision=precision)
 
-    @property
-    def resid(self) -> Labelled:
-        """The response less the fitted mean, which includes the group's effects."""
-        return -self.fittedvalues + self.model.dataset.obs.y[0]
-
     @with_serial_blas
     def to_statsmodels(self) -> Any:
         """statsmodels' ``MixedLMResults``, refitted from these estimates."""

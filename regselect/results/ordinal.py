@@ -33,6 +33,13 @@ class OrderedResults(Results):
         table = Wald(self.thresholds, cov, self._wald.df).table(alpha)
         return table.drop(columns=table.columns[2:4])
 
+    def pred_table(self, threshold: float | None = None) -> pd.DataFrame:
+        """As for other results but, as in statsmodels, a frame with totals."""
+        table = pd.DataFrame(super().pred_table(threshold))
+        table["All"] = table.sum(axis=1)
+        table.loc["All"] = table.sum()
+        return table
+
     @property
     def df_resid(self) -> float:
         return self.nobs - self.estimate.df

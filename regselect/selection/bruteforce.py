@@ -11,6 +11,7 @@ from regselect._checks import check_between, check_count
 from regselect._threads import in_worker, with_serial_blas
 from regselect._typing import Data
 from regselect.criteria import Criterion, check_criterion
+from regselect.models import fit_options
 from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.results.selection import Selection
@@ -105,11 +106,13 @@ class Bruteforce(Search):
         cov_kwds: dict[str, Data] | None = None,
         *,
         firth: bool = False,
+        **options: Data,
     ) -> Results:
         try:
-            return super().fit(model, cov_type, cov_kwds, firth=firth)
+            return super().fit(model, cov_type, cov_kwds, firth=firth, **options)
         except SearchInterrupted as stop:
-            stop.results = stop.results.with_covariance(cov_type, cov_kwds)
+            errors = fit_options.read(model, cov_type, cov_kwds, options)
+            stop.results = stop.results.with_covariance(*errors)
             raise
 
     fit.__doc__ = Selector.fit.__doc__
