@@ -46,7 +46,7 @@ def job(
     title: str,
     source: Source,
     contest: Callable[..., Contest],
-    ratio: float | None = 2,
+    ratio: float | None = 3,
     seconds: float | None = None,
     **options: Any,
 ) -> Job:
@@ -107,7 +107,7 @@ INTERFACE = [
     ),
     job("Formula y ~ .", made(100, 7000, 10, pattern="formula"), interface.wide_formula, 300),
     Job("Import and first fit, warm cache", partial(interface.first_fit, cold=False), 1 / 1.5),
-    Job("Import and first fit, cold cache", partial(interface.first_fit, cold=True), 1 / 8),
+    Job("Import and first fit, cold cache", partial(interface.first_fit, cold=True), 1 / 6),
 ]
 MIXES = (0.1, 0.5, 0.7, 0.9, 1.0)
 OTHER_METHODS = [
@@ -139,9 +139,9 @@ OTHER_METHODS = [
         job("L1/2 CV from a formula", real(name, formula=True), penalized.l1_half_cv, seconds=1)
         for name in ("colon", "leukemia_raw", "prostate_singh", "dlbcl")
     ),
-    Job("Predict 1 row, Hitters", partial(interface.predict, rows=1)),
-    Job("Predict 100000 rows, Hitters", partial(interface.predict, rows=100000)),
-    Job("Summary, Hitters", interface.summary),
+    Job("Predict 1 row, Hitters", partial(interface.predict, rows=1), 3),
+    Job("Predict 100000 rows, Hitters", partial(interface.predict, rows=100000), 3),
+    Job("Summary, Hitters", interface.summary, 3),
 ]
 OTHER_INPUTS = [
     *(
@@ -168,11 +168,11 @@ OTHER_INPUTS = [
 CLAIMS, FLIGHTS = Source("Claims", large.claims), Source("nycflights13", large.flights)
 PANEL = Source("Panel", large.panel)
 LARGE_DATA = [
-    *(job("Fit with factors", source, large.factor_fit) for source in (CLAIMS, FLIGHTS)),
-    *(job("Lasso path with factors", source, lasso_path, 3) for source in (CLAIMS, FLIGHTS)),
+    *(job("Fit with factors", source, large.factor_fit, 2) for source in (CLAIMS, FLIGHTS)),
+    *(job("Lasso path with factors", source, lasso_path) for source in (CLAIMS, FLIGHTS)),
     job("Lasso CV with factors", CLAIMS, cross_validation, 4),
     *(
-        job("Absorbed effects", source, large.absorbed_fit)
+        job("Absorbed effects", source, large.absorbed_fit, 2)
         for source in (
             PANEL,
             Source("Panel, few movers", partial(large.panel, moving=0.01)),
@@ -186,9 +186,9 @@ LARGE_DATA = [
     ),
 ]
 MATCHED = [
-    job("Conditional logit", Source("infert", matched.infertility), matched.fit),
-    job("Conditional logit", Source("wagepan", matched.union_years), matched.fit),
-    job("Conditional logit", Source("Sets of 20", matched.sets_of_twenty), matched.fit),
+    job("Conditional logit", Source("infert", matched.infertility), matched.fit, 2),
+    job("Conditional logit", Source("wagepan", matched.union_years), matched.fit, 2),
+    job("Conditional logit", Source("Sets of 20", matched.sets_of_twenty), matched.fit, 2),
 ]
 JOBS = [
     *PATHS,
