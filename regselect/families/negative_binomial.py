@@ -1,6 +1,5 @@
 """Counts whose overdispersion is estimated with the coefficients."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -11,6 +10,9 @@ from regselect._typing import Array, Matrix
 from regselect.families.base import Family, bordered
 from regselect.families.glm import Exponential
 from regselect.families.observations import Holdout, Observations
+
+#: Past this size, differences of the gamma function's derivatives lose their digits.
+LARGE_SIZE = 1e3
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,13 @@ class EstimatedDispersion(Exponential):
     def given(self, obs: Observations, eta: Array) -> Self:
         """The family at the likeliest dispersion for these means."""
         mean = self.mean(eta)[0]
-        slope = _size_score(obs, mean)
-        # Past this size the variance is the Poisson's to six digits.
-        largest = np.log(1e6 * max(mean.max(), 1.0))
-        if slope(largest) >= 0:
-            return replace(self, dispersion=0.0)
-        log_size = optimize.brentq(slope, -30.0, largest, xtol=1e-11)
+        log_size = _nearby_peak(-np.log(self.dispersion), obs, mean) if self.dispersion else None
+        if log_size is None:
+            # Past this size the variance is the Poisson's to six digits.
+            largest = np.log(1e6 * max(mean.max(), 1.0))
+            if _size_score(largest, obs, mean) >= 0:
+                return replace(self, dispersion=0.0)
+            log_size = optimize.brentq(_size_score, -30.0, largest, (obs, mean), xtol=1e-11)
         return replace(self, dispersion=float(np.exp(-log_size)))
 
     def extra_scores(self, obs: Observations, eta: Array) -> list[Array]:
@@ -65,7 +68,7 @@ class EstimatedDispersion(Exponential):
             return [(np.zeros(len(obs.weights)), np.array([np.nan]))]
         y, mean, size = obs.y[0], self.mean(eta)[0], 1 / self.dispersion
         terms = special.polygamma(1, size) - special.polygamma(1, size + y)
-        terms -= mean / (size * (size + mean)) + (y - mean) / (size + mean) ** 2
+        terms -= _mean_bends(size, y, mean)
         mixed = obs.weights * mean * (y - mean) / (1 + self.dispersion * mean) ** 2
         score = np.sum(self.extra_scores(obs, eta))
         return [(mixed, np.array([size**4 * (terms @ obs.weights) + 2 * size * score]))]
@@ -93,23 +96,39 @@ def _mean_terms(size: float, y: Array, mean: Array) -> Array:
     return (mean - y) / (size + mean) - np.log1p(mean / size)
 
 
-def _size_score(obs: Observations, mean: Array) -> Callable[[float], float]:
+def _mean_bends(size: float, y: Array, mean: Array) -> Array:
+    """The derivative of `_mean_terms` by the size."""
+    total = size + mean
+    return (mean / size + (y - mean) / total) / total
+
+
+def _size_score(log_size: float, obs: Observations, mean: Array) -> float:
     """The derivative of the log-likelihood by the log of the size, 1 / dispersion."""
-    y = obs.y[0]
-    counts, which = np.unique(y, return_inverse=True)
-    count_weights = np.bincount(which, obs.weights)
+    size, (counts, weights) = np.exp(log_size), obs.tally
+    terms = _mean_terms(size, obs.y[0], mean)
+    return size * (_digamma_rise(size, counts) @ weights + terms @ obs.weights)
 
-    def slope(log_size: float) -> float:
-        size = np.exp(log_size)
-        terms = _mean_terms(size, y, mean)
-        return size * (_digamma_rise(size, counts) @ count_weights + terms @ obs.weights)
 
-    return slope
+def _nearby_peak(log_size: float, obs: Observations, mean: Array) -> float | None:
+    """The likeliest log of the size by Newton's method, if short steps lead to it."""
+    counts, weights = obs.tally
+    for _ in range(8):
+        size, slope = np.exp(log_size), _size_score(log_size, obs, mean)
+        trigammas = special.zeta(2, size + counts) - special.zeta(2, size)
+        bend = slope + size**2 * (
+            trigammas @ weights + _mean_bends(size, obs.y[0], mean) @ obs.weights
+        )
+        if size > LARGE_SIZE or not abs(slope) < -bend:
+            break
+        log_size -= slope / bend
+        if abs(slope / bend) < 1e-6:  # The error is now about the square of that.
+            return log_size
+    return None
 
 
 def _digamma_rise(size: float, counts: Array) -> Array:
     """``digamma(size + counts) - digamma(size)``, without cancellation at a large size."""
-    if size < 1e3:
+    if size < LARGE_SIZE:
         return special.digamma(size + counts) - special.digamma(size)
     end = size + counts
     return np.log1p(counts / size) + counts / (size * end) * (0.5 + (1 / size + 1 / end) / 12)
