@@ -16,7 +16,7 @@ from regselect.design.schema import Schema
 from regselect.results.covariance import Covariance
 from regselect.results.inference import chi_square
 from regselect.solvers.estimate import Estimate, unpenalized
-from regselect.solvers.firth import penalized_gain
+from regselect.solvers.firth import PenalizedRatios
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.problem import Dataset, Problem, standardized
 from regselect.solvers.sparse_basis import NO_PART, Independent
@@ -138,11 +138,21 @@ class TermTests:
     def _fitter(self) -> Fitter:
         return Fitter(self._problem, precise=True)
 
+    def _rows_without(self, terms: list[int]) -> Array:
+        return np.delete(np.arange(self._problem.width), self.rows_of(terms))
+
+    def _penalized(self, without: list[int]) -> PenalizedRatios:
+        return PenalizedRatios(self._fitter, self._rows_without(without), self.estimate.eta)
+
+    @cached_property
+    def _whole_penalized(self) -> PenalizedRatios:
+        return self._penalized([])
+
     def _without(self, terms: list[int]) -> Optimum:
-        if fits_sparsely(self.dataset) and not self.dataset.family.always_firth:
+        if fits_sparsely(self.dataset):
             columns = np.flatnonzero(~np.isin(self.schema.term_of, terms))
             return SparseFitter(Independent(self.dataset.select(columns))).optimum()
-        rows = np.setdiff1d(np.arange(self._problem.width), self.rows_of(terms))
+        rows = self._rows_without(terms)
         return self._fitter.fit(rows, self._problem.standardized(self.estimate.coef)[rows])
 
     @cached_property
@@ -152,12 +162,13 @@ class TermTests:
     def _gain(self, term: int) -> tuple[int, float]:
         """The rank that a term adds, and the deviance that it takes away."""
         above, obs = self.containing[term], self.dataset.obs
+        if self.dataset.family.always_firth:
+            ratios = self._penalized(above) if above else self._whole_penalized
+            return ratios.gain(self._rows_without([term, *above]))
         large, small = self._without(above) if above else self._whole, self._without([term, *above])
         df = (len(large.columns) - len(small.columns)) * len(large.family.free_outputs)
         if newton.FAILED in (large.status, small.status):
             return df, np.nan
-        if large.family.always_firth:
-            return df, penalized_gain(self._fitter, large, small)
         if not large.family.extras:
             return df, 2 * (small.loss - large.loss)
         # Deviances at different extra parameters are not comparable.

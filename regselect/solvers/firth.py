@@ -1,52 +1,91 @@
 """Penalized likelihood-ratio tests of Firth's estimates (Heinze and Schemper 2002)."""
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
+from scipy.linalg import lapack
 
-from regselect._typing import Array
-from regselect.solvers.likelihood import Fitter, Optimum
-from regselect.solvers.linalg import invert_upper, triangle
-from regselect.solvers.problem import Problem
+from regselect._typing import Array, Matrix
+from regselect.families.base import weighted_products
+from regselect.solvers.likelihood import Fitter
+from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
 
 #: The step in the linear predictor by which the weights are differentiated.
 DIFFERENCE = 1e-5
 #: A fit has converged once its gradient is this short, in units of standard errors.
 FLAT = 1e-4
+#: Cross-products serve for columns with no more than this share of entries, and this condition.
+SPARSE_SHARE, CONDITION = 0.1, 1e4
 
 
-def penalized_gain(fitter: Fitter, large: Optimum, small: Optimum) -> float:
-    """Twice what the penalized log-likelihood loses with the smaller fit's columns alone.
+class PenalizedRatios:
+    """Tests of a model against smaller ones. All are under its prior, so no units matter.
 
-    Both fits are under the larger one's prior, so the test depends on no column's units.
+    ``eta`` is Firth's fit of these columns, or of more.
     """
-    assert large.root is not None
-    prior = fitter.basis(fitter.values(large.columns), large.root)
-    fits = fitter.finite(large), fitter.finite(small)
-    least = [_least(fitter.problem, prior, fitter.values(fit.columns), fit.eta) for fit in fits]
-    return 2 * (least[1] - least[0])
 
+    def __init__(self, fitter: Fitter, columns: Array, eta: Array) -> None:
+        self.fitter, self.family, self.obs = fitter, fitter.family, fitter.problem.obs
+        self.given, self.root = columns, fitter.triangle(columns)
+        root, self.columns = self._independent(columns)
+        self.prior = self._prior(root)
+        self.least, self.eta = self._least(self.columns, eta)
 
-def _least(problem: Problem, prior: Array, columns: Array, start: Array) -> float:
-    """The least penalized loss that moves along some columns reach from a linear predictor."""
-    if not len(columns):
-        return _penalized(problem, prior, start)[0]
-    weights = problem.family.expected_weights(problem.obs, start)
-    axes = invert_upper(triangle(columns * np.sqrt(weights))).T @ columns
+    def gain(self, columns: Array) -> tuple[int, float]:
+        """The rank that is lost with only some of the columns, and twice the penalized loss."""
+        columns = self._independent(columns)[1]
+        least = self._least(columns, self.eta)[0]
+        return len(self.columns) - len(columns), 2 * (least - self.least)
 
-    def objective(move: Array) -> tuple[float, Array]:
-        value, score = _penalized(problem, prior, start + move @ axes)
+    def _independent(self, columns: Array) -> tuple[Array, Array]:
+        """The R factor of those columns that are not aliased, and which they are."""
+        root = triangle(self.root.T[np.searchsorted(self.given, columns)])
+        root, kept = drop_aliased(root, self.fitter.aliasing[columns])
+        return root[: len(kept)], columns[kept]
+
+    def _prior(self, root: Array) -> Matrix:
+        """A basis of the columns: a sparse one, as large factors allow, or an orthonormal one."""
+        values, first = self.fitter.values(self.columns), self.fitter.problem.first
+        common = np.median(values[:, :: values.shape[1] // 100 + 1], axis=1, keepdims=True) * first
+        common[:first] = 0.0
+        if (values != common).mean() < SPARSE_SHARE and np.linalg.cond(root) < CONDITION:
+            return sparse.csr_array(values - common)
+        return self.fitter.basis(values, root)
+
+    def _least(self, columns: Array, near: Array) -> tuple[float, Array]:
+        """The least penalized loss of some columns, and its ``eta``, from their fit to ``near``."""
+        offset, values = self.obs.offset[None], self.fitter.values(columns)
+        if not len(columns):
+            return self._penalized(offset)[0], offset
+        for _ in range(4):  # A new basis suits weights that have changed much.
+            weights = self.family.expected_weights(self.obs, near)
+            axes = self.fitter.basis(values, triangle(values * np.sqrt(weights)))
+            start = axes @ (weights * (near - offset)[0])
+            found = optimize.minimize(self._along, start, (axes,), "BFGS", jac=True, tol=1e-6)
+            near = offset + found.x @ axes
+            if np.abs(found.jac).max() < FLAT and np.isfinite(found.fun):
+                return float(found.fun), near
+        return np.nan, near
+
+    def _along(self, coef: Array, axes: Array) -> tuple[float, Array]:
+        value, score = self._penalized(self.obs.offset[None] + coef @ axes)
         return value, -axes @ score
 
-    found = optimize.minimize(objective, np.zeros(len(axes)), jac=True, method="BFGS", tol=1e-6)
-    return float(found.fun) if np.abs(found.jac).max() < FLAT else np.nan
+    def _penalized(self, eta: Array) -> tuple[float, Array]:
+        """The loss less the log of Jeffreys' prior, and its downhill slope by row."""
+        family, obs = self.family, self.obs
+        loss, at = family.derivatives(obs, eta)
+        down, own, up = (family.expected_weights(obs, eta + d * DIFFERENCE) for d in (-1, 0, 1))
+        log_prior, forms = _jeffreys(self.prior, own)
+        return loss - log_prior, at.score[0] + forms * (up - down) / (4 * DIFFERENCE)
 
 
-def _penalized(problem: Problem, prior: Array, eta: Array) -> tuple[float, Array]:
-    """The loss less the log of Jeffreys' prior for some columns, and its downhill slope by row."""
-    family, obs = problem.family, problem.obs
-    loss, at = family.derivatives(obs, eta)
-    down, weights, up = (family.expected_weights(obs, eta + d * DIFFERENCE) for d in (-1, 0, 1))
-    root = triangle(prior * np.sqrt(weights))
-    forms = ((invert_upper(root).T @ prior) ** 2).sum(axis=0)
-    score = at.score[0] + forms * (up - down) / (4 * DIFFERENCE)
-    return loss - np.log(np.abs(root.diagonal())).sum(), score
+def _jeffreys(columns: Matrix, weights: Array) -> tuple[float, Array]:
+    """Half the log-determinant of the information, and each row's form in its inverse."""
+    if sparse.issparse(columns):
+        root, singular = lapack.dpotrf(weighted_products(columns, weights))
+        if singular:
+            return -np.inf, np.zeros(len(weights))
+    else:
+        root = triangle(columns * np.sqrt(weights))
+    whitened = columns.T @ invert_upper(root)
+    return np.log(np.abs(root.diagonal())).sum(), np.einsum("ij,ij->i", whitened, whitened)
