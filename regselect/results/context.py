@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import asdict, dataclass
+from functools import cache, partial
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
+from regselect._threads import with_serial_blas
 from regselect._typing import Array
 from regselect.criteria import charge_for
 from regselect.results.selection import ModelLike
@@ -15,20 +17,26 @@ from regselect.solvers.effective import sample_size, unweighted
 from regselect.solvers.estimate import Estimate, null_loglike
 
 
-class _Deferred:
+T = TypeVar("T", str, float)
+
+
+class _Deferred(Generic[T]):
     """A field that may be given as the call that computes it. That is made when it is read."""
+
+    def __init__(self, default: T) -> None:
+        self.default: T = default
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, context: object, owner: type) -> str:
+    def __get__(self, context: object, owner: type) -> T:
         if context is None:
-            return ""  # The default.
+            return self.default
         if callable(value := vars(context)[self.name]):
             value = vars(context)[self.name] = value()
-        return str(value)
+        return cast(T, value)
 
-    def __set__(self, context: object, value: str | Callable[[], str]) -> None:
+    def __set__(self, context: object, value: T | Callable[[], T]) -> None:
         vars(context)[self.name] = value
 
 
@@ -40,15 +48,18 @@ class Context:
     terms: list[str]
     nobs: float
     sample_size: float
-    llnull: float
-    null_deviance: float
-    response_digest: _Deferred = _Deferred()
+    llnull: _Deferred[float] = _Deferred(np.nan)
+    null_deviance: _Deferred[float] = _Deferred(np.nan)
+    response_digest: _Deferred[str] = _Deferred("")
     rows_given: int = 0
-    rows_digest: _Deferred = _Deferred()
+    rows_digest: _Deferred[str] = _Deferred("")
     has_data: bool = True
     #: Empty unless the criteria allow for clusters, or for sampling weights.
     groups_digest: str = ""
     weights_digest: str = ""
+
+    def __getstate__(self) -> dict[str, object]:
+        return asdict(self)
 
     def criterion(self, name: str, estimate: Estimate, parameters: float, llf: float) -> float:
         counts = estimate.df, parameters, self.sample_size, estimate.family.scales
@@ -57,11 +68,11 @@ class Context:
     @classmethod
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":
         schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
-        llnull, null_loss = null_loglike(model.dataset, spans_constant)
+        null = cache(partial(with_serial_blas(null_loglike), model.dataset, spans_constant))
         sizes = obs.nobs, sample_size(model.dataset)
         response = partial(_digest, *family.fingerprint(unweighted(obs)))
         rows = len(model.rows.given), partial(_digest, model.rows.positions)
-        fit = *sizes, llnull, 2 * null_loss
+        fit = *sizes, lambda: null()[0], lambda: 2 * null()[1]
         context = cls(schema.labels, schema.term_names, *fit, response, *rows)
         if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
             ways = sorted(

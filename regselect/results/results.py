@@ -52,7 +52,7 @@ class Results(Findings, Saveable, Displayed, Idioms):
     model : Model
         The model whose columns ``params`` has.
     selection : Selection
-    nobs, llf, llnull, deviance, null_deviance, scale : float
+    nobs, llf, deviance, scale : float
     converged, shrunken : bool
     kkt_residual : float
         The violation of the optimality conditions, as a share of the null model's largest
@@ -79,9 +79,7 @@ class Results(Findings, Saveable, Displayed, Idioms):
     family: Family = field(init=False)
     nobs: float = field(init=False)
     llf: float = field(init=False)
-    llnull: float = field(init=False)
     deviance: float = field(init=False)
-    null_deviance: float = field(init=False)
     scale: float = field(init=False)
     kkt_residual: float = field(init=False)
     converged: bool = field(init=False)
@@ -91,11 +89,20 @@ class Results(Findings, Saveable, Displayed, Idioms):
     def __post_init__(self) -> None:
         fit, context = self.estimate, self.context
         self.family, self.scale = fit.family, fit.scale
-        self.nobs, self.llf, self.llnull = context.nobs, fit.llf, context.llnull
-        self.deviance, self.null_deviance = 2 * fit.loss, context.null_deviance
+        self.nobs, self.llf, self.deviance = context.nobs, fit.llf, 2 * fit.loss
         self.converged, self.kkt_residual = fit.converged, fit.residual
         self.shrunken, self.separated = fit.shrunken, fit.separated
         vars(self).update(self.selection.findings())
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood of the model with no columns."""
+        return self.context.llnull
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the model with no columns."""
+        return self.context.null_deviance
 
     @property
     def by_size(self) -> pd.DataFrame:
