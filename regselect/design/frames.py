@@ -160,7 +160,8 @@ def plain(column: pd.Series) -> pd.Series:
     if (kind == "f" and column.dtype != np.float64) or (kind in "iub" and column.hasnans):
         return pd.Series(column.to_numpy(dtype=float, na_value=np.nan), name=column.name)
     widest = {"b": "bool", "i": "int64", "u": "uint64"}
-    return column.astype(np.dtype(widest[kind])) if kind in widest else column
+    dtype = np.dtype(widest[kind]) if kind in widest else column.dtype
+    return column if column.dtype == dtype else column.astype(dtype)
 
 
 def take(column: pd.Series, positions: Array | slice) -> pd.Series:

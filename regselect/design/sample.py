@@ -133,7 +133,7 @@ def read_arguments(
         same = namesake is not None and column.equals(namesake.reset_index(drop=True))
         sources[name] = source if same else None
         tidied = frames.as_numbers(column, name) if name in _NUMERIC else frames.tidy(column)
-        columns[name] = pd.Series(tidied)
+        columns[name] = tidied if isinstance(tidied, pd.Series) else pd.Series(tidied)
     return columns, sources
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import linalg
 
 from regselect._kernels import newton
 from regselect._threads import interruptible
@@ -110,7 +109,7 @@ def unpenalized(dataset: Dataset) -> Estimate:
         converged=fit.status != newton.FAILED,
         residual=residual,
         root=root,
-        aliased=np.setdiff1d(everything, fit.columns).tolist(),
+        aliased=np.delete(everything, fit.columns).tolist(),
         runaway=_runaway_columns(fitter, best) if best.status == newton.RUNAWAY else [],
         separated=best.status == newton.RUNAWAY,
         spans_constant=dataset.constants > 0 or _spans_constant(fitter, fit),
@@ -236,14 +235,25 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
         correlation = information[np.ix_(known, known)] / np.outer(sizes, sizes)
         curvatures, axes = np.linalg.eigh(correlation)
         real = curvatures > 1e-15 * curvatures.max(initial=0.0)
-        levels = np.kron(problem.centre @ back[problem.slopes, :rank], np.ones(free))
-        back = linalg.block_diag(np.kron(back[:, :rank], np.eye(free)), np.eye(len(family.extras)))
-        back[problem.width * free :, : rank * free] = np.outer(family.extra_shifts, levels)
+        back = _for_all_parameters(problem, family, back[:, :rank])
         back = back[:, known] / sizes @ (axes[:, real] / np.sqrt(curvatures[real]))
     elif family.scales > 1:
         back = np.kron(back, np.eye(family.scales))
     back[~back.any(axis=1)] = np.nan
     return back
+
+
+def _for_all_parameters(problem: Problem, family: Family, back: Array) -> Array:
+    """A map to one output's coefficients, extended to every output and the extra parameters."""
+    free, extras = len(family.free_outputs), len(family.extras)
+    rows, columns = back.shape[0] * free, back.shape[1] * free
+    whole = np.zeros((rows + extras, columns + extras))
+    for output in range(free):
+        whole[output:rows:free, output:columns:free] = back
+    levels = np.repeat(problem.centre @ back[problem.slopes], free)
+    whole[rows:, :columns] = family.extra_shifts[:, None] * levels
+    whole[rows:, columns:] = np.eye(extras)
+    return whole
 
 
 def _rests_on_edges(fitter: Fitter, fit: Optimum) -> bool:
