@@ -13,6 +13,8 @@ from regselect.solvers.problem import Problem
 
 #: From a loss, alphas, tolerances and a start, the coefficients and their residuals.
 Run = Callable[[Loss, Array, Array, Array], tuple[Array, Array]]
+#: A forecast reaches no further than this many times the last gap between alphas.
+FARTHEST = 10
 
 
 def alternate(
@@ -32,9 +34,10 @@ def alternate(
     """
     obs, coefs, families = problem.obs, np.empty((len(alphas), *coef.shape)), []
     residuals = np.full(len(alphas), np.inf)
+    solved: list[int] = []  # A forecast that passed is too rough to forecast from.
     for k in range(len(alphas)):
-        if kind == LASSO and k > 1:
-            coef = _forecast(alphas[max(k - 3, 0) : k + 1], coefs[max(k - 3, 0) : k])
+        if kind == LASSO and len(solved) > 1:
+            coef = _forecast(alphas[[*solved[-3:], k]], coefs[solved[-3:]])
         for turn in range(MAX_ALTERNATIONS):
             family, earlier = family.given(obs, problem.predictor(coef)), family
             loss, start = family.loss(obs, 1 / problem.nobs), coef
@@ -42,6 +45,8 @@ def alternate(
             if np.array_equal(coef, start) or (turn and family.settled(earlier)):
                 residuals[k] = residual
                 break
+        if turn:
+            solved.append(k)
         coefs[k] = coef
         families.append(family)
     return coefs, residuals, families
@@ -50,7 +55,7 @@ def alternate(
 def _forecast(alphas: Array, coefs: Array) -> Array:
     """The fit at the last alpha, on a line or a parabola through those before. No sign changes."""
     gaps, last = np.diff(alphas), coefs[-1]
-    if not gaps.all() or gaps[-1] < 2 * gaps[-2]:  # The gaps are negative: this is a leap.
+    if not gaps.all() or gaps[-1] / gaps[-2] > FARTHEST:
         return last
     slope = (last - coefs[-2]) / gaps[-2]
     if len(coefs) == 3 and np.array_equal(np.sign(coefs[0]), np.sign(last)):
