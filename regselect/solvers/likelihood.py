@@ -203,7 +203,7 @@ class Fitter:
         if self.family.has_profile:
             return self._from_profile(_some(as_array(matrix, self.problem.rows), columns), columns)
         fit = None if start is None else self._newton(self.family, matrix, columns, start)
-        if fit is None or fit.status != newton.CONVERGED:
+        if fit is None or (fit.status != newton.CONVERGED and fit.loss):  # Zero proves separation.
             fit = self._newton(self.family, matrix, columns, self._cold_start(matrix, columns))
         for _ in range(MAX_ALTERNATIONS if self.family.alternates else 0):
             family = fit.family.given(self.problem.obs, fit.eta)

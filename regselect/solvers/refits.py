@@ -55,14 +55,22 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
         coefs[feasible], weakest = _least_squares(problem, path.columns, distinct[feasible])
         feasible = feasible[weakest < LEAST_PIVOT]
     fitter = fitter_for(problem.written_out()) if feasible.size else None
-    last = None
+    last: Array | None = None
+    separates = False
     for k in feasible:
         assert fitter is not None
-        start = None if last is None else last[distinct[k]]
-        fit = fitter.finite(fitter.fit(path.columns[distinct[k]], start))
-        coefs[k] = 0.0
-        coefs[k, np.searchsorted(path.columns, fit.columns)] = fit.coef
-        last, families[k] = coefs[k] if fit.status == newton.CONVERGED else None, fit.family
+        # Coefficients that separate the rows prove it again at once, if all of them are kept.
+        start = None
+        if last is not None and not (separates and last[~distinct[k]].any()):
+            start = last[distinct[k]]
+        best = fitter.fit(path.columns[distinct[k]], start)
+        fit, places = fitter.finite(best), np.searchsorted(path.columns, best.columns)
+        coefs[k], families[k] = 0.0, fit.family
+        coefs[k, places] = fit.coef
+        last, separates = None, best.status == newton.RUNAWAY and not best.loss
+        if separates or best.status == newton.CONVERGED:
+            last = np.zeros(coefs.shape[1:])
+            last[places] = best.coef
         if stop_flag()[0]:
             break
     return replace(path, coefs=coefs[which], families=[families[k] for k in which])
