@@ -49,8 +49,9 @@ class Effect:
 
 def sorted_codes(column: pd.Series) -> tuple[Array, pd.Index]:
     """`frames.factorize`, which is quick for numbers with very many levels."""
-    if column.dtype == int and 0 <= column.min() <= column.max() <= 4 * len(column):
-        present = np.bincount(values := column.to_numpy()) > 0
+    values = column.to_numpy() if column.dtype == int else np.arange(0)
+    if values.size and 0 <= values.min() <= values.max() <= 4 * values.size:
+        present = np.bincount(values) > 0
         return (np.cumsum(present) - 1)[values], pd.Index(np.flatnonzero(present))
     if column.dtype.kind in "fiu":
         return pd.factorize(column, sort=True)

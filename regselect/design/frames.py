@@ -156,12 +156,13 @@ def missing(column: pd.Series) -> Array:
 
 def plain(column: pd.Series) -> pd.Series:
     """A tidy column in numpy's own dtypes, unless it is categorical."""
+    if column.dtype in (np.dtype(float), np.dtype(np.int64)):
+        return column
     kind = column.dtype.kind
-    if (kind == "f" and column.dtype != np.float64) or (kind in "iub" and column.hasnans):
+    if kind == "f" or (kind in "iub" and column.hasnans):
         return pd.Series(column.to_numpy(dtype=float, na_value=np.nan), name=column.name)
     widest = {"b": "bool", "i": "int64", "u": "uint64"}
-    dtype = np.dtype(widest[kind]) if kind in widest else column.dtype
-    return column if column.dtype == dtype else column.astype(dtype)
+    return column.astype(np.dtype(widest[kind])) if kind in widest else column
 
 
 def take(column: pd.Series, positions: Array | slice) -> pd.Series:

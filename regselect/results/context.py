@@ -16,7 +16,6 @@ from regselect.results.selection import ModelLike
 from regselect.solvers.effective import sample_size, unweighted
 from regselect.solvers.estimate import Estimate, null_loglike
 
-
 T = TypeVar("T", str, float)
 
 
