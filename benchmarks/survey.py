@@ -126,7 +126,8 @@ def peer_code(case: Case, job: str) -> str | None:
     if job == "fit":
         return fit
     if job == "Stepwise" and not case.groups and "tweedie" not in fit:
-        return f"full <- f; f <- y ~ 1; step({fit}, full, trace = 0)"
+        setup = "assign('frame', frame, globalenv()); full <- f; f <- y ~ 1"
+        return f"{setup}; step({fit}, full, trace = 0)"
     if job == "Bruteforce" and case.model is rs.OLS:
         return "regsubsets(x, y, nvmax = ncol(x))"
     on = f"x, y, family = {case.glmnet}"
@@ -163,7 +164,7 @@ def survey(name: str, folder: Path, r: Worker, chosen: dict[str, Callable[..., o
                 best_time(partial(clock, lambda job=job, build=build: job(build())))
                 for build in (from_arrays, from_formula)
             ]
-        except (ValueError, NotImplementedError) as refusal:
+        except (TypeError, ValueError) as refusal:
             print(f"{name:17} {title:19} {str(refusal)[:60]}", flush=True)
             continue
         row = f"{name:17} {title:19}" + "".join(f"{1e3 * seconds:10.1f}" for seconds in ours)
