@@ -126,8 +126,9 @@ def peer_code(case: Case, job: str) -> str | None:
     if job == "fit":
         return fit
     if job == "Stepwise" and not case.groups and "tweedie" not in fit:
-        setup = "assign('frame', frame, globalenv()); full <- f; f <- y ~ 1"
-        return f"{setup}; step({fit}, full, trace = 0)"
+        # step looks for the data from inside R, where "frame" is a function.
+        setup = "rows <<- frame; full <- f; f <- y ~ 1"
+        return f"{setup}; step({fit.replace('frame', 'rows')}, full, trace = 0)"
     if job == "Bruteforce" and case.model is rs.OLS:
         return "regsubsets(x, y, nvmax = ncol(x))"
     on = f"x, y, family = {case.glmnet}"
