@@ -47,6 +47,7 @@ fit_lmer <- function(d, slope, reml = TRUE) {
 }
 
 jobs <- list(
+  code = job(function(d, code) eval(parse(text = code), d), prepare = with_frame),
   lmer = job(fit_lmer, function(fit) c(logLik(fit)), with_frame),
   dredge = job(
     function(d, slope) {

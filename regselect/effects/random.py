@@ -56,6 +56,8 @@ class Blocks:
         """Axes along which a group's errors are uncorrelated, and their precisions by group."""
         if not psi.any():
             return self.axes, np.ones((len(psi), len(self.copies)))
+        if len(psi) == 1:
+            return self.axes, 1 / (1 + psi * self.design[:, 0].T ** 2)
         variances, turns = np.linalg.eigh(self.covariances(psi))
         axes = np.einsum("ki,ikj->ji", self.axes, turns.take(self.groups, axis=0), order="C")
         return axes, np.ascontiguousarray(1 / variances.T)

@@ -17,7 +17,7 @@ from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.families.base import Coupled, Family, summing
 from regselect.families.observations import Holdout, Observations, quantiles
-from regselect.families.risk_sets import RiskSets, copies_of, linked_rows, slots_of, tie_close_times
+from regselect.families.risk_sets import RiskSets, copies_of, linked_rows, tie_close_times
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Cox(Coupled):
             raise ValueError("There are no events in the rows to be fitted: every status is 0.")
 
     def loss(self, obs: Observations, scale: float = 1.0) -> CoxLoss:
-        entry, leave, times = slots_of(obs)
+        entry, leave, times = obs.slots
         tied = np.bincount(leave, obs.y[0] * copies_of(obs), len(times))
         steps = (tied if self.ties == "efron" else tied > 0).astype(np.int64)
         events = np.bincount(leave, obs.y[0] * obs.weights * scale, len(times))
@@ -188,7 +188,7 @@ class Cox(Coupled):
 
     def baseline(self, obs: Observations, eta: Array) -> list[Array]:
         """For each stratum, its event times and the log of the cumulative hazard at eta = 0."""
-        times, jumps = slots_of(obs)[2], self.derivatives(obs, eta)[1].sums[HAZARD]
+        times, jumps = obs.slots[2], self.derivatives(obs, eta)[1].sums[HAZARD]
         heads = np.flatnonzero(times == -np.inf)
         curves = zip(np.split(times, heads[1:]), np.split(jumps, heads[1:]))
         return [np.array([t[1:], np.log(np.cumsum(h[1:])) - eta.max()]) for t, h in curves]

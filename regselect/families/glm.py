@@ -168,9 +168,10 @@ class Exponential(Family):
     def start(self, obs: Observations) -> Array:
         mean = obs.y @ obs.weights / obs.weights.sum()
         if self.link == "Log":
-            level = np.log(mean * obs.weights.sum()) - special.logsumexp(obs.offset, b=obs.weights)
-            in_range = self.kind != "Binomial" or level[0] + obs.offset.max() < 0
-            return level if in_range else np.log(mean) - obs.offset.max()
+            top = obs.offset.max()
+            level = np.log(mean / obs.average(np.exp(obs.offset - top))) - top
+            in_range = self.kind != "Binomial" or level[0] + top < 0
+            return level if in_range else np.log(mean) - top
         shift = obs.offset.min() if self.link == "Power" else obs.offset.mean()
         return self.statsmodels().link(mean) - shift
 
@@ -261,15 +262,9 @@ class Exponential(Family):
         if not self.estimates_scale:
             return super().best_loglike(obs, loss)
         scale = max(2 * loss / obs.nobs, 1e-300)
-        if self.kind != "Gamma":
-            return self.loglike_at_scale(obs, loss, scale)
-        # The likeliest Gamma scale is between a half of that and the whole.
-        found = optimize.minimize_scalar(
-            lambda share: -self.loglike_at_scale(obs, loss, share * scale),
-            bounds=(0.5, 1.0),
-            options={"xatol": 1e-8},
-        )
-        return -float(found.fun)
+        if self.kind == "Gamma" and np.isfinite(loss):
+            scale *= _likeliest_share(obs, scale)
+        return self.loglike_at_scale(obs, loss, scale)
 
     def working_weights(self, obs: Observations, eta: Array, observed: bool = False) -> Array:
         loss = self.loss(obs)._replace(information=losses.OBSERVED if observed else losses.EXPECTED)
@@ -289,6 +284,19 @@ class Exponential(Family):
                 + errors * (not shrunken)
             )
         return notes
+
+
+def _likeliest_share(obs: Observations, scale: float) -> float:
+    """The likeliest Gamma scale over the mean deviance, ``scale``. It is from a half to one."""
+    precisions, which = np.unique(obs.precision, return_inverse=True)
+    weights = np.bincount(which, obs.frequency) / obs.nobs
+
+    def slope(share: float) -> float:
+        shapes = precisions / (share * scale)
+        exact = 2 * shapes * (np.log(shapes) - special.digamma(shapes))
+        return share * np.where(shapes < 1e4, exact, 1 + 1 / (6 * shapes)) @ weights - 1
+
+    return optimize.brentq(slope, 0.49, 1.01, xtol=1e-9)
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,27 @@ class Observations:
         copies = self.sampling.cluster_repeats(groups)
         return Blocks.of(groups, copies, self.weights, self.extra["random"])
 
+    @cached_property
+    def slots(self) -> tuple[Array, Array, Array]:
+        """Each row's last slot before entry, its last slot at risk, and the time of each slot."""
+        time, entry, stratum = self.extra["time"], self.extra["entry"], self.extra["stratum"]
+        events = self.y[0] > 0
+        moments = np.concatenate([[-np.inf], np.unique(time[events])])
+
+        def keys(times: Array) -> Array:
+            return stratum * len(moments) + np.searchsorted(moments, times, side="right") - 1
+
+        leave = keys(time)
+        slots = np.union1d(np.arange(stratum.max() + 1) * len(moments), leave[events])
+        first, last = (slots.searchsorted(key, side="right") - 1 for key in (keys(entry), leave))
+        return first, last, moments[slots % len(moments)]
+
+    @cached_property
+    def tally(self) -> tuple[Array, Array]:
+        """The distinct values of one response, and the weight of each."""
+        values, which = np.unique(self.y[0], return_inverse=True)
+        return values, np.bincount(which, self.weights)
+
     def average(self, values: Array) -> Array:
         return values @ self.weights / self.total_weight
 

@@ -24,24 +24,9 @@ def tie_close_times(times: Array) -> Array:
     return tied
 
 
-def slots_of(obs: Observations) -> tuple[Array, Array, Array]:
-    """Each row's last slot before entry, its last slot at risk, and the time of each slot."""
-    time, entry, stratum = obs.extra["time"], obs.extra["entry"], obs.extra["stratum"]
-    events = obs.y[0] > 0
-    moments = np.concatenate([[-np.inf], np.unique(time[events])])
-
-    def keys(times: Array) -> Array:
-        return stratum * len(moments) + np.searchsorted(moments, times, side="right") - 1
-
-    leave = keys(time)
-    slots = np.union1d(np.arange(stratum.max() + 1) * len(moments), leave[events])
-    first, last = (np.searchsorted(slots, key, side="right") - 1 for key in (keys(entry), leave))
-    return first, last, moments[slots % len(moments)]
-
-
 def linked_rows(obs: Observations) -> Array:
     """Number the sets of rows that overlapping risk sets link. A row in none is alone."""
-    first, last, times = slots_of(obs)
+    first, last, times = obs.slots
     at_risk, count = last > first, len(times)
     opened, closed = (np.bincount(slot[at_risk], minlength=count) for slot in (first + 1, last))
     ends = np.cumsum(opened - closed) == 0  # No row is at risk in both this slot and the next.

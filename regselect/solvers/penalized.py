@@ -17,9 +17,10 @@ from regselect._typing import Array, Matrix
 from regselect.design.grouping import Grouping
 from regselect.families.base import Family
 from regselect.penalties import Penalty
+from regselect.solvers.alternation import alternate
 from regselect.solvers.boundary import follow_within
 from regselect.solvers.groups import make_groups
-from regselect.solvers.likelihood import MAX_ALTERNATIONS, Fitter
+from regselect.solvers.likelihood import Fitter
 from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
 from regselect.solvers.ridge import ridge_path, spectrum
@@ -262,31 +263,14 @@ class PenalizedSolver:
         route = alphas, tolerances, self.null if start is None else start
         families = [self.family] * len(alphas)
         if self.family.alternates:
-            coefs, residuals, families = self._alternate(*route)
+            fitted = self._run, self.problem, self.family
+            coefs, residuals, families = alternate(*fitted, *route, self.groups.kind)
         elif self.edges:
             coefs, residuals = follow_within(self._run, self.problem, self.loss, *route)
         else:
             return *self._run_touched(self.loss, *route), families
         columns = self._with_fixed(np.flatnonzero(coefs.any(axis=(0, 2))))
         return columns, coefs[:, columns], residuals, families
-
-    def _alternate(
-        self, alphas: Array, tolerances: Array, coef: Array
-    ) -> tuple[Array, Array, list[Family]]:
-        """Fit extra parameters and coefficients in turn, at each alpha."""
-        coefs, residuals, families = [], [], []
-        family = self.family.given(self.problem.obs, self.problem.predictor(coef))
-        for k in range(len(alphas)):
-            for _ in range(MAX_ALTERNATIONS):
-                loss = family.loss(self.problem.obs, 1 / self.problem.nobs)
-                (coef,), (residual,) = self._run(loss, alphas[[k]], tolerances[[k]], coef)
-                family, old = family.given(self.problem.obs, self.problem.predictor(coef)), family
-                if family.settled(old):
-                    break
-            coefs.append(coef)
-            residuals.append(residual if family.settled(old) else np.inf)
-            families.append(family)
-        return np.array(coefs), np.array(residuals), families
 
     @cached_property
     def _is_plain_ridge(self) -> bool:
