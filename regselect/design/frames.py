@@ -232,7 +232,7 @@ def check_factor(column: pd.Series, rows: Array, name: str, under_dot: bool) -> 
             )
         return
     check_not_numbers(column, name)
-    _check_spellings(texts, name)
+    check_spellings(texts, name)
     if under_dot and len(values) == column.count() > 2:
         raise ValueError(
             f"Every value of {name!r} is different ({texts[0]!r}, {texts[1]!r}, ...), like a "
@@ -240,7 +240,7 @@ def check_factor(column: pd.Series, rows: Array, name: str, under_dot: bool) -> 
         )
 
 
-def _check_spellings(texts: list[str], name: str) -> None:
+def check_spellings(texts: list[str], name: str) -> None:
     """Refuse one word spelt in two ways. Short codes, such as "Aa" and "AA", may well differ."""
     seen: dict[str, str] = {}
     for text in texts:
@@ -251,7 +251,7 @@ def _check_spellings(texts: list[str], name: str) -> None:
         if not is_code and seen.setdefault(word, text) != text:
             raise ValueError(
                 f"{name!r} has both {seen[word]!r} and {text!r}. Spell them alike. If they are "
-                "different levels, put C() in its place, or use a categorical dtype."
+                "different levels, use a categorical dtype or, as a term, C()."
             )
 
 

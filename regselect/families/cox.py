@@ -60,6 +60,8 @@ class Cox(Coupled):
         if self.default_cov_type(obs) == "nonrobust":
             sample.warn_of_weights("cases")
         labels = tuple(strata) if "strata" in sample.arguments else ()
+        if labels and sample.arguments["strata"].dtype == object:
+            frames.check_spellings([own for own in labels if isinstance(own, str)], "strata")
         return replace(self, strata=labels, revealing=sample.revealing), obs
 
     def check(self, obs: Observations) -> None:
