@@ -1,11 +1,11 @@
 """Loading a kernel from numba's cache, or else compiling it."""
 
+import gc
 import os
 import pickle
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +22,17 @@ if hasattr(os, "register_at_fork"):
 _announced = threading.Event()
 
 
-def cache_on_disk(dispatcher: Any) -> None:
-    """Cache a kernel, compile it again if its files are damaged, and explain a long wait."""
-    with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        dispatcher.enable_caching()
+def guard_compilation(dispatcher: Any) -> None:
+    """Compile a kernel again if its cached files are damaged, and explain a long wait."""
     load_or_compile: Callable[[object], object] = dispatcher.compile
 
     def compile_safely(signature: object) -> object:
         done = threading.Event()
         watch = threading.Thread(target=_announce, args=(dispatcher, done), daemon=True)
         with _compiling:
+            collecting = gc.isenabled()
             try:
+                gc.disable()  # The compiler makes millions of objects, and keeps most of them.
                 watch.start()
                 return load_or_compile(signature)
             except (EOFError, OSError, pickle.UnpicklingError):  # as a full disk leaves them
@@ -42,6 +42,8 @@ def cache_on_disk(dispatcher: Any) -> None:
                     path.unlink(missing_ok=True)
                 return load_or_compile(signature)
             finally:
+                if collecting:
+                    gc.enable()
                 done.set()
 
     dispatcher.compile = compile_safely

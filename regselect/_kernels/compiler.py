@@ -2,26 +2,30 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import overload, register_jitable
 
-from regselect._kernels.cache import cache_on_disk
+from regselect._kernels.cache import guard_compilation
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 MAX_THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 _NUMBA = tuple(int(part) for part in re.findall(r"\d+", numba.__version__)[:3])
-#: Whether `linking`, `references` and the private options below were tested on this numba.
+#: Whether the modules and the private options below were tested on this numba.
 TESTED_NUMBA = (0, 61, 2) <= _NUMBA < (0, 69)
 
 # Sums may be reordered, so that they vectorize. Infinities and NaN keep their meaning.
 _OPTIONS: dict[str, object] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 if TESTED_NUMBA:
+    from regselect._kernels import boxes
+    from regselect._kernels.folders import enable_caching
     from regselect._kernels.linking import LinkOnly
     from regselect._kernels.references import by_reference
 
@@ -33,17 +37,26 @@ else:
     # Inlined, because numba cannot return a tuple that holds a structured scalar.
     by_reference = numba.njit(inline="always")(lambda record: record)
 
+    def enable_caching(dispatcher: Any) -> None:
+        with suppress(RuntimeError):  # No folder is writable: compile in each process.
+            dispatcher.enable_caching()
+
+
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+#: numba's dispatcher of every kernel, by name.
+KERNELS: dict[str, Any] = {}
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: object) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     # numba notices edits to a kernel's own file only. The name covers its callees' files too.
     function.__qualname__ += f"_{_VERSION}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     if not numba.config.DISABLE_JIT:
-        cache_on_disk(compiled)
+        enable_caching(compiled)
+        guard_compilation(compiled)
+        KERNELS[f"{function.__module__}.{function.__name__}"] = compiled
     return cast(F, compiled)
 
 
@@ -72,8 +85,34 @@ def method(name: str, default: Callable[..., Any] | None = None) -> Callable[...
     def call(record: object, *arguments: object) -> object:
         return getattr(type(record), name, default)(record, *arguments)  # type: ignore[misc]
 
+    call.__name__ = name
+
     @overload(call, jit_options=_HELPER, strict=False)
     def choose(record: "numba.types.BaseNamedTuple", *arguments: object) -> object:
         return getattr(record.instance_class, name, default)
 
     return call
+
+
+Boxer = Callable[[Any], Any]
+if _BOXES := TESTED_NUMBA and not numba.config.DISABLE_JIT:
+    _store, _enter = kernel(boxes.store), kernel(boxes.enter, no_cpython_wrapper=True, _nrt=False)
+
+
+def boxer(stand_in: type, methods: Mapping[Callable[..., Any], object]) -> Boxer:
+    """A function that gives named tuples one type, with some fields and some typed methods."""
+    return boxes.Boxer(stand_in, methods, _store, _enter) if _BOXES else lambda record: record
+
+
+def boxing(*boxers: Boxer | None) -> Callable[[F], F]:
+    """Box a kernel's first arguments, so that it is not compiled again for each type of them."""
+
+    def decorate(compiled: F) -> F:
+        @wraps(compiled, updated=())
+        def call(*arguments: object) -> object:
+            boxed = [box(value) if box else value for box, value in zip(boxers, arguments)]
+            return compiled(*boxed, *arguments[len(boxed) :])
+
+        return cast(F, call)
+
+    return decorate
