@@ -4,6 +4,7 @@ from regselect import archive as archive  # It defines the saved format.
 from regselect import datasets
 from regselect import partitioned as partitioned  # It defines the models of Dask frames.
 from regselect._options import options
+from regselect.ahead import precompile
 from regselect.assessment import (
     ResampleWarning,
     StabilitySelection,
@@ -99,6 +100,7 @@ __all__ = [
     "load",
     "options",
     "pool",
+    "precompile",
     "split_inference",
     "validate",
 ]
