@@ -104,12 +104,17 @@ def boxer(stand_in: type, methods: Mapping[Callable[..., Any], object]) -> Boxer
     return boxes.Boxer(stand_in, methods, _store, _enter) if _BOXES else lambda record: record
 
 
-def boxing(*boxers: Boxer | None) -> Callable[[F], F]:
-    """Box a kernel's first arguments, so that it is not compiled again for each type of them."""
+def boxing(*boxers: Boxer | None, unless: type | tuple[()] = ()) -> Callable[[F], F]:
+    """Box a kernel's first arguments, so that it is not compiled again for each type of them.
+
+    A box costs some microseconds a call. ``unless`` is a type of first argument that is spared it.
+    """
 
     def decorate(compiled: F) -> F:
         @wraps(compiled, updated=())
         def call(*arguments: object) -> object:
+            if isinstance(arguments[0], unless):
+                return compiled(*arguments)
             boxed = [box(value) if box else value for box, value in zip(boxers, arguments)]
             return compiled(*boxed, *arguments[len(boxed) :])
 

@@ -19,12 +19,6 @@ class _Unbuilt(JITCodeLibrary):
     def codegen(self) -> Any:
         return SimpleNamespace(set_env=lambda name, environment: None)
 
-    def _optimize_functions(self, module: Any) -> None:
-        # numba would build a pipeline of passes for each mere declaration too.
-        module.data_layout = self._codegen._data_layout
-        defined = [function for function in module.functions if not function.is_declaration]
-        super()._optimize_functions(SimpleNamespace(functions=defined))
-
     def _optimize_final_module(self) -> None:
         pass
 
