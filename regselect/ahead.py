@@ -6,7 +6,7 @@ The fits go through the public calls, so they reach whichever kernels those use.
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -134,28 +134,36 @@ def _small(case: _Case) -> None:
     model = case.of_formula("x + z + C(few)")
     _select(model)
     PostLassoCV(cv=3).fit(model)
-    if case.response == "binary" and case.kind is not ConditionalLogit:
-        model.fit(firth=True)
     if case.kind is PHReg:
         LassoCV(cv=3, scoring="concordance").fit(model)
 
 
 def _factors(case: _Case) -> None:
     """Tall and sparse, with few entries in a row."""
-    model = case.of_formula("x + z + C(few) + C(many)", int(LARGE / 100))
-    _select(model)
-    if model.family.by_row:
-        model.fit(cov_type="HC3").summary()
+    _select(case.of_formula("x + z + C(few) + C(many)", int(LARGE / 100)))
 
 
 def _sparse(case: _Case) -> None:
-    """Wide with few entries, and then wide and tall with so many that they are shared."""
-    draw = partial(sparse.random_array, random_state=np.random.default_rng(1))
-    _penalize(model := case.of_arrays(draw((600, int(LARGE / 600)), density=0.01)))
+    """Wide and sparse."""
+    _penalize(model := case.of_arrays(_draw_sparse(600, LARGE / 100, 0.01)))
     if model.family.by_row:
-        _penalize(case.of_arrays(draw((1000, int(LARGE / 200)), density=0.2)))
-        _penalize(model := case.of_arrays(draw((int(LARGE / 20), 100), density=0.2)))
+        _shared()
+
+
+@cache
+def _shared() -> None:
+    """So many sparse entries that folds share them. That is slow, and the same for every class."""
+    wide, tall = _draw_sparse(1000, LARGE, 0.2), _draw_sparse(int(LARGE / 20), LARGE, 0.2)
+    for case in (_Case(OLS, "real"), _Case(Logit, "binary")):
+        _penalize(case.of_arrays(wide))
+        _penalize(model := case.of_arrays(tall))
         model.fit_regularized(alpha=1e-3, L1_wt=0.5).summary()
+        _penalize(case.of_formula("x + C(many)", int(LARGE / 100)))
+
+
+def _draw_sparse(rows: int, entries: float, density: float) -> Matrix:
+    shape = rows, int(entries / density / rows)
+    return sparse.random_array(shape, density=density, random_state=np.random.default_rng(1))
 
 
 def _wide(case: _Case) -> None:
@@ -169,6 +177,8 @@ def _absorbed(case: _Case) -> None:
 
 def _select(model: Model) -> None:
     model.fit().summary()
+    if model.family.by_row and np.isin(model.endog, (0, 1)).all():
+        model.fit(firth=True)
     Stepwise("bic").fit(model)
     Bruteforce("bic").fit(model)
     _penalize(model)
