@@ -14,7 +14,7 @@ import regselect as rs
 from regselect import ahead
 from regselect._kernels import compiler, losses
 
-tested_numba = pytest.mark.skipif(not compiler.TESTED_NUMBA, reason="needs numba's internals")
+needs_internals = pytest.mark.skipif(not compiler.TESTED_NUMBA, reason="needs numba's internals")
 
 
 def run(code, **environment):
@@ -48,7 +48,7 @@ print({name: str(kernel.signatures) for name, kernel in KERNELS.items()})
 """
 
 
-@tested_numba
+@needs_internals
 def test_every_kernel_loss_and_matrix_is_reached():
     signatures = ast.literal_eval(run(REACHED))
     assert [name for name, found in signatures.items() if found == "[]"] == []
@@ -74,7 +74,7 @@ def test_some_classes_can_be_chosen(monkeypatch):
             rs.precompile(wrong)
 
 
-@tested_numba
+@needs_internals
 def test_a_further_loss_or_matrix_compiles_no_solver():
     rng = np.random.default_rng(0)
     solver = compiler.KERNELS["regselect._kernels.path.follow_path"]
@@ -110,7 +110,7 @@ tempfile.TemporaryFile = refuse
 """
 
 
-@tested_numba
+@needs_internals
 def test_a_read_only_cache_is_read(tmp_path):
     assert int(run(FIT, NUMBA_CACHE_DIR=str(tmp_path))) > 0
     command = [sys.executable, "-c", f"{READ_ONLY}\nimport regselect as rs\n{FIT}"]
