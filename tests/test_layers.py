@@ -12,7 +12,7 @@ LAYERS = [
     "_typing", "_checks", "_cached", "_options", "_kernels", "_threads", "_progress", "_executor",
     "datasets", "effects", "design", "criteria",
     "penalties", "families", "solvers", "plots", "results", "models", "selection", "assessment",
-    "discriminant", "partitioned", "sklearn", "archive", "__init__",
+    "discriminant", "partitioned", "sklearn", "archive", "ahead", "__init__",
 ]  # fmt: skip
 OWNERS = {"numba": "_kernels", "patsy": "design", "dask": "partitioned"}
 

@@ -3,11 +3,21 @@
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numba import types
 from scipy import sparse
 
 from regselect._kernels import by_rows
-from regselect._kernels.compiler import helper, inner, method
-from regselect._kernels.losses import Derivatives, Loss, couple, evaluate
+from regselect._kernels.compiler import boxer, helper, inner, method
+from regselect._kernels.losses import (
+    ANY_LOSS,
+    DERIVATIVES,
+    TABLE,
+    VECTOR,
+    Derivatives,
+    Loss,
+    couple,
+    evaluate,
+)
 from regselect._kernels.vectors import add_scaled, assign, clear, dot, four
 from regselect._typing import Array, Matrix
 
@@ -263,3 +273,28 @@ def _fill_hessian_by_columns(
 
 #: Computes the rows and columns of a loss's Hessian from ``done`` onwards.
 fill_hessian = method("fill_hessian", _fill_hessian_by_columns)
+
+
+class AnyColumns(NamedTuple):
+    """`Columns` as the penalized solver sees them, so that one compiled version serves."""
+
+    box: Array
+
+
+_INDEX, _INDICES, _BATCH = types.uint32, types.uint32[::1], types.float64[:, :, ::1]
+_box = boxer(
+    AnyColumns,
+    {
+        column_dot: types.float64(_INDEX, VECTOR),
+        column_square: types.float64(_INDEX, VECTOR),
+        column_add_weighted: types.none(_INDEX, types.float64, VECTOR, VECTOR),
+        add_predictor: types.none(types.Tuple([_INDICES, _INDICES, VECTOR]), TABLE),
+        fill_gradient: types.none(_INDICES, _INDICES, TABLE, VECTOR),
+        fill_hessian: types.none(ANY_LOSS, DERIVATIVES, _INDICES, _INDICES, _INDEX, _BATCH, TABLE),
+    },
+)
+
+
+def any_columns(matrix: Columns) -> Columns | AnyColumns:
+    """A matrix in a box, unless it is `Sparse`: a call costs too much beside such short columns."""
+    return matrix if isinstance(getattr(matrix, "stored", matrix), Sparse) else _box(matrix)

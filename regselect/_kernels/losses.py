@@ -7,9 +7,10 @@ import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numba import types
 
 from regselect._kernels import tolerances as tol
-from regselect._kernels.compiler import helper, inner, kernel, method
+from regselect._kernels.compiler import boxer, boxing, helper, inner, kernel, method
 from regselect._kernels.links import BINOMIAL, LOG, POISSON, half_deviance, inverse_link, variance
 from regselect._kernels.vectors import assign, clear, exponentiate
 from regselect._typing import Array
@@ -50,6 +51,22 @@ class Loss(Protocol):
 
     def couple(self, at: Derivatives, product: Array) -> None:
         """Subtract the coupling, which turns ``curvature * v`` into ``Hessian @ v``."""
+
+
+class AnyLoss(NamedTuple):
+    """A `Loss` as the solvers see it, which are compiled once for them all."""
+
+    box: Array
+    y: Array
+    weights: Array
+
+
+VECTOR, TABLE = types.float64[::1], types.float64[:, ::1]
+DERIVATIVES = types.NamedTuple([TABLE, TABLE, TABLE, TABLE, VECTOR], Derivatives)
+ANY_LOSS = types.NamedTuple([types.intp[::1], TABLE, VECTOR], AnyLoss)
+any_loss = boxer(
+    AnyLoss, {evaluate: types.float64(TABLE, DERIVATIVES), couple: types.none(DERIVATIVES, TABLE)}
+)
 
 
 def new_derivatives(loss: Loss) -> Derivatives:
@@ -297,6 +314,7 @@ def evaluate_loss(loss: Loss, eta: Array, at: Derivatives) -> float:
     return evaluate(loss, eta, at)
 
 
+@boxing(any_loss)
 @kernel
 def evaluate_each(loss: Loss, etas: Array, at: Derivatives, out: Array) -> None:
     """The loss at each of several linear predictors."""

@@ -19,15 +19,16 @@ from regselect._kernels.columns import (
     fill_hessian,
     loss_at,
 )
-from regselect._kernels.compiler import allocating_helper, helper, kernel
+from regselect._kernels.compiler import allocating_helper, boxing, helper, kernel
 from regselect._kernels.links import inverse_link, variance
-from regselect._kernels.losses import Derivatives, GlmLoss, Loss
+from regselect._kernels.losses import Derivatives, GlmLoss, Loss, any_loss
 from regselect._kernels.vectors import add_scaled, assign, clear, dot
 from regselect._typing import Array
 
 CONVERGED, RUNAWAY, FAILED = range(3)
 
 
+@boxing(None, any_loss, unless=Dense)  # A search makes thousands of tiny dense fits.
 @kernel
 def maximize_likelihood(
     matrix: Columns,
@@ -240,6 +241,7 @@ def solve_supports(
                 coefs[k, output, members[index]] = packed[index]
 
 
+@boxing(None, any_loss)
 @kernel
 def loss_hessian(
     matrix: Columns, loss: Loss, at: Derivatives, columns: Array, outputs: Array, hessian: Array

@@ -9,10 +9,17 @@ import math
 import numpy as np
 
 from regselect._kernels import tolerances as tol
-from regselect._kernels.columns import Columns, column_square, fill_gradient, fill_hessian, loss_at
-from regselect._kernels.compiler import by_reference, helper, kernel
+from regselect._kernels.columns import (
+    Columns,
+    any_columns,
+    column_square,
+    fill_gradient,
+    fill_hessian,
+    loss_at,
+)
+from regselect._kernels.compiler import boxing, by_reference, helper, kernel
 from regselect._kernels.least_squares import TRIAL, inner_solve
-from regselect._kernels.losses import Loss, copy_derivatives
+from regselect._kernels.losses import Loss, any_loss, copy_derivatives
 from regselect._kernels.quadratic import GRADIENT, feasible, penalty_change, violation
 from regselect._kernels.thresholds import LASSO, enters
 from regselect._kernels.vectors import assign, clear
@@ -25,6 +32,7 @@ MAX_STEPS = 300
 REACH = 0.7
 
 
+@boxing(any_columns, any_loss)
 @kernel
 def follow_path(
     matrix: Columns,
