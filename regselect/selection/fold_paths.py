@@ -197,6 +197,6 @@ class RidgeLeaveOneOut(CrossValidation):
         ((solver, alphas),) = grids.items()
         problem, obs = solver.problem, solver.problem.obs
         root, fixed = np.sqrt(obs.weights), problem.intercept * obs.weights / problem.total_weight
-        columns = problem.values[problem.slopes] * solver.stretch * root
+        columns = problem.values[problem.slopes] * solver.rotation.stretch * root
         squares = leave_one_out(columns, obs.y * root, fixed, alphas * (problem.nobs - 1))
         return [self._curve(solver, *whole_path(solver, alphas, previous), squares)]

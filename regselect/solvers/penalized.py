@@ -6,7 +6,6 @@ import numpy as np
 
 from regselect._cached import cached_property
 from regselect._kernels import thresholds
-from regselect._kernels.columns import Dense
 from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED
 from regselect._kernels.path import first_entry, follow_path
@@ -23,7 +22,7 @@ from regselect.solvers.groups import make_groups
 from regselect.solvers.likelihood import Fitter
 from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
-from regselect.solvers.ridge import ridge_path, spectrum
+from regselect.solvers.rotation import Rotation
 from regselect.solvers.sparse_subsets import fitter_for, kernel_columns
 
 #: The optimality conditions hold to these shares of the null model's largest gradient.
@@ -65,6 +64,14 @@ class PenalizedSolver:
     @cached_property
     def workspace(self) -> Workspace:
         return new_workspace(self.columns, self.loss, self.groups, self.family.quadratic)
+
+    @property
+    def rotation(self) -> Rotation:
+        return Rotation(self.problem, self.family, self.l2, self.largest_gradient)
+
+    @cached_property
+    def _rotates(self) -> bool:
+        return not (self.penalty.L1_wt or self.penalty.bounded) and self.rotation.helps(self.usable)
 
     def set_aside(self) -> None:
         """Free the columns and the workspace, until `take_up`."""
@@ -185,8 +192,8 @@ class PenalizedSolver:
         shares = np.minimum(_PATH_TARGET, 0.02 * alphas / self.largest_gradient)
         shares[alphas == 0] = _PATH_TARGET
         shares = np.maximum(shares * (not final), FINAL_TOLERANCE / 10)
-        if not final and self._is_plain_ridge and alphas[-1] > 0:
-            path = self._ridge_path(alphas)
+        if not final and self._rotates and alphas[-1] > 0:
+            path = self.rotation.path(alphas, _path_to_scale)
             if (path.residuals <= PATH_TOLERANCE).all():
                 return path
         route, wanted = (alphas, slice(None)) if start is not None else self._bridged(alphas)
@@ -203,7 +210,7 @@ class PenalizedSolver:
     def solve(self, alpha: float, start: Array | None = None) -> Path:
         """Fit at one alpha, to the final tolerance."""
         alphas = np.array([float(alpha)])
-        if start is None and self._is_plain_ridge:
+        if start is None and self._rotates:
             start = self.path(alphas).full(0, self.problem.width)
         fit = self.path(alphas, start, final=True)
         self.free_workspace()  # What is reported of the fit needs as much room.
@@ -272,56 +279,9 @@ class PenalizedSolver:
         columns = self._with_fixed(np.flatnonzero(coefs.any(axis=(0, 2))))
         return columns, coefs[:, columns], residuals, families
 
-    @cached_property
-    def _is_plain_ridge(self) -> bool:
-        """Whether a rotation of the columns leaves the penalty as it is, and helps."""
-        problem, slopes = self.problem, self.problem.slopes
-        if self.penalty.L1_wt or self.penalty.bounded or problem.is_sparse or not self.l2.any():
-            return False
-        helps = self.family.quadratic or problem.width > 2 * problem.rows
-        all_shrunk = ((self.l2 > 0) == self.usable)[slopes].all()
-        return bool(helps and all_shrunk and not self.family.alternates)
 
-    @property
-    def stretch(self) -> Array:
-        """What to multiply each column by, so that ridge shrinks them all alike."""
-        l2 = self.l2[self.problem.slopes, None]
-        return np.sqrt(np.where(l2 > 0, 1 / np.maximum(l2, 1e-300), 0.0))
-
-    def _ridge_path(self, alphas: Array) -> Path:
-        problem, slopes, stretch = self.problem, self.problem.slopes, self.stretch
-        columns = problem.values[slopes] * stretch
-        coefs = np.zeros((len(alphas), problem.width, self.family.outputs))
-        if self.family.quadratic:
-            root = np.sqrt(problem.obs.weights / problem.nobs)
-            columns *= root
-            y = problem.obs.y * root
-            solved, left = ridge_path(columns, y, alphas), np.zeros((len(alphas), len(columns)))
-            for k, response in enumerate(y):
-                part = np.ascontiguousarray(solved[:, :, k])
-                gradient = (response - part @ columns) @ columns.T - alphas[:, None] * part
-                left = np.maximum(left, np.abs(gradient))
-            residuals = (left * np.sqrt(self.l2[slopes])).max(axis=1) / self.largest_gradient
-        else:
-            coefs[:, : problem.first], solved, residuals = self._rotated_path(columns, alphas)
-        coefs[:, slopes] = solved * stretch
-        return Path(alphas, np.arange(problem.width), coefs, residuals, [self.family] * len(alphas))
-
-    def _rotated_path(self, columns: Array, alphas: Array) -> tuple[Array, Array, Array]:
-        """Fit wide columns through their principal components, of which there are few."""
-        problem, slopes = self.problem, self.problem.slopes
-        values, vectors = spectrum(columns)
-        components = np.vstack([problem.values[: problem.first], (vectors * np.sqrt(values)).T])
-        norm = np.sqrt(components**2 @ problem.obs.weights / problem.nobs)
-        ones, free = np.ones(len(values)), np.full(len(values), np.inf)
-        matrix, singly = Dense(np.ascontiguousarray(components)), Grouping.singly(len(values))
-        small = replace(problem, matrix=matrix, norm=norm, scale=ones, centre=0 * ones, bases=[])
-        plain = Penalty("elastic_net", 0.0, 0.0, False, False, ones, -free, free, singly)
-        solver = PenalizedSolver(small, plain)
-        # A gradient in the original columns is no longer than the whole rotated gradient.
-        reach = np.sqrt(self.l2.max() * (norm**2).sum()) / self.largest_gradient
-        solver.gradient_scale = 1 / reach
-        path = solver.path(alphas)
-        dual = (vectors / np.sqrt(values)) @ path.coefs[:, slopes]
-        solved = np.tensordot(dual, columns, axes=(1, 1)).transpose(0, 2, 1)
-        return path.coefs[:, : problem.first], solved, path.residuals
+def _path_to_scale(problem: Problem, penalty: Penalty, alphas: Array, scale: float) -> Path:
+    """A path whose tolerances are shares of ``scale``, and not of its own gradient."""
+    solver = PenalizedSolver(problem, penalty)
+    solver.gradient_scale = scale
+    return solver.path(alphas)
