@@ -60,6 +60,21 @@ class Dense(NamedTuple):
             total += weights[i] * column[i] * column[i]
         return total
 
+    def add_predictor(self, coefs: Coefficients, eta: Array) -> None:
+        columns, outputs, coef = coefs
+        a = b = c = d = waiting = 0  # The latest coefficients that are not zero.
+        for i in range(coef.size):
+            if coef[i] != 0 and len(eta) > 1:
+                column_add(self, columns[i], coef[i], eta[outputs[i]])
+            elif coef[i] != 0:
+                a, b, c, d, waiting = i, a, b, c, (waiting + 1) % 4
+                if not waiting:
+                    some = columns[a], columns[b], columns[c], columns[d]
+                    _add_four(self.values, some, (coef[a], coef[b], coef[c], coef[d]), eta[0])
+        for _ in range(waiting):
+            column_add(self, columns[a], coef[a], eta[0])
+            a, b = b, c
+
     def dot_four(self, columns: Indices, outputs: Indices, vectors: Array) -> Four:
         sums = (0.0, 0.0, 0.0, 0.0)
         for i in range(self.values.shape[1]):
@@ -85,6 +100,14 @@ class Dense(NamedTuple):
 def _gather(matrix: Array, rows: Indices, i: int) -> Four:
     a, b, c, d = rows
     return matrix[a, i], matrix[b, i], matrix[c, i], matrix[d, i]
+
+
+@inner
+def _add_four(matrix: Array, rows: Indices, scales: Four, target: Array) -> None:
+    p, q, r, s = scales
+    for i in range(target.size):
+        a, b, c, d = _gather(matrix, rows, i)
+        target[i] += p * a + q * b + r * c + s * d
 
 
 @inner

@@ -18,6 +18,7 @@ from regselect._kernels.columns import (
     loss_at,
 )
 from regselect._kernels.compiler import boxing, by_reference, helper, kernel
+from regselect._kernels.dual import dual_solve, start_dual
 from regselect._kernels.least_squares import TRIAL, inner_solve
 from regselect._kernels.losses import Loss, any_loss, copy_derivatives
 from regselect._kernels.quadratic import GRADIENT, feasible, penalty_change, violation
@@ -51,8 +52,8 @@ def follow_path(
     """
     groups, w = by_reference(penalty), by_reference(workspace)
     state = w.state
-    state.n_coefs = state.blocks = state.modelled = 0
-    state.stored = True
+    state.n_coefs = state.blocks = state.modelled = state.factored = 0
+    state.stored, state.dual = True, False
     clear(w.missed)
     clear(w.trend)
     for group in range(groups.l1.size):
@@ -69,14 +70,29 @@ def follow_path(
     coefs = np.zeros((alphas.size, 0))
     for k in range(alphas.size):
         state.alpha, state.damping, state.stalled = alphas[k], 1.0, False
+        state.steady = k > 1 and abs(alphas[k] * alphas[k - 2] / alphas[k - 1] ** 2 - 1) < 1e-3
+        _choose_form(w)
         next_alpha = alphas[min(k + 1, alphas.size - 1)]
         residuals[k] = _solve(matrix, loss, offset, groups, w, next_alpha, tolerances[k])
         if state.n_coefs > coefs.shape[1]:
-            narrow, coefs = coefs, np.zeros((alphas.size, min(2 * state.n_coefs, start.size)))
+            room = min(5 * state.n_coefs // 4 + 64, start.size)
+            narrow, coefs = coefs, np.zeros((alphas.size, room))
             for earlier in range(k):
                 assign(coefs[earlier, : narrow.shape[1]], narrow[earlier])
         assign(coefs[k, : state.n_coefs], w.coef)
     return coefs
+
+
+@helper
+def _choose_form(w: Workspace) -> None:
+    """Take up the dual form, if it can serve, once the active columns outnumber the rows."""
+    state = w.state
+    wide = state.factored > w.eta.size or not state.stored
+    state.dual = wide and state.slight_ridge > 0 and state.alpha > 0
+    if wide and state.slight_ridge > 0:
+        if state.stored or not state.dual_alpha:
+            start_dual(w)
+        state.stored, state.modelled = False, 0
 
 
 @helper
@@ -95,25 +111,26 @@ def _solve(
     # An old Hessian errs alike from one alpha to the next, so the first step can allow for that.
     learns = state.patient and state.stored and groups.kind == LASSO and not state.quadratic
     foresight, first = next_alpha / state.alpha if next_alpha < state.alpha else 0.0, True
+    worst, known = 0.0, 0  # The blocks that have not moved since ``worst`` was found.
     for _ in range(MAX_STEPS):
         _extend_model(matrix, loss, groups, w)
-        worst = _largest_violation(groups, w)
+        worst = max(worst if known else 0.0, _largest_violation(groups, w, known))
         best, stalled = (worst, 0) if worst < 0.9 * best else (best, stalled + 1)
         if worst <= goal or stalled > 30:
             if checked:
                 return worst
-            known = state.n_coefs
+            before, known = state.n_coefs, state.blocks if groups.kind == LASSO else 0
             _grow_working_set(matrix, loss, groups, w, next_alpha * (REACH if learns else 1.0))
-            _update_gradient(matrix, w, known, state.n_coefs)
+            _update_gradient(matrix, w, before, state.n_coefs)
             previous, checked = math.inf, True
-            best, stalled = (math.inf, 0) if state.n_coefs > known else (best, stalled)
+            best, stalled = (math.inf, 0) if state.n_coefs > before else (best, stalled)
             continue
         if w.stop[0]:
             break
         # A Hessian serves across steps and alphas, for as long as the steps converge quickly.
         rate = 0.12 + state.n_coefs / 5000 if state.patient else 0.02 + state.n_coefs / 1500
         slow = worst > previous * min(rate, 0.3)
-        if not state.quadratic and (slow or not state.stored):
+        if not state.quadratic and (slow or not (state.stored or state.dual)):
             state.modelled = 0
             _extend_model(matrix, loss, groups, w)
             for i in range(state.n_coefs * learns):  # Only the second-order error is left.
@@ -121,12 +138,17 @@ def _solve(
         if learns and first:
             _foresee(w, foresight)
         accuracy = goal / 2 if state.quadratic else max(goal / 3, worst / 100)
-        inner_solve(matrix, loss, groups, w, accuracy)
+        if state.dual and (stalled > 3 or not dual_solve(matrix, groups, w, accuracy, first)):
+            state.dual, state.modelled = False, 0
+            _extend_model(matrix, loss, groups, w)
+        if not state.dual:
+            inner_solve(matrix, loss, groups, w, accuracy)
         _line_search(matrix, loss, offset, groups, w, goal)
         if learns and state.stored:
             _learn(w)
         # What the first step leaves tells of the forecast, and not of the Hessian.
-        previous, checked, first = math.inf if learns and first else worst, False, False
+        previous = math.inf if first and (learns or state.dual) else worst
+        checked, first, known = False, False, 0
     return math.inf
 
 
@@ -149,10 +171,10 @@ def _learn(w: Workspace) -> None:
 
 
 @helper
-def _largest_violation(groups: Groups, w: Workspace) -> float:
-    """The convergence check: how far the working set is from its optimality conditions."""
+def _largest_violation(groups: Groups, w: Workspace, first: int) -> float:
+    """The convergence check: how far the blocks from ``first`` on are from being optimal."""
     worst = 0.0
-    for block in range(w.state.blocks):
+    for block in range(first, w.state.blocks):
         worst = max(worst, violation(groups, w, block, w.gradient, w.vectors[TRIAL]))
     return worst
 
@@ -222,6 +244,7 @@ def _extend_model(matrix: Columns, loss: Loss, groups: Groups, w: Workspace) -> 
         copy_derivatives(w.frozen, w.current)
         state.max_curvature = _max_curvature(loss, w.frozen.curvature)
         state.factored = state.wasted = 0
+        state.dual_alpha = 0.0
     # A factor with more columns than there are observations costs more than it saves.
     roomy = n_coefs <= w.hessian.shape[0] and state.factored <= 1.2 * w.eta.size + 40
     if state.stored and not roomy:
@@ -229,7 +252,7 @@ def _extend_model(matrix: Columns, loss: Loss, groups: Groups, w: Workspace) -> 
     if state.stored:
         columns, done = w.column[:n_coefs], w.start[state.modelled]
         fill_hessian(matrix, loss, w.frozen, columns, w.output, done, w.batch, w.hessian)
-    for block in range(state.modelled, state.blocks):
+    for block in range(state.modelled, 0 if state.dual else state.blocks):
         trace = 0.0
         for i in range(w.start[block], w.start[block + 1]):
             if state.stored:

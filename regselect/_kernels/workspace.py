@@ -21,6 +21,10 @@ from regselect._typing import Array
 MAX_HESSIAN = 5200
 #: A pass over rows with no more entries than this costs about what it does to screen the groups.
 SHORT_ROW = 16
+#: The most rows for the dual form, which factors a matrix of that size at each alpha.
+DUAL_ROWS = 400
+#: There, columns with no ridge get this share of the others'. It slows no step that matters.
+SLIGHT_RIDGE = 1e-7
 
 
 class Groups(NamedTuple):
@@ -45,6 +49,8 @@ _STATE = np.dtype(
         ("damping", "f8"),  # inflates curvatures after a jump that did not pay
         ("loss", "f8"),
         ("max_curvature", "f8"),  # the largest ratio of curvature to weight in any row
+        ("slight_ridge", "f8"),  # for the dual form, or zero if that cannot serve
+        ("dual_alpha", "f8"),  # the alpha at which that form is factored, or zero
         ("n_coefs", "i8"),
         ("blocks", "i8"),
         ("modelled", "i8"),  # the blocks that the quadratic model covers
@@ -53,6 +59,8 @@ _STATE = np.dtype(
         ("stalled", "?"),  # whether the last step had to be cut to almost nothing
         ("unshifted", "?"),  # whether the factor is that of the Hessian alone
         ("stored", "?"),  # whether the Hessian is stored
+        ("dual", "?"),  # whether the dual form is in use
+        ("steady", "?"),  # whether alpha has fallen by the same share twice running
         ("triangular", "?"),  # whether only its lower triangle is, with the factor above that
         ("patient", "?"),  # whether a new Hessian costs several steps, however small it is
         ("quadratic", "?"),  # whether the Hessian is the same everywhere
@@ -87,6 +95,7 @@ class Workspace(NamedTuple):
     missed: Array  # how much of the gradient's change the model missed, at the last alpha
     trend: Array  # how much of that was more than at the alpha before
     active: Array  # whether it is in the active set
+    summed: Array  # its column's weight in the dual form's products
     support: Array  # the columns of the factor
     vectors: Array
     # The quadratic model. Hessian-vector products are by coefficient if the Hessian is
@@ -124,6 +133,8 @@ def new_workspace(matrix: Columns | View, loss: Loss, groups: Groups, quadratic:
         triangular, screened = False, True
     state = np.zeros(1, _STATE)[0]
     state["quadratic"], state["patient"], state["triangular"] = quadratic, patient, triangular
+    if isinstance(stored, Dense) and is_diagonal(loss) and outputs == 1 and not always_stored:
+        state["slight_ridge"] = _slight_ridge(groups) if rows <= DUAL_ROWS else 0.0
     coordinate, column, output, block, support = np.empty((5, n_coefs), np.uint32)
     coef, old_coef, gradient = np.empty((3, n_coefs))
     curvature = np.zeros((outputs, rows))
@@ -149,6 +160,7 @@ def new_workspace(matrix: Columns | View, loss: Loss, groups: Groups, quadratic:
         missed=np.zeros(n_coefs),
         trend=np.zeros(n_coefs),
         active=np.zeros(n_coefs, np.bool_),
+        summed=np.zeros(n_coefs),
         support=support,
         vectors=np.empty((10, n_coefs)),
         hessian=hessian,
@@ -161,6 +173,14 @@ def new_workspace(matrix: Columns | View, loss: Loss, groups: Groups, quadratic:
         current=current,
         frozen=current._replace(curvature=curvature, fitted=fitted, sums=current.sums.copy()),
     )
+
+
+def _slight_ridge(groups: Groups) -> float:
+    """The dual form's ridge for unpenalized columns. It is zero for all but an elastic net."""
+    ridged = (groups.l2 > 0) & (groups.norm > 0)
+    if groups.kind != LASSO or groups.l1.size < groups.column.size or not ridged.any():
+        return 0.0
+    return SLIGHT_RIDGE * float((groups.l2[ridged] / groups.norm[ridged] ** 2).min())
 
 
 def _in_scratch(eta: Array, padded: Array) -> Derivatives:
