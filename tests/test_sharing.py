@@ -93,6 +93,20 @@ def test_selectors_find_what_they_do_on_copies(selector, options, monkeypatch):
     assert_allclose(shared.aic, copied.aic)
 
 
+@pytest.mark.parametrize("options", [{"L1_wt": 0.05}, {"L1_wt": [0.5, 1.0]}, {"method": "mcp"}])
+def test_wide_folds_share_under_other_penalties(options, monkeypatch):
+    x, y, *_ = table("wide")
+    views, view = [], sharing.Shared.view
+    monkeypatch.setattr(sharing.Shared, "view", lambda *a: views.append(view(*a)) or views[-1])
+    selector = rs.PenalizedCV(cv=np.arange(len(y)) % 5, alphas=np.geomspace(3, 0.1, 30), **options)
+    shared = selector.fit(rs.OLS(y, x))
+    assert sum(own is not None for own in views) >= 5
+    monkeypatch.setattr(sharing, "SMALL_ENTRIES", np.inf)
+    copied = selector.fit(rs.OLS(y, x))
+    assert_allclose(shared.fold_scores, copied.fold_scores, rtol=1e-6)
+    assert_allclose(shared.params, copied.params, atol=1e-7)
+
+
 @pytest.mark.parametrize("kind", ["dummies", "wide"])
 @pytest.mark.parametrize("outlier", [50.0, 1e12, 1e100])
 def test_held_out_values_do_not_reach_a_view(kind, outlier):

@@ -11,6 +11,7 @@ from regselect._kernels.columns import Columns, Crossed, Dense, columns_of
 from regselect._kernels.scaling import ROUNDING, dense_moments, sparse_moments
 from regselect._kernels.thresholds import LASSO
 from regselect._kernels.views import View
+from regselect._kernels.workspace import DUAL_ROWS
 from regselect._threads import LONG_JOB
 from regselect._typing import Array, Matrix
 from regselect.design.sampling import Part, Split
@@ -35,14 +36,23 @@ def can_share(dataset: Dataset, penalties: Sequence[Penalty], splits: Sequence[S
         return False
     if not splits:
         return exog.compact
-    # A fold's view is quick only while its Hessian is stored.
+    # A fold's view is quick only while the solver takes its columns many at a time.
     if exog.compact:
-        stored = suits_rows(borrowed(exog.values, 0), exog.rows)
+        convex = all(own.shape.kind == LASSO for own in penalties)
+        quick = convex and suits_rows(borrowed(exog.values, 0), exog.rows)
     else:
-        sparing = all(own.L1_wt == 1 and own.method != "adaptive" for own in penalties)
-        stored = sparing and exog.width > exog.rows
-    convex = all(own.shape.kind == LASSO for own in penalties)
-    return stored and convex and all(_is_most(train, exog.rows) for train, _ in splits)
+        quick = exog.width > exog.rows and all(_suits_wide(dataset, own) for own in penalties)
+    return quick and all(_is_most(train, exog.rows) for train, _ in splits)
+
+
+def _suits_wide(dataset: Dataset, penalty: Penalty) -> bool:
+    """Whether a wide fit keeps to a stored Hessian or the dual form, and screens by gradients."""
+    convex = penalty.shape.kind == LASSO
+    if penalty.method == "adaptive" or not penalty.L1_wt:  # A ridge rotates a copy.
+        return False
+    if penalty.L1_wt < 1:
+        return convex and dataset.exog.rows <= DUAL_ROWS
+    return convex or dataset.family.quadratic
 
 
 def _is_most(part: Part, rows: int) -> bool:
