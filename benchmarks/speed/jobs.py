@@ -128,6 +128,16 @@ OTHER_METHODS = [
     ),
     job("Elastic-net CV, 5 ratios", made(5000, 100, 20), cross_validation, L1_wt=MIXES),
     job("Elastic-net CV, ratio 0.5", WIDE, cross_validation, L1_wt=0.5),
+    *(
+        job(
+            f"Elastic-net CV, ratio {ratio}",
+            real("leukemia_3571"),
+            cross_validation,
+            3,
+            L1_wt=ratio,
+        )
+        for ratio in (0.1, 0.05)
+    ),
     job("Group lasso path", factors(2000, 100, 20, 5), penalized.group_path),
     *(
         job(f"{name} CV", PROSTATE, penalized.discriminant_cv, name=name)
