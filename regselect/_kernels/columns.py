@@ -85,15 +85,22 @@ class Dense(NamedTuple):
         same = (outputs[0], outputs[0], outputs[0], outputs[0])
         if outputs != same:
             return _tile_by_rows(self, columns, outputs, batch)
-        a = b = c = d = (0.0, 0.0, 0.0, 0.0)
-        first, second, third, fourth = batch[0], batch[1], batch[2], batch[3]
-        for i in range(self.values.shape[1]):
-            entries = _gather(self.values, columns, i)
-            a = _add_products(a, entries, first, same, i)
-            b = _add_products(b, entries, second, same, i)
-            c = _add_products(c, entries, third, same, i)
-            d = _add_products(d, entries, fourth, same, i)
+        a, b = _half_tile(self.values, columns, same, batch[0], batch[1])
+        c, d = _half_tile(self.values, columns, same, batch[2], batch[3])
         return a, b, c, d
+
+
+@inner
+def _half_tile(
+    matrix: Array, columns: Indices, outputs: Indices, first: Array, second: Array
+) -> tuple[Four, Four]:
+    """Four columns times two vectors. More sums than these would not fit in the registers."""
+    a = b = (0.0, 0.0, 0.0, 0.0)
+    for i in range(matrix.shape[1]):
+        entries = _gather(matrix, columns, i)
+        a = _add_products(a, entries, first, outputs, i)
+        b = _add_products(b, entries, second, outputs, i)
+    return a, b
 
 
 @inner
