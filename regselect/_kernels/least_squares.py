@@ -169,16 +169,27 @@ def _append_columns(w: Workspace, count: int) -> None:
 
 @helper
 def _precondition(w: Workspace) -> None:
+    """Solve with the factor or, without one, by blocks. A norm does not bend along its radius."""
     v = w.vectors
-    for i in range(w.state.n_coefs):
-        v[SOLVED, i] = v[RESIDUAL, i] / (w.curvature[w.block[i]] + max(v[DIAGONAL, i], 0.0))
     if w.state.stored:
         packed = v[PACKED, : w.state.factored]
         for k in range(packed.size):
             packed[k] = v[RESIDUAL, w.support[k]]
         cholesky.solve(w.factor, packed)
+        clear(v[SOLVED, : w.state.n_coefs])
         for k in range(packed.size):
             v[SOLVED, w.support[k]] = packed[k]
+        return
+    for block in range(w.state.blocks):
+        first, end = w.start[block], w.start[block + 1]
+        across, along, squares = w.curvature[block] + max(v[DIAGONAL, first], 0.0), 0.0, 0.0
+        for i in range(first, end):
+            along += v[RADIAL, i] * v[RESIDUAL, i]
+            squares += v[RADIAL, i] * v[RADIAL, i]
+        if along:
+            along /= max(across - squares, w.curvature[block])
+        for i in range(first, end):
+            v[SOLVED, i] = (v[RESIDUAL, i] + along * v[RADIAL, i]) / across
 
 
 @helper
