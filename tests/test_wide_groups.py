@@ -50,10 +50,11 @@ def test_alphas_may_leap_and_go_deep():
     check_path(*problem(0, 3), 1, alphas=[2, 0.5, 0.499, 0.01, 1e-4])
 
 
-def test_copies_and_constant_columns():
+def test_copies_and_empty_columns():
     x, y, weights = problem(1, 3)
-    x[:, 60:100], x[:, 7] = x[:, 10:50], 3.0
+    x[:, 60:100], x[:, 7] = x[:, 10:50], 0.0
     check_path(x, y, weights, 1)
+    check_path(x, y, weights, 4)
 
 
 def test_unpenalized_groups_and_sparse_columns():

@@ -20,8 +20,6 @@ from regselect.solvers.problem import Problem
 STRETCH = 8
 #: One factorization serves up to so many alphas, down to this share of the last one solved.
 BATCH, REACH = 3, 0.8
-#: Gradients shrink with alpha, so a candidate's last one is this many times what lets it in.
-NEAR = 1.02
 #: After so many factorizations without a fit, the general solver takes over.
 MAX_FAILURES = 8
 #: The largest systems that are factorized.
@@ -107,7 +105,9 @@ class WideGroups:
             if not (batch[-1] > 0 and (np.diff(batch, prepend=trail.alpha) < 0).all()):
                 return
             middle = (batch[0] + batch[-1]) / 2
-            own = self._candidates(trail.at(middle), lengths / batch[-1], middle)
+            # Gradients shrink with alpha. After a failure, they are already those of this one.
+            near = lengths > self.groups.l1 * (0.99 * middle if failures else middle)
+            own = self._candidates(trail.at(middle), near, middle)
             if own is None or (equations := self._factorize(own[1])) is None:
                 return
             fits, trail, lengths = self._solve(*own, equations, trail, batch, goals)
@@ -168,12 +168,11 @@ class WideGroups:
         return np.sqrt([np.bincount(self.group_of, own) for own in squares])
 
     def _candidates(
-        self, sizes: Array, pull: Array, alpha: float
+        self, sizes: Array, near: Array, alpha: float
     ) -> tuple[Array, Candidates] | None:
         """The selected groups and then those near entering, unless they are too many."""
         selected, groups = np.flatnonzero(sizes), self.groups
-        near = np.flatnonzero((pull > NEAR * groups.l1) & self.penalized & (sizes == 0))
-        chosen = np.append(selected, near)
+        chosen = np.append(selected, np.flatnonzero(near & self.penalized & (sizes == 0)))
         if not 0 < len(selected) <= len(chosen) <= min(3 * self.y.size, MAX_GROUPS):
             return None
         widths, sizes = self.widths[chosen], sizes[chosen]
