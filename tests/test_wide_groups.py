@@ -22,7 +22,7 @@ def violation(x, y, weights, params, alpha, width, L1_wt=1.0, kept=0):
     score = shares[:, None] * (y - params[0] - x @ params[1:])
     pull, coef = (part.reshape(COLUMNS // width, -1) for part in (x.T @ score, params[1:]))
     size, level = np.linalg.norm(coef, axis=1), alpha * (np.arange(len(coef)) >= kept)
-    sparse_level = level * L1_wt * np.sqrt(width)
+    sparse_level = level * L1_wt * np.sqrt(x.any(axis=0).reshape(-1, width).sum(axis=1))
     shrink = sparse_level / np.where(size > 0, size, 1) + level * (1 - L1_wt)
     left = np.linalg.norm(pull - shrink[:, None] * coef, axis=1) - sparse_level * (size == 0)
     null = np.abs(x.T @ (shares[:, None] * (y - shares @ y))).max()

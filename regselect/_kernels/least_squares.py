@@ -34,6 +34,8 @@ from regselect._kernels.vectors import assign, clear, dot
 from regselect._kernels.workspace import Groups, Workspace
 
 MAX_SWEEPS = 500
+#: A curvature below this share of its terms has lost digits that matter.
+CANCELLED = 1e-4
 
 # The rows of ``Workspace.vectors``, by coefficient. On a block, the penalty's Hessian is
 # ``diag(DIAGONAL) - outer(RADIAL, RADIAL)``. From SEARCH on, the rows also serve as scratch.
@@ -102,10 +104,15 @@ def _linearize(matrix: Columns, groups: Groups, w: Workspace) -> None:
         first, end = w.start[block], w.start[block + 1]
         l1, l2 = strengths(groups, w, block)
         size = block_size(w, block, w.coef)
-        shrink = bend = 0.0
+        shrink = bend = damping = 0.0
         if size:
             _, rise, bend = penalty_at(groups.kind, groups.gamma, l1, size)
             shrink = rise / size
+        # Near separation, a curvature is a small difference of large terms. Damping keeps their
+        # rounding from bending a flat direction, such as that of all the classes' intercepts.
+        terms = w.state.max_curvature * groups.norm[w.group[block]] ** 2
+        if l1 == 0 and w.curvature[block] < CANCELLED * terms:
+            damping = tol.CURVATURE_FLOOR * terms
         for i in range(first, end):
             coef, coordinate = w.coef[i], w.coordinate[i]
             free = groups.lower[coordinate] < coef < groups.upper[coordinate]
@@ -113,7 +120,7 @@ def _linearize(matrix: Columns, groups: Groups, w: Workspace) -> None:
             v[GRADIENTS, i] = get_product(matrix, w, GRADIENT, i) if w.active[i] else 0.0
             v[RESIDUAL, i] = v[GRADIENTS, i] - (l2 + shrink) * coef if w.active[i] else 0.0
             alone = end - first == 1 or size == 0
-            v[DIAGONAL, i] = l2 + (bend if alone else shrink)
+            v[DIAGONAL, i] = l2 + damping + (bend if alone else shrink)
             v[RADIAL, i] = 0.0 if alone else math.sqrt(shrink - bend) * coef / size
 
 
