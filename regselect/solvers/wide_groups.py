@@ -229,4 +229,4 @@ def _joined(stretches: list[Stretch]) -> Stretch:
     for own, part, _ in stretches:
         coefs[done : done + len(part), np.searchsorted(columns, own)] = part
         done += len(part)
-    return columns, coefs, residuals
+    return Stretch(columns, coefs, residuals)
