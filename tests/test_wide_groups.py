@@ -67,3 +67,14 @@ def test_one_fit_meets_the_final_tolerance():
     fit = rs.OLS(y, x).fit_regularized(alpha=0.05, standardize=False)
     assert fit.converged
     assert violation(x, y, weights, np.asarray(fit.params).T, 0.05, 1) < 3e-8
+
+
+@pytest.mark.parametrize(("responses", "width"), [(3, 1), (1, 5)])
+def test_a_tuned_fit_starts_from_a_large_one(responses, width):
+    x, y, _ = problem(4, responses)
+    model, alphas = rs.OLS(y.squeeze(), x), [0.1, 0.09]
+    groups = {f"g{j}": list(range(j, j + width)) for j in range(0, COLUMNS, width)}
+    tuned = rs.LassoCV(alphas=alphas, cv=3, grouped=groups).fit(model)
+    general = rs.OLS(y.squeeze(), sparse.csc_array(x))
+    expected = general.fit_regularized(alpha=tuned.alpha, grouped=groups).params
+    np.testing.assert_allclose(tuned.params, expected, atol=1e-5)

@@ -62,7 +62,8 @@ class WideGroups:
         convex = groups.kind == thresholds.LASSO
         return bool(convex and penalized and not bounded and problem.obs.weights.all())
 
-    def __init__(self, problem: Problem, groups: Groups) -> None:
+    def __init__(self, problem: Problem, groups: Groups, fixed: Array) -> None:
+        self.fixed = fixed  # the columns that every path has to hold
         self.x, self.groups, self.outputs = problem.values, groups, problem.family.outputs
         self.y = np.ascontiguousarray(problem.obs.y - problem.obs.offset)
         self.weights = problem.obs.weights / problem.nobs
@@ -90,7 +91,7 @@ class WideGroups:
             if stretches:
                 done, coef = sum(len(own.coefs) for own in stretches), np.zeros(start.shape)
                 coef[stretches[-1].columns] = stretches[-1].coefs[-1]
-        return _joined(stretches)
+        return _joined(stretches, self.fixed)
 
     def _descend(self, coef: Array, alphas: Array, goals: Array) -> Iterator[Stretch]:
         """From the fit at a higher alpha, those at as many of the alphas as can be solved."""
@@ -222,8 +223,8 @@ def _radial_products(x: Array, starts: Array, directions: Array, whitening: Arra
     return whitened @ whitened.T
 
 
-def _joined(stretches: list[Stretch]) -> Stretch:
-    columns = np.unique(np.concatenate([own for own, _, _ in stretches]))
+def _joined(stretches: list[Stretch], fixed: Array) -> Stretch:
+    columns = np.unique(np.concatenate([fixed, *(own for own, _, _ in stretches)]))
     residuals = np.concatenate([own for _, _, own in stretches])
     coefs, done = np.zeros((len(residuals), len(columns), stretches[0][1].shape[2])), 0
     for own, part, _ in stretches:
