@@ -120,6 +120,8 @@ def _rehearsals(case: _Case) -> Iterator[Rehearsal]:
         steps += [_small, _factors, _sparse, _wide]
     if case.kind in (OLS, WLS, Poisson):
         steps.append(_absorbed)
+    if case.response == "real" or issubclass(case.kind, DiscriminantModel):
+        steps.append(_wide_groups)
     return (partial(step, case) for step in steps)
 
 
@@ -168,6 +170,12 @@ def _draw_sparse(rows: int, entries: float, density: float) -> Matrix:
 
 def _wide(case: _Case) -> None:
     _penalize(case.of_arrays(np.random.default_rng(1).normal(size=(240, int(LARGE / 240)))))
+
+
+def _wide_groups(case: _Case) -> None:
+    """Least squares that selects more columns than there are rows."""
+    groups = {f"g{j}": list(range(j, j + 4)) for j in range(0, 80, 4)}
+    case.of_arrays(np.random.default_rng(1).normal(size=(30, 80))).fit_path(grouped=groups)
 
 
 def _absorbed(case: _Case) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import regselect as rs
 from benchmarks.speed import (
+    classes,
     interface,
     large,
     matched,
@@ -209,6 +210,7 @@ JOBS = [
     *OTHER_INPUTS,
     *LARGE_DATA,
     *MATCHED,
+    *classes.JOBS,
     *tweedie.JOBS,
     *ordinal.JOBS,
     *mixed.JOBS,

@@ -14,10 +14,13 @@ SLOPES = {
 }
 
 
-def residual(data: Data, alphas: np.ndarray, coefs: np.ndarray, method: str) -> float:
+def residual(
+    data: Data, alphas: np.ndarray, coefs: np.ndarray, method: str, joint: bool = False
+) -> float:
     """The worst violation on a path, as a share of the null model's largest gradient.
 
     ``coefs`` is by alpha, output and column, in the original units, with the intercept first.
+    ``joint`` says that a column is penalized across all outputs at once.
     """
     weights = np.ones(len(data.y)) if data.weights is None else data.weights
     share = weights / weights.sum()
@@ -36,6 +39,8 @@ def residual(data: Data, alphas: np.ndarray, coefs: np.ndarray, method: str) -> 
     eta = (slopes.reshape(-1, len(mean)) @ data.x.T).reshape(*coefs.shape[:2], -1)
     pull, on_intercept = gradient(eta + coefs[:, :, :1])
     coef = np.einsum("gji,akgj->akgi", roots, slopes.reshape(pull.shape))
+    if joint:
+        pull, coef = pull.swapaxes(1, 3), coef.swapaxes(1, 3)
     size = np.linalg.norm(coef, axis=-1)
     slope = SLOPES[method](size, alphas[:, None, None] * np.sqrt(data.group_size))
     direction = coef / np.where(size > 0, size, 1)[..., None]
@@ -55,8 +60,8 @@ def _roots(data: Data, share: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 def _score(data: Data, eta: np.ndarray) -> np.ndarray:
     """The log-likelihood's derivative in each row's predictor. Cox times have no ties."""
-    if data.family == "gaussian":
-        return data.y - eta
+    if data.family in ("gaussian", "mgaussian"):
+        return data.y.T - eta
     if data.family == "binomial":
         return data.y - special.expit(eta)
     if data.family == "poisson":

@@ -22,12 +22,20 @@ read_data <- function(request) {
     Matrix::sparseMatrix(d$rows, p = d$starts, x = d$values, dims = request$shape, index1 = FALSE)
   }
   d$family <- request$family
+  if (d$family == "mgaussian") d$y <- matrix(d$y, request$shape[1])
   if (d$family == "cox") d$y <- Surv(d$y, d$status)
   d
 }
 
 fit_glmnet <- function(d, ...) {
   glmnet(d$x, d$y, d$family, d$weights, cox.ties = "breslow", ...)
+}
+
+path_coefs <- function(fit) {
+  slopes <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
+  intercepts <- matrix(if (is.null(fit$a0)) 0 else fit$a0, length(slopes), length(fit$lambda))
+  parts <- lapply(seq_along(slopes), function(k) rbind(intercepts[k, ], as.matrix(slopes[[k]])))
+  aperm(simplify2array(parts), c(1, 3, 2))
 }
 
 # Each job has an untimed `prepare`, a timed `run`, and an untimed `answer`.
@@ -58,12 +66,11 @@ jobs <- list(
     with_frame
   ),
   grid = job(fit_glmnet, function(fit) fit$lambda),
-  path = job(fit_glmnet, function(fit) {
-    slopes <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
-    intercepts <- matrix(if (is.null(fit$a0)) 0 else fit$a0, length(slopes), length(fit$lambda))
-    parts <- lapply(seq_along(slopes), function(k) rbind(intercepts[k, ], as.matrix(slopes[[k]])))
-    aperm(simplify2array(parts), c(1, 3, 2))
-  }),
+  path = job(fit_glmnet, path_coefs),
+  classes_cv = job(
+    function(d, ...) cv.glmnet(d$x, d$y, family = d$family, foldid = d$folds + 1, ...),
+    function(fit) path_coefs(fit$glmnet.fit)
+  ),
   cv = job(function(d, alpha = 1, lambda = NULL, relax = FALSE) {
     for (ratio in alpha) {
       cv.glmnet(

@@ -62,6 +62,10 @@ def whitening(columns: Array, margins: int, floor: float) -> Array:
     root, partial = triangle(columns), np.eye(len(columns))[:, margins:]
     if margins:
         partial[:margins] = -np.linalg.lstsq(root[:, :margins], root[:, margins:], 1e-12)[0]
+    elif len(root) == len(columns) > 0:
+        inverse, singular = lapack.dtrtri(root)
+        if not singular and floor * len(root) * np.abs(inverse).max() < 1e-3:
+            return inverse  # No direction is near the floor.
     _, sizes, axes = np.linalg.svd(root @ partial)
     rank, weights = np.count_nonzero(sizes > floor), np.zeros_like(partial)
     weights[:, :rank] = partial @ axes[:rank].T / sizes[:rank]

@@ -1,6 +1,7 @@
 """Penalized fits of one problem, at any alphas."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
 from regselect.solvers.rotation import Rotation
 from regselect.solvers.sparse_subsets import fitter_for, kernel_columns
+from regselect.solvers.wide_groups import WideGroups
 
 #: The optimality conditions hold to these shares of the null model's largest gradient.
 PATH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-8
@@ -274,6 +276,10 @@ class PenalizedSolver:
             coefs, residuals, families = alternate(*fitted, *route, self.groups.kind)
         elif self.edges:
             coefs, residuals = follow_within(self._run, self.problem, self.loss, *route)
+        elif WideGroups.suits(self.problem, self.groups):
+            general = partial(self._run_touched, self.loss)
+            wide = WideGroups(self.problem, self.groups, self._with_fixed(np.arange(0)))
+            return *wide.follow(general, *route), families
         else:
             return *self._run_touched(self.loss, *route), families
         columns = self._with_fixed(np.flatnonzero(coefs.any(axis=(0, 2))))
