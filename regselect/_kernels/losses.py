@@ -11,8 +11,16 @@ from numba import types
 
 from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import boxer, boxing, helper, inner, kernel, method
-from regselect._kernels.links import BINOMIAL, LOG, POISSON, half_deviance, inverse_link, variance
-from regselect._kernels.vectors import assign, clear, exponentiate
+from regselect._kernels.links import (
+    BINOMIAL,
+    LOG,
+    LOGIT,
+    POISSON,
+    half_deviance,
+    inverse_link,
+    variance,
+)
+from regselect._kernels.vectors import assign, clear, exponentiate, log_one_plus
 from regselect._typing import Array
 
 #: Which curvature a GLM reports. Newton steps use the observed one wherever it is positive.
@@ -128,6 +136,10 @@ class GlmLoss(NamedTuple):
             for top in range(0, eta.shape[1], CACHED_ROWS):
                 total += _evaluate_poisson(self, eta[0, top : top + CACHED_ROWS], at, top)
             return total
+        if self.kind == BINOMIAL and self.link == LOGIT:
+            for top in range(0, eta.shape[1], CACHED_ROWS):
+                total += _evaluate_logistic(self, eta[0, top : top + CACHED_ROWS], at, top)
+            return total
         for i in range(eta.shape[1]):
             y, weight = self.y[0, i], self.weights[i]
             mean, rest, slope, bend = inverse_link(self.link, self.power, eta[0, i])
@@ -146,6 +158,32 @@ class GlmLoss(NamedTuple):
 
     def couple(self, at: Derivatives, product: Array) -> None:
         pass
+
+
+@helper
+def _evaluate_logistic(loss: GlmLoss, eta: Array, at: Derivatives, top: int) -> float:
+    """The rows from ``top``, from the odds of their less likely class. Its main loops vectorize."""
+    y, weights, means = loss.y[0, top:], loss.weights[top:], at.fitted[0, top : top + eta.size]
+    score, curvature, total, plain = at.score[0, top:], at.curvature[0, top:], 0.0, 0
+    for i in range(eta.size):
+        score[i] = -600.0 if abs(eta[i]) > 600 else -abs(eta[i])  # as in `inverse_link`
+    exponentiate(means, score, math.inf)
+    for i in range(eta.size):
+        binary, missed = y[i] * (1 - y[i]) == 0, 1 - y[i] if eta[i] > 0 else y[i]
+        term = weights[i] * (log_one_plus(means[i]) - missed * score[i])
+        total, plain = total + term * binary, plain + binary
+    for i in range(eta.size):  # For now, ``curvature`` holds one minus the mean.
+        odds, large = means[i], 1 / (1 + means[i])
+        mean, rest = (large, odds * large) if eta[i] > 0 else (odds * large, large)
+        means[i], curvature[i] = mean, rest
+    for i in range(eta.size if plain < eta.size else 0):
+        if y[i] * (1 - y[i]) != 0:
+            total += weights[i] * half_deviance(BINOMIAL, 0.0, y[i], means[i], curvature[i])
+    for i in range(eta.size):
+        score[i] = weights[i] * (y[i] * curvature[i] - (1 - y[i]) * means[i])
+    for i in range(eta.size):
+        curvature[i] *= weights[i] * means[i]
+    return total
 
 
 @helper

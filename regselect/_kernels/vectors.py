@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from regselect._kernels.compiler import helper
+from regselect._kernels.compiler import helper, inner
 from regselect._typing import Array
 
 #: The Taylor series of ``2**x``, highest power first. It is exact to rounding for |x| <= 1/2.
 _POWER_SERIES = np.array([math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1)])
+#: That of ``atanh(x) / x`` in powers of ``x**2``. It is exact to rounding for |x| <= 1/3.
+_ATANH_SERIES = 1 / np.arange(31.0, 0.0, -2.0)
 
 
 @helper
@@ -35,6 +37,19 @@ def add_scaled(target: Array, scale: float, source: Array) -> None:
 
 
 @helper
+def add_combination(target: Array, scales: Array, matrix: Array, rows: Array) -> None:
+    """Add multiples of some rows of a matrix. Four at a time share a pass over the target."""
+    whole = scales.size // 4 * 4
+    for j in range(0, whole, 4):
+        a, b, c, d = scales[j], scales[j + 1], scales[j + 2], scales[j + 3]
+        p, q, r, s = matrix[rows[j]], matrix[rows[j + 1]], matrix[rows[j + 2]], matrix[rows[j + 3]]
+        for i in range(target.size):
+            target[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
+    for j in range(whole, scales.size):
+        add_scaled(target, scales[j], matrix[rows[j]])
+
+
+@helper
 def assign(target: Array, source: Array) -> None:
     for i in range(target.size):
         target[i] = source[i]
@@ -56,6 +71,15 @@ def exponentiate(target: Array, source: Array, limit: float) -> None:
             series = series * (power - whole) + _POWER_SERIES[k]
         exponent_bits = np.int64((np.int32(whole) + 1023) << 52)
         target[i] = series * exponent_bits.view(np.float64)
+
+
+@inner
+def log_one_plus(x: float) -> float:
+    """``log1p(x)`` for x from 0 to 1, in a form that vectorizes: twice an inverse tanh."""
+    ratio, series = x / (2 + x), 0.0
+    for k in range(_ATANH_SERIES.size):
+        series = series * (ratio * ratio) + _ATANH_SERIES[k]
+    return 2 * ratio * series
 
 
 @helper
