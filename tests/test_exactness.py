@@ -1,14 +1,17 @@
 """A proved search equals enumeration on hard columns, and every fit aliases the same ones."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, special
 
 import regselect as rs
+from regselect._kernels import links, losses
+from regselect.selection import likelihood_explorer
+from regselect.selection.scorers import make_scorer
 
 rng = np.random.default_rng
 
@@ -125,3 +128,55 @@ def test_a_long_leaderboard_equals_enumeration():
     scores = sorted(bic(rs.OLS, y, X, s) for k in range(13) for s in combinations(range(12), k))
     for top in (300, 3000):
         assert_allclose(rs.Bruteforce("bic", top=top).fit(rs.OLS(y, X)).models["bic"], scores[:top])
+
+
+def awkward_model(seed, width):
+    """Strong effects, heavy tails, weights or an offset, and a column that separates some rows."""
+    r, kind = rng(seed), [rs.Logit, rs.Poisson][seed % 3 == 2]
+    rows = r.integers(30, 150)
+    X = r.standard_t(3, size=(rows, width)) + r.uniform(0, 3) * r.normal(size=(rows, 1))
+    eta = X @ (r.normal(size=width) * r.choice([0, 0.3, 2], width))
+    y = 1.0 * (r.logistic(eta) > 0) if kind is rs.Logit else r.poisson(np.exp(2 * np.tanh(eta)))
+    if seed % 2:
+        X[:, 0] = (y == 0) & (r.random(rows) < 0.4)
+    if seed % 5 == 0:
+        X[:, 1] = 0.0
+    extra = [{}, {"freq_weights": r.integers(1, 4, rows)}, {"offset": r.normal(size=rows)}, {}]
+    return kind(y, X, **extra[seed % 4])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_dual_bounds_lose_no_subset(seed, monkeypatch):
+    monkeypatch.setattr(likelihood_explorer, "MANY_UNITS", 0)
+    monkeypatch.setattr(likelihood_explorer, "NEWCOMERS", 2)
+    model = awkward_model(seed, 9)
+    scorer = make_scorer(model.dataset, rs.Bruteforce()._space(model))
+    fits = [scorer.fit(np.array(mask)) for mask in product([False, True], repeat=9)]
+    llf, ranks, sizes = np.array([(f.llf, f.rank + 1, f.subset.sum()) for f in fits]).T
+    for criterion, charge in [("aic", 2), ("bic", np.log(model.nobs))]:
+        scores = charge * ranks - 2 * llf
+        fit = rs.Bruteforce(criterion, top=3).fit(model)
+        assert fit.exact
+        assert_allclose(fit.models[criterion], np.sort(scores)[:3], atol=1e-6)
+    assert_allclose(fit.by_size["bic"], [scores[sizes == k].min() for k in range(10)], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(0, 24, 2))
+def test_no_drop_beats_its_bound(seed):
+    model = awkward_model(seed, 5)
+    scorer, others = make_scorer(model.dataset, rs.Bruteforce()._space(model)), np.eye(5) == 0
+    bounds = scorer.neighbours(scorer.fit(np.ones(5, bool)), np.arange(5), adding=False)[0]
+    assert (bounds >= np.array([scorer.fit(subset).llf for subset in others]) - 1e-9).all()
+
+
+@pytest.mark.parametrize("y", [0.0, 1.0, 0.25])
+def test_the_logistic_loss_keeps_its_digits_in_the_tails(y):
+    loss = losses.GlmLoss(np.full((1, 9), y), np.ones(9), links.BINOMIAL, links.LOGIT, 1.0, 0.0, 0)
+    at, entropy = losses.new_derivatives(loss), special.entr(y) + special.entr(1 - y)
+    for eta in [0.0, *np.geomspace(1e-9, 500, 40), *-np.geomspace(1e-9, 500, 40)]:
+        value = losses.evaluate_loss(loss, np.full((1, 9), eta), at) / 9
+        expected = y * np.logaddexp(0, -eta) + (1 - y) * np.logaddexp(0, eta) - entropy
+        mean, rest = special.expit([eta, -eta])
+        found = value, at.score[0, 0], at.curvature[0, 0]
+        wanted = expected, y * rest - (1 - y) * mean, mean * rest
+        assert_allclose(found, wanted, rtol=(1 + abs(eta)) * (1e-13 if y % 1 else 1e-15))

@@ -169,6 +169,15 @@ def test_likelihoods_equal_enumeration(family, criterion):
     assert_equals_enumeration(problem_of(family, 1), criterion, **options)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("family", ["Logit", "Poisson", "probit", "gamma", "PHReg"])
+def test_likelihoods_of_few_rows(family, seed):
+    """Many of the binary models are separated, and the quadratic model of any is poor."""
+    problem = Problem(family, seed, "a b c d e g a:b", rows=[20, 28, 40, 60][seed])
+    for criterion, options in zip(["aic", "bic"], [OPTIONS[seed % 2], {"max_size": 2 + seed}]):
+        assert_equals_enumeration(problem, criterion, **options)
+
+
 @pytest.mark.parametrize("family", ["OLS", "Logit"])
 def test_a_function_as_the_criterion(family):
     problem = problem_of(family, 1)

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import regselect as rs
 from regselect.selection.bruteforce import SearchInterrupted
 from regselect.selection.explorers import CompiledExplorer
+from regselect.selection.likelihood_explorer import LikelihoodExplorer
 from regselect.selection.walk import Walk
 
 rng = np.random.default_rng
@@ -73,6 +74,17 @@ def test_ctrl_c_carries_the_best_model(hard, threads, monkeypatch):
     assert fit.aic <= rs.Stepwise().fit(hard).aic + 1e-8
     assert ", ".join(fit.selected) in str(caught.value)
     assert "interrupted" in str(fit.summary())
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_in_a_compiled_logistic_search(threads, monkeypatch):
+    model = rs.Logit(*load_breast_cancer(return_X_y=True)[::-1])
+    timer = threading.Timer(0.01, signal.raise_signal, [signal.SIGINT])
+    before_call(monkeypatch, LikelihoodExplorer, "explore", 40, timer.start)
+    with threadpool_limits(threads), pytest.raises(SearchInterrupted) as caught:
+        rs.Bruteforce().fit(model)
+    assert not caught.value.results.exact
+    assert caught.value.results.aic <= rs.Stepwise().fit(model).aic + 1e-8
 
 
 def test_ctrl_c_during_the_walk_keeps_its_steps(hard, monkeypatch):

@@ -1,11 +1,14 @@
 """Contests of subset searches, and the checks that both sides find the same model."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import statsmodels.api as sm
 
 import regselect as rs
 from benchmarks.speed import peers
@@ -76,6 +79,37 @@ def logistic_subset(bench: Bench, p: int) -> Contest:
         return _proved(results) + ("; " + agree(results.aic, aic, "the loop") if p == 14 else "")
 
     loop = Peer(name, lambda: _logit_loop(bench.inputs))
+    return Contest(lambda: selector.fit(data.model()), [loop], data, check=check, search=True)
+
+
+@cache
+def _logit_fits(inputs: Inputs, name: str) -> Timed:
+    """The time of 10,000 fits of 15 of the columns."""
+    data, rng = inputs.real(name), np.random.default_rng(0)
+    x = data.x[:, data.x.std(axis=0) > 0]
+    subsets = [rng.permutation(x.shape[1])[:15] for _ in range(inputs.size(10_000, 10))]
+
+    def fit_all() -> None:
+        with warnings.catch_warnings(action="ignore"):
+            for subset in subsets:
+                with suppress(np.linalg.LinAlgError):  # Separated subsets can end so.
+                    sm.Logit(data.y, sm.add_constant(x[:, subset])).fit(disp=0)
+
+    return timed(fit_all)
+
+
+def real_logistic_subset(bench: Bench, name: str, criterion: str, least: float) -> Contest:
+    """No peer finishes these. The yardstick is 10,000 fits, and ``least`` is the known optimum."""
+    data, selector = bench.inputs.real(name), rs.Bruteforce(criterion, time_limit=60)
+
+    def check(results: Any, _: Any) -> str:
+        found = getattr(results, criterion)
+        if not bench.inputs.smoke and abs(found - least) > 0.01:
+            raise Missed(f"WRONG: the least {criterion.upper()} is {least}, not {found:.3f}")
+        return _proved(results)
+
+    label = f"statsmodels {version('statsmodels')}, 10,000 fits of 15 columns"
+    loop = Peer(label, lambda: _logit_fits(bench.inputs, name))
     return Contest(lambda: selector.fit(data.model()), [loop], data, check=check, search=True)
 
 

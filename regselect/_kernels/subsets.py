@@ -15,9 +15,10 @@ import numpy as np
 
 from regselect._kernels.compiler import allocating_helper, helper, kernel
 from regselect._kernels.subset_nodes import ALIASED as ALIASED
+from regselect._kernels.subset_nodes import DROPPED as DROPPED
+from regselect._kernels.subset_nodes import FREE as FREE
+from regselect._kernels.subset_nodes import KEPT as KEPT
 from regselect._kernels.subset_nodes import (
-    DROPPED,
-    KEPT,
     Node,
     apply_bounds,
     first_of_widest,
@@ -26,7 +27,6 @@ from regselect._kernels.subset_nodes import (
     restrict,
     widest_unit,
 )
-from regselect._kernels.subset_nodes import FREE as FREE
 from regselect._kernels.vectors import assign
 from regselect._typing import Array
 
@@ -84,7 +84,7 @@ def explore(
     work, slots = np.empty((4, units.size + 2)), search.ceilings.shape[0] - 1
     while stack and budget > 0 and 2 * len(found) < len(fits):
         parent, status, low, high = stack.pop()
-        size = _settle(status, search.needs, slots)
+        size = settle(status, search.needs, slots)
         if size < 0:
             continue
         node, doubtful = restrict(parent, status, search.least_pivot)
@@ -122,7 +122,7 @@ def explore(
 
 
 @helper
-def _settle(status: Array, needs: Array, max_size: int) -> int:
+def settle(status: Array, needs: Array, max_size: int) -> int:
     """Draw the consequences of a status. Returns the number of kept units, or -1."""
     size = 0
     allowed = close(status, needs)
@@ -147,12 +147,12 @@ def _scan_pairs(node: Node, status: Array, size: int, search: Search, found: lis
     """Report the kept units alone, with each free column, and with each pair of them."""
     gram, count, ceilings = node.gram, node.units.size, search.ceilings
     slots, least = ceilings.shape[0] - 1 - size, search.least_pivot
-    _report(status, -1, -1, gram[0, 0], size, node.rank, search, found)
+    report(status, -1, -1, gram[0, 0], size, node.rank, search, found)
     for i in range(1, count + 1):
         alive, unsure = gram[i, i] > least, in_doubt(gram[i, i], least)
         inverse = 1 / gram[i, i] if alive else 0.0
         rss, rank = gram[0, 0] - gram[0, i] ** 2 * inverse, node.rank + alive
-        _report(
+        report(
             status, node.units[i - 1], -1, -1.0 if unsure else rss, size + 1, rank, search, found
         )
         highest = _highest(ceilings, size + 2, node.rank) if slots > 1 else 0.0
@@ -163,11 +163,11 @@ def _scan_pairs(node: Node, status: Array, size: int, search: Search, found: lis
             both = -1.0 if unsure or in_doubt(left, least) else both
             if both <= highest:
                 first, second = node.units[i - 1], node.units[j - 1]
-                _report(status, first, second, both, size + 2, rank + (left > least), search, found)
+                report(status, first, second, both, size + 2, rank + (left > least), search, found)
 
 
 @allocating_helper
-def _report(
+def report(
     status: Array,
     first: int,
     second: int,

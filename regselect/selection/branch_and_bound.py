@@ -10,7 +10,8 @@ from regselect._progress import Progress
 from regselect._threads import LONG_JOB, stop_flag, thread_map
 from regselect.selection.explorers import CompiledExplorer, Explorer, Node, suits_cross_products
 from regselect.selection.incumbents import Incumbents
-from regselect.selection.scorers import Fit, Scorer
+from regselect.selection.likelihood_explorer import LikelihoodExplorer, suits_compiled_fits
+from regselect.selection.scorers import Fit, LikelihoodScorer, Scorer
 from regselect.selection.term_space import toggled
 from regselect.selection.walk import Walk
 
@@ -42,6 +43,8 @@ def search(scorer: Scorer, incumbents: Incumbents, seconds: float) -> bool:
         tree.work(min(deadline, time.monotonic() + quick))
         if tree.stack and not (per_size or scorer.charges):
             _seed(scorer, incumbents, "both", deadline)
+            if isinstance(tree.explorer, LikelihoodExplorer):
+                tree.explorer.improve(deadline)
         if tree.stack and tree.explorer.threads > 1:
             thread_map(tree.work, [deadline] * tree.explorer.threads, LONG_JOB)
         else:
@@ -49,12 +52,21 @@ def search(scorer: Scorer, incumbents: Incumbents, seconds: float) -> bool:
     return not (tree.stack or tree.busy or scorer.failures or incumbents.cut)
 
 
+def _explorer(
+    scorer: Scorer, incumbents: Incumbents
+) -> Explorer | CompiledExplorer | LikelihoodExplorer:
+    if suits_cross_products(scorer, incumbents):
+        return CompiledExplorer(scorer, incumbents)
+    if isinstance(scorer, LikelihoodScorer) and suits_compiled_fits(scorer):
+        return LikelihoodExplorer(scorer, incumbents)
+    return Explorer(scorer, incumbents)
+
+
 class _Tree:
     """The open nodes, which any number of threads can work on."""
 
     def __init__(self, scorer: Scorer, incumbents: Incumbents, bar: Progress) -> None:
-        kind = CompiledExplorer if suits_cross_products(scorer, incumbents) else Explorer
-        self.explorer: Explorer | CompiledExplorer = kind(scorer, incumbents)
+        self.explorer = _explorer(scorer, incumbents)
         self.bar, self.incumbents = bar, incumbents
         self.stack = [Node(np.where(scorer.space.forced, KEPT, FREE).astype(np.int8))]
         self.changed, self.busy, self.whole = threading.Condition(), 0, self.stack[0].share

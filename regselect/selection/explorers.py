@@ -1,4 +1,4 @@
-"""Two ways to explore a node of the exact search."""
+"""Nodes of the exact search, and how to explore them: for any scorer, and for least squares."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -50,6 +50,9 @@ class Node:
     near: Fit | None = None  # a warm start
     ceiling: float = np.inf  # no subset of the node has a higher log-likelihood
     products: Products | None = None
+    # For compiled fits: coefficients to start from, and a loss that no subset gets below.
+    start: Array | None = None
+    floor: float = -np.inf
 
     @property
     def share(self) -> float:
@@ -66,6 +69,15 @@ def suits_cross_products(scorer: Scorer, incumbents: Incumbents) -> bool:
     if not scorer.saturated:
         best = scorer.fit(np.ones(len(scorer.space.names), dtype=bool)).llf
     return bool(null.ssr(best) > LEAST_UNEXPLAINED * null.total_ssr)
+
+
+def search_limits(
+    incumbents: Incumbents, ceilings: Array, margin: float, ranked: bool
+) -> subsets.Search:
+    """A kernel's limits. It lowers its own ceilings if subsets are ``ranked`` by its figures."""
+    top, seen = incumbents.top, np.zeros(ceilings.shape, np.int64)
+    best = np.empty((*ceilings.shape, top if ranked and top < BATCH else 0))
+    return subsets.Search(incumbents.space.needs, ceilings, margin, 0.0, 0, seen, best)
 
 
 class Explorer:
@@ -187,16 +199,12 @@ class CompiledExplorer:
 
     def _run(self, products: Products, status: Array, room: int) -> tuple[Array, Array, Array]:
         """The statuses that the kernel reports, their RSS and ranks, and its last ceilings."""
-        top, needed, needs = self.incumbents.top, self.incumbents.needed, self.scorer.space.needs
+        needed = self.incumbents.needed
         with np.errstate(over="ignore"):
             ceilings = self.null.ssr(needed) / self.total + self.margin
         ceilings[needed == np.inf] = -np.inf
-        seen = np.zeros(ceilings.shape, np.int64)
-        # The kernel lowers its own ceilings as it goes, if the best of a rank are the least RSS.
-        best = np.empty((*ceilings.shape, top if top < BATCH and not self.scorer.charges else 0))
-        limits = subsets.Search(
-            needs, ceilings, self.margin, self.least_pivot, self.max_rank, seen, best
-        )
+        limits = search_limits(self.incumbents, ceilings, self.margin, not self.scorer.charges)
+        limits = limits._replace(least_pivot=self.least_pivot, max_rank=self.max_rank)
         statuses, fits = np.empty((room, len(status)), np.int8), np.empty((room, 2))
         count = subsets.explore(*products, status, limits, self.budget, statuses, fits)
         if count > room:

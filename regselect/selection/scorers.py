@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from regselect._cached import cached_property
-from regselect._kernels import newton
+from regselect._kernels import loss_bounds, newton
 from regselect._typing import Array
 from regselect.criteria import Criterion, NullModel, Rule
 from regselect.families.gaussian import Gaussian, log_determinant
+from regselect.selection.move_bounds import MoveBounds
 from regselect.selection.projection import Projection
 from regselect.selection.term_space import TermSpace
 from regselect.solvers.compression import Problems
@@ -264,6 +265,7 @@ class LikelihoodScorer(Scorer):
         self.independent = self.full_rank and self.geometry[1] > INDEPENDENT
         self.fixed_scale = not (self.family.estimates_scale or self.family.extras)
         self.highest = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
+        self.bounds = MoveBounds(self.fitter, self.independent)
 
     def fit(self, subset: Array, near: Fit | None = None) -> Fit:
         columns, obs = self.columns(subset), self.problem.obs
@@ -312,46 +314,12 @@ class LikelihoodScorer(Scorer):
         assert best is not None
         unaliased = 0 < len(best.columns) == len(self.columns(fit.subset))
         regular = unaliased and best.status == newton.CONVERGED
-        if self.family.self_concordant and self.fixed_scale and regular:
+        if self.fixed_scale and self.bounds.shape != loss_bounds.UNKNOWN and regular:
+            bound = self.bounds.most_gained if adding else self.bounds.least_lost
             for places, blocks in self.space.by_width(units):
                 count = len(best.columns) + blocks.size
                 if self.problem.is_sparse and not is_small(self.problem.rows, count):
                     continue  # Sparse fits cost less than this bound.
-                change = self._bound_change(best, self.problem.positions(blocks), adding)
-                slack = 1e-7 * (1 + abs(change))  # The fit stopped just short of its optimum.
-                bounds[places] = np.minimum(bounds[places], fit.llf + change + slack)
+                change = bound(best, self.problem.positions(blocks)) * (1 if adding else -1)
+                bounds[places] = np.minimum(bounds[places], fit.llf + change)
         return bounds, ranks
-
-    def _bound_change(self, best: Optimum, blocks: Array, adding: bool) -> Array:
-        """The most by which the log-likelihood can rise when each block comes or goes.
-
-        The quadratic model's step moves each row's predictor by some d, and gives a point of
-        the dual problem. Since curvature changes by at most the factor exp|d|, the dual's value
-        is within a cubic term of the score or Wald statistic.
-        """
-        values, obs = self.problem.dense(best.columns), self.problem.obs
-        at = self.family.derivatives(obs, best.coef.T @ values + obs.offset)[1]
-        weights, score = at.curvature[0], at.score[0]
-        hessian = (values * weights) @ values.T
-        if not self.independent and np.linalg.cond(hessian) > 1e9:
-            return np.full(len(blocks), np.inf)
-        inverse = np.linalg.inv(hessian)
-        if adding:
-            own = self.problem.dense(blocks.ravel())
-            own = (own - (own * weights) @ values.T @ inverse @ values).reshape(*blocks.shape, -1)
-            inner = (own * weights) @ own.transpose(0, 2, 1) + 1e-300 * np.eye(blocks.shape[1])
-            steps = np.linalg.pinv(inner, hermitian=True) @ (own @ score)[:, :, None]
-            moves = np.abs((steps * own).sum(axis=1))
-            if not self.independent:  # A nearly aliased block has too few digits for a bound.
-                moves[np.linalg.eigvalsh(inner)[:, 0] < 1e-9 * weights.sum()] = 1.0
-        else:
-            inside = np.searchsorted(best.columns, blocks)
-            inner = inverse[inside[:, :, None], inside[:, None, :]]
-            steps = (np.linalg.solve(inner, best.coef[inside]) * inverse[inside]).sum(axis=1)
-            moves = np.abs(steps @ values)
-        squares, longest = moves * moves, moves.max(axis=1)
-        statistic, cubic = squares @ weights, (squares * moves) @ weights
-        if adding:
-            return np.where(longest < 1, (statistic + cubic) / 2, np.inf)
-        share = 1 / np.maximum(longest, 1 + cubic / np.maximum(statistic, 1e-300))
-        return (share**2 * statistic + share**3 * cubic) / 2 - share * statistic
