@@ -35,6 +35,7 @@ from regselect.models.mixed import MixedLM
 from regselect.models.ordinal import OrderedModel
 from regselect.models.weighted import WLS
 from regselect.selection.bruteforce import Bruteforce
+from regselect.selection.likelihood_explorer import FEW_UNITS
 from regselect.selection.penalized_cv import LassoCV, PostLassoCV
 from regselect.selection.stepwise import Stepwise
 
@@ -135,6 +136,9 @@ def _layouts(case: _Case) -> None:
 def _small(case: _Case) -> None:
     model = case.of_formula("x + z + C(few)")
     _select(model)
+    # The exact search of a likelihood is compiled only if it has more than a few terms.
+    exog = np.random.default_rng(1).normal(size=(240, FEW_UNITS + 1))
+    Bruteforce("bic", top=1).fit(case.of_arrays(exog))
     PostLassoCV(cv=3).fit(model)
     if case.kind is PHReg:
         LassoCV(cv=3, scoring="concordance").fit(model)

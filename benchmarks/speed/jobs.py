@@ -93,6 +93,18 @@ SEARCHES = [
     job("Best subset by BIC", real("diabetes64"), by_bic, 8, stated=126, time_limit=40),
     Job("Logistic best subset by AIC, 1000 x 14, 5", partial(searches.logistic_subset, p=14), 500),
     Job("Logistic best subset by AIC, 1000 x 30, 5", partial(searches.logistic_subset, p=30), 1),
+    *(
+        Job(
+            f"Logistic best subset by {rule.upper()}, {name}",
+            partial(searches.real_logistic_subset, name=name, criterion=rule, least=least),
+            1,
+        )
+        for name, rule, least in [
+            ("wdbc", "bic", 110.18),
+            ("ionosphere", "bic", 217.624),
+            ("spectf", "aic", 168.33),
+        ]
+    ),
     job("Stepwise both ways", STEPS, stepwise, 300, direction="both"),
     job("Stepwise forward", STEPS, stepwise, direction="forward"),
     job("Logistic backward", made(2000, 40, 10, "binomial"), stepwise, 100, direction="backward"),
