@@ -1,7 +1,9 @@
 """Formulas give patsy's designs, and the extensions give a design or a clear error."""
 
+import gc
 import pickle
 import traceback
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -246,3 +248,18 @@ def test_a_cox_formula_with_a_factor_gives_the_same_fit_again():
     )
     robust = results.with_covariance("HC0")
     pd.testing.assert_series_equal(robust.with_covariance("nonrobust").bse, results.bse)
+
+
+def test_reading_a_formula_leaves_no_columns_to_the_garbage_collector():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20_000, 11))).add_prefix("x")
+    formula = "x0 ~ . + np.sin(x1)"  # The matrix is then not the block of plain columns.
+    rs.OLS.from_formula(formula, frame)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        rs.OLS.from_formula(formula, frame)
+        left = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < frame.to_numpy().nbytes / 4

@@ -30,6 +30,7 @@ _DATE = re.compile(
     rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}})([ T]\d.*)?",
     re.IGNORECASE,
 )
+_PLAIN = np.dtype(float), np.dtype(np.int64)
 
 
 def is_frame(data: Any) -> bool:
@@ -156,7 +157,7 @@ def missing(column: pd.Series) -> Array:
 
 def plain(column: pd.Series) -> pd.Series:
     """A tidy column in numpy's own dtypes, unless it is categorical."""
-    if column.dtype in (np.dtype(float), np.dtype(np.int64)):
+    if column.dtype in _PLAIN:
         return column
     kind = column.dtype.kind
     if kind == "f" or (kind in "iub" and column.hasnans):
@@ -167,6 +168,9 @@ def plain(column: pd.Series) -> pd.Series:
 
 def take(column: pd.Series, positions: Array | slice) -> pd.Series:
     """A plain copy of a tidy column, on some rows."""
+    if column.dtype in _PLAIN:
+        values = column.to_numpy()[positions]
+        return pd.Series(values, name=column.name, copy=isinstance(positions, slice))
     array = column.array
     values = array[positions].copy() if isinstance(positions, slice) else array.take(positions)
     if isinstance(values, pd.Categorical):

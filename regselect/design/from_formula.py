@@ -112,9 +112,11 @@ class _Builder:
         given = list(self.available)
         left, tokens = parser.split_formula(formula, self.available)
         tokens, effects = parser.split_effects(tokens)
-        self.specials = Specials(specials or {}, self.available, self.visible, self.read)
-        left, tokens = self.specials.response(left), self.specials.terms(tokens)
-        self.arguments |= self.specials.arguments(self.frame, self.arguments)
+        # It is not kept: it refers to this builder, whose columns would then outlive the call.
+        calls = Specials(specials or {}, self.available, self.visible, self.read)
+        left, tokens = calls.response(left), calls.terms(tokens)
+        self.arguments |= calls.arguments(self.frame, self.arguments)
+        self.response_code, self.strata = calls.response_code, calls.strata
         self.absorbed = [[self.read_effect(code) for code in codes] for codes in effects]
         self.response = [self.read(code) for code in left]
         codes = dict.fromkeys(map(parser.offset_code, tokens))
@@ -122,7 +124,7 @@ class _Builder:
         written = {token: self.read(token) for token in parser.code_tokens(tokens)}
         used = {name for e in [*self.response, *self.offsets] for name in e.variables}
         used.update(source for source in self.sources.values() if source)
-        used.update(*self.absorbed, self.specials.variables)
+        used.update(*self.absorbed, calls.variables)
         dotted = [name for name in given if name not in used] if "." in tokens else []
         named = {name for e in written.values() for name in e.variables}
         unnamed = (name for name in dotted if name not in named)
@@ -338,8 +340,8 @@ class _Builder:
             intercept=intercept if self.has_intercept else None,
             encoder=FormulaEncoder(self.expressions, levels, coded, self.fills),
             response=" + ".join(expression.label for expression in self.response),
-            response_code=self.specials.response_code or " + ".join(e.code for e in self.response),
-            strata=self.specials.strata,
+            response_code=self.response_code or " + ".join(e.code for e in self.response),
+            strata=self.strata,
             offsets=self.offsets,
             arguments=self.sources,
             left_out=[name for name in self.left_out if name not in self.revealing],

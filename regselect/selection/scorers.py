@@ -27,6 +27,8 @@ from regselect.solvers.swept import SweptSquares, sweeps_by_blocks
 INDEPENDENT = 1e-5
 #: The most entries in the triangular factor of a sparse matrix.
 MAX_FACTOR = 10**8
+#: A unit that is worth this much log-likelihood seldom goes, so its bound is not sharpened.
+FAR_BELOW = 15.0
 
 
 @dataclass(slots=True)
@@ -43,6 +45,8 @@ class Fit(Scored):
     #: No part of the subset has a higher log-likelihood than this.
     ceiling: float
     optimum: Optimum | None = None
+    #: By unit, the same for the parts that lack it, if a larger fit has told.
+    ceilings: Array | None = None
 
 
 def figures_of(fits: Sequence[Scored]) -> tuple[Array, Array, Array | None]:
@@ -278,7 +282,8 @@ class LikelihoodScorer(Scorer):
         if best.status == newton.FAILED:
             self.failures += 1
             llf, ceiling = llf if np.isfinite(llf) else -np.inf, self.highest
-        return Fit(subset, llf, len(best.columns) - self.problem.first, ceiling, best)
+        inherited = near.ceilings if near and (subset <= near.subset).all() else None
+        return Fit(subset, llf, len(best.columns) - self.problem.first, ceiling, best, inherited)
 
     def _effective(self, fit: Fit) -> float:
         best = fit.optimum
@@ -315,11 +320,26 @@ class LikelihoodScorer(Scorer):
         unaliased = 0 < len(best.columns) == len(self.columns(fit.subset))
         regular = unaliased and best.status == newton.CONVERGED
         if self.fixed_scale and self.bounds.shape != loss_bounds.UNKNOWN and regular:
-            bound = self.bounds.most_gained if adding else self.bounds.least_lost
-            for places, blocks in self.space.by_width(units):
-                count = len(best.columns) + blocks.size
-                if self.problem.is_sparse and not is_small(self.problem.rows, count):
-                    continue  # Sparse fits cost less than this bound.
-                change = bound(best, self.problem.positions(blocks)) * (1 if adding else -1)
-                bounds[places] = np.minimum(bounds[places], fit.llf + change)
+            own = self._bounds(fit, units, adding) if adding else self._ceilings(fit, units)
+            bounds = np.minimum(bounds, own)
         return bounds, ranks
+
+    def _ceilings(self, fit: Fit, units: Array) -> Array:
+        """Bounds without each unit. A larger fit's still hold, and serve if they are far below."""
+        known = np.full(len(fit.subset), np.inf) if fit.ceilings is None else fit.ceilings.copy()
+        if (near := units[known[units] > fit.llf - FAR_BELOW]).size:
+            known[near] = np.minimum(known[near], self._bounds(fit, near, adding=False))
+        fit.ceilings = known
+        return known[units]
+
+    def _bounds(self, fit: Fit, units: Array, adding: bool) -> Array:
+        bounds, best = np.full(len(units), np.inf), fit.optimum
+        assert best is not None
+        bound = self.bounds.most_gained if adding else self.bounds.least_lost
+        for places, blocks in self.space.by_width(units):
+            count = len(best.columns) + blocks.size
+            if self.problem.is_sparse and not is_small(self.problem.rows, count):
+                continue  # Sparse fits cost less than this bound.
+            change = bound(best, self.problem.positions(blocks))
+            bounds[places] = fit.llf + (change if adding else -change)
+        return bounds
