@@ -12,6 +12,8 @@ import pandas as pd
 from regselect._threads import with_serial_blas
 from regselect._typing import Array
 from regselect.criteria import charge_for
+from regselect.families.base import Family
+from regselect.families.observations import Observations
 from regselect.results.selection import ModelLike
 from regselect.solvers.effective import sample_size, unweighted
 from regselect.solvers.estimate import Estimate, null_loglike
@@ -69,7 +71,7 @@ class Context:
         schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
         null = cache(partial(with_serial_blas(null_loglike), model.dataset, spans_constant))
         sizes = obs.nobs, sample_size(model.dataset)
-        response = partial(_digest, *family.fingerprint(unweighted(obs)))
+        response = partial(_response_digest, family, obs)
         rows = len(model.rows.given), partial(_digest, model.rows.positions)
         fit = *sizes, lambda: null()[0], lambda: 2 * null()[1]
         context = cls(schema.labels, schema.term_names, *fit, response, *rows)
@@ -82,6 +84,10 @@ class Context:
         if obs.sampling.weights is not None:  # Rescaled weights differ in their last digits.
             context.weights_digest = _digest(obs.sampling.weights.astype(np.float32))
         return context
+
+
+def _response_digest(family: Family, obs: Observations) -> str:
+    return _digest(*family.fingerprint(unweighted(obs)))
 
 
 def _digest(*arrays: Array) -> str:

@@ -28,7 +28,7 @@ INDEPENDENT = 1e-5
 #: The most entries in the triangular factor of a sparse matrix.
 MAX_FACTOR = 10**8
 #: A unit that is worth this much log-likelihood seldom goes, so its bound is not sharpened.
-FAR_BELOW = 15.0
+FAR_BELOW = 8.0
 
 
 @dataclass(slots=True)

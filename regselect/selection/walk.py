@@ -171,7 +171,7 @@ class Walk:
             "statistic": [np.nan, *statistic],
             "pvalue": [np.nan, *np.exp(log_p)],
         }
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(fits), name="step"))
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(fits), name="step"), copy=False)
 
 
 def _log_p_cost(statistic: Numbers, log_p: Numbers, adding: bool) -> Array:

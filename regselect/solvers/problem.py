@@ -218,7 +218,7 @@ class Problem:
         if self.is_sparse:
             spread = values - values[:, np.unique(sets, return_index=True)[1][sets]]
             return replace(self, norm=self.norm * (np.sqrt(spread**2 @ weights) > least))
-        averaging = summing(sets, weights / np.bincount(sets, weights)[sets]).tocsr()
+        averaging = summing(sets, weights / np.bincount(sets, weights)[sets])
         means, norm = np.empty((self.width, averaging.shape[0])), self.norm.copy()
         step = 100_000 // self.rows + 1
         for some in (slice(j, j + step) for j in range(0, self.width, step)):
