@@ -15,7 +15,7 @@ from regselect.design.predictors import Predictors, check_entries
 from regselect.design.sampling import Part
 from regselect.effects.separation import absorbed_columns
 from regselect.effects.sweep import Sweep
-from regselect.families.base import Family, summing
+from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
 from regselect.solvers.sparse import as_array, centre_full, combination, wavelets
@@ -218,11 +218,13 @@ class Problem:
         if self.is_sparse:
             spread = values - values[:, np.unique(sets, return_index=True)[1][sets]]
             return replace(self, norm=self.norm * (np.sqrt(spread**2 @ weights) > least))
-        averaging = summing(sets, weights / np.bincount(sets, weights)[sets])
-        means, norm = np.empty((self.width, averaging.shape[0])), self.norm.copy()
-        step = 100_000 // self.rows + 1
+        totals, step = np.bincount(sets, weights), 100_000 // self.rows + 1
+        means, norm = np.empty((self.width, len(totals))), self.norm.copy()
+        shares = weights / totals[sets]
         for some in (slice(j, j + step) for j in range(0, self.width, step)):
-            means[some] = (averaging @ values[some].T).T
+            cells = sets + len(totals) * np.arange(len(norm[some]))[:, None]
+            sums = np.bincount(cells.ravel(), (values[some] * shares).ravel())
+            means[some] = sums.reshape(-1, len(totals))
             values[some] -= np.take(means[some], sets, axis=1)
             norm[some] *= np.sqrt(values[some] ** 2 @ weights) > least[some]
         values[norm == 0] = means[norm == 0] = 0.0
