@@ -67,13 +67,10 @@ class MultivariateResults(Results):
         var_weights: Data = None,
     ) -> prediction.Prediction:
         """Predicted means with standard errors and intervals, for each response."""
-        rows = self._new_rows(exog, offset, exposure)
-
-        def precision() -> Array:
-            weights = prediction.precision(self.model, exog, var_weights, rows.exog.rows)
-            return np.reshape(weights, (-1, 1))
-
-        return replace(self._means(rows), precision=precision)
+        found = super().get_prediction(
+            exog, offset=offset, exposure=exposure, var_weights=var_weights
+        )
+        return replace(found, precision=lambda: np.reshape(found.precision(), (-1, 1)))
 
     def _means(self, rows: prediction.NewRows) -> prediction.Prediction:
         cov = self._need_covariance().matrix

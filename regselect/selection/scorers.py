@@ -193,6 +193,12 @@ class Scorer:
         owners = self.space.unit_of[self.problem.original(best.columns)]
         return np.bincount(owners, squares, len(self.space.names))[units]
 
+    def _ranks(self, fit: Fit, units: Array, adding: bool, unaliased: bool) -> Array:
+        """The ranks of the neighbours. Where no column can be aliased, they are counts."""
+        if unaliased:
+            return fit.rank + self.space.widths[units] * (1 if adding else -1)
+        return self._project(fit, units, adding)[1]
+
     def _project(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
         """The residual cross-products and the ranks of the neighbours."""
         projection, outputs = self.projection, self.family.outputs
@@ -252,10 +258,7 @@ class ProfileScorer(Scorer):
         return Fit(subset, llf, len(columns) - self.problem.first, ceiling, best)
 
     def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
-        if self.full_rank:
-            ranks = fit.rank + self.space.widths[units] * (1 if adding else -1)
-        else:
-            ranks = self._project(fit, units, adding)[1]
+        ranks = self._ranks(fit, units, adding, self.full_rank)
         return np.full(len(units), np.inf if adding else fit.ceiling), ranks
 
 
@@ -311,10 +314,7 @@ class LikelihoodScorer(Scorer):
         return full[columns]
 
     def neighbours(self, fit: Fit, units: Array, adding: bool) -> tuple[Array, Array]:
-        if self.independent:
-            ranks = fit.rank + self.space.widths[units] * (1 if adding else -1)
-        else:
-            ranks = self._project(fit, units, adding)[1]
+        ranks = self._ranks(fit, units, adding, self.independent)
         bounds, best = np.full(len(units), self.highest if adding else fit.ceiling), fit.optimum
         assert best is not None
         unaliased = 0 < len(best.columns) == len(self.columns(fit.subset))
