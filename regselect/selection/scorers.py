@@ -20,7 +20,8 @@ from regselect.solvers.estimate import null_loglike, unpenalized
 from regselect.solvers.likelihood import Optimum
 from regselect.solvers.linalg import drop_aliased, invert_upper, triangle, weighted_triangle
 from regselect.solvers.problem import Dataset
-from regselect.solvers.sparse_subsets import factor, fitter_for, is_small
+from regselect.solvers.sparse_factor import factor
+from regselect.solvers.sparse_subsets import fitter_for, is_small
 from regselect.solvers.swept import SweptSquares, sweeps_by_blocks
 
 #: Where each column has this share of its variance to itself, fits need no orthonormal basis.

@@ -14,11 +14,12 @@ from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
 from regselect._kernels.tolerances import RUNAWAY_STEP
 from regselect._threads import stop_flag
-from regselect._typing import Array
+from regselect._typing import Array, Matrix
 from regselect.families.base import Family
 from regselect.families.observations import Edges, Observations
-from regselect.solvers.linalg import solve_upper, triangle
+from regselect.solvers.linalg import solve_upper
 from regselect.solvers.problem import Problem
+from regselect.solvers.sparse import weighted_products, weighted_root
 
 #: The fit stays this many units inside each edge, so that rounding cannot push a mean out.
 MARGIN = 1e-11
@@ -42,17 +43,17 @@ class Constrained(NamedTuple):
 
 
 def maximize_within(
-    edges: Edges, family: Family, obs: Observations, values: Array, start: Array, ridge: Array
+    edges: Edges, family: Family, obs: Observations, values: Matrix, start: Array, ridge: Array
 ) -> Constrained | None:
     """Maximize the likelihood of the columns in ``values``, unless ``start`` is out of range.
 
-    ``ridge`` holds each coefficient's quadratic penalty.
+    ``ridge`` is the matrix of a quadratic penalty.
     """
 
     def evaluate(coef: Array) -> tuple[float, Array, Array]:
         eta = (coef @ values + obs.offset)[None]
         loss, at = family.derivatives(obs, eta)
-        return loss + ridge @ coef**2 / 2, eta, at.score[0]
+        return loss + coef @ ridge @ coef / 2, eta, at.score[0]
 
     def by_row(forces: Array) -> Array:
         return np.bincount(edges.rows, forces, len(obs.offset))
@@ -62,14 +63,14 @@ def maximize_within(
     if not np.isfinite(loss) or slack.min() <= 0:
         return None
     shares = size * obs.weights[edges.rows] / obs.weights.sum()
-    damping = np.diag(np.sqrt(ridge + 1e-18 * size / edges.unit**2))
+    damping = ridge + np.eye(len(ridge)) * 1e-18 * size / edges.unit**2
     barrier, status = FIRST_BARRIER, FAILED
     multipliers = barrier * shares / slack
     for _ in range(MAX_STEPS):
         curvature = np.maximum(family.working_weights(obs, eta, observed=True), 0.0)
         stiffness, forces = multipliers / slack, barrier * shares / slack
-        root = triangle(np.hstack([values * np.sqrt(curvature + by_row(stiffness)), damping]))
-        gradient = values @ (score + by_row(edges.sides * forces)) - ridge * coef
+        root = weighted_root(values, curvature + by_row(stiffness), damping)
+        gradient = values @ (score + by_row(edges.sides * forces)) - ridge @ coef
         step = solve_upper(root, solve_upper(root, gradient, transposed=True))
         move, gain = step @ values, step @ gradient
         widening = edges.sides * move[edges.rows]
@@ -93,7 +94,7 @@ def maximize_within(
         if stop_flag()[0]:
             break
     held = curvature + obs.weights * edges.reached(eta) / edges.unit**2
-    hessian = (values * held) @ values.T
+    hessian = weighted_products(values, held)
     return Constrained(coef, loss, status, eta, hessian, by_row(edges.sides * multipliers))
 
 

@@ -17,8 +17,8 @@ from regselect.solvers.penalized import FINAL_TOLERANCE, PenalizedSolver
 from regselect.solvers.problem import Dataset, Problem
 from regselect.solvers.sparse import combination
 from regselect.solvers.sparse_basis import Independent
-from regselect.solvers.sparse_coupled import precise_fitter
 from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
+from regselect.solvers.sparse_subsets import precise_fitter
 from regselect.solvers.swept import SweptFit, fit_by_blocks
 
 
@@ -260,9 +260,8 @@ def _rests_on_edges(fitter: Fitter, fit: Optimum) -> bool:
     """Whether some direction has no information but from rows on the edge of their range."""
     if fitter.edges is None or not (reached := fitter.edges.reached(fit.eta)).any():
         return False
-    assert fit.root is not None
-    others = fitter.basis(fitter.values(fit.columns), fit.root) * (fitter.root_weights * ~reached)
-    return bool(np.linalg.eigvalsh(others @ others.T)[0] < 1e-12 * fitter.problem.total_weight)
+    others = fitter.products(fit, fitter.problem.obs.weights * ~reached)
+    return bool(np.linalg.eigvalsh(others)[0] < 1e-12 * fitter.problem.total_weight)
 
 
 def _runaway_columns(fitter: Fitter, fit: Optimum) -> list[int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regselect._kernels import newton
-from regselect._kernels.columns import Dense
+from regselect._kernels.columns import Columns, Dense
 from regselect._kernels.losses import EXPECTED, Derivatives, GlmLoss, new_derivatives
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array, Matrix, dense
@@ -20,7 +20,7 @@ from regselect.solvers.linalg import (
     weighted_triangle,
 )
 from regselect.solvers.problem import Problem
-from regselect.solvers.sparse import as_array
+from regselect.solvers.sparse import as_array, weighted_products
 
 #: Where no maximum exists, this times half the variance of the linear predictor is taken off
 #: the log-likelihood, unless the family has Firth's estimates.
@@ -130,6 +130,11 @@ class Fitter:
         basis = self.basis(self.values(fit.columns), fit.root)
         return fit.family.joint_information(self.problem.obs, fit.eta, basis)
 
+    def products(self, fit: Optimum, weights: Array) -> Array:
+        """The weighted cross-products of a fit's orthonormal basis."""
+        assert fit.root is not None
+        return weighted_products(self.basis(self.values(fit.columns), fit.root), weights)
+
     def left_of_ones(self, fit: Optimum) -> Array:
         """The weighted residuals of a constant, on a fit's columns."""
         weighted = (self.problem.dense(fit.columns) * self.root_weights).T
@@ -155,11 +160,14 @@ class Fitter:
             matrix, columns = Dense(self.basis(values, root)), np.arange(len(values))
             cold = self._cold_start(matrix, columns)
             weak = self._newton(fit.family, matrix, columns, cold, self.ridge(len(columns)))
-            stalled = weak.loss < fit.loss - 1e6 * self.limits[1]  # Then that was no infimum.
-            coef, converged = weak.coef, weak.status == newton.CONVERGED and not stalled
+            coef, converged = weak.coef, self._is_finite(weak, fit)
         coef, status = solve_upper(root, coef), fit.status if converged else newton.FAILED
         eta = coef.T @ values + self.problem.obs.offset
         return replace(fit, coef=coef, eta=eta, status=status, root=root)
+
+    def _is_finite(self, weak: Optimum, fit: Optimum) -> bool:
+        """Whether the weak ridge converged. If it did better than ``fit``, that had stalled."""
+        return weak.status == newton.CONVERGED and weak.loss >= fit.loss - 1e6 * self.limits[1]
 
     def _firth(self, values: Array, root: Array) -> tuple[Array, Array, bool]:
         """A basis, Firth's estimates in it, and whether they converged."""
@@ -187,9 +195,9 @@ class Fitter:
         slopes = np.diag(np.arange(rank) >= self.problem.first)
         return WEAK_RIDGE * np.kron(slopes, np.eye(free) - (free < outputs) / outputs)
 
-    def _cold_start(self, matrix: Dense, columns: Array) -> Array:
+    def _cold_start(self, matrix: Columns, columns: Array) -> Array:
         """The combination of the columns that is nearest to the family's constant start."""
-        weights, values = self.problem.obs.weights, matrix.values
+        weights, values = self.problem.obs.weights, as_array(matrix, self.problem.rows)
         if self.problem.absorbed:
             shares = np.zeros(len(columns))
         elif self.problem.intercept:
@@ -199,9 +207,9 @@ class Fitter:
             shares = np.linalg.lstsq((values[columns] * np.sqrt(weights)).T, np.sqrt(weights))[0]
         return np.outer(shares, self.constant)
 
-    def _maximize(self, matrix: Dense, columns: Array, start: Array | None) -> Optimum:
+    def _maximize(self, matrix: Columns, columns: Array, start: Array | None) -> Optimum:
         if self.family.has_profile:
-            return self._from_profile(_some(as_array(matrix, self.problem.rows), columns), columns)
+            return self._from_profile(self._read(matrix, columns), columns)
         fit = None if start is None else self._newton(self.family, matrix, columns, start)
         if fit is None or (fit.status != newton.CONVERGED and fit.loss):  # Zero proves separation.
             fit = self._newton(self.family, matrix, columns, self._cold_start(matrix, columns))
@@ -214,6 +222,9 @@ class Fitter:
             fit = self._newton(family, matrix, columns, start)
         return fit
 
+    def _read(self, matrix: Columns, columns: Array) -> Matrix:
+        return _some(as_array(matrix, self.problem.rows), columns)
+
     def _from_profile(self, values: Matrix, columns: Array) -> Optimum:
         obs = self.problem.obs
         peak = self.family.profile(obs, values).maximum(np.arange(len(columns)), precise=True)
@@ -222,11 +233,16 @@ class Fitter:
         return Optimum(peak.family, columns, *fit)
 
     def _newton(
-        self, family: Family, matrix: Dense, columns: Array, start: Array, ridge: Array = _NO_RIDGE
+        self,
+        family: Family,
+        matrix: Columns,
+        columns: Array,
+        start: Array,
+        ridge: Array = _NO_RIDGE,
     ) -> Optimum:
         obs, free = self.problem.obs, family.free_outputs
         if obs.effects and (
-            own := family.maximum(obs, _some(matrix.values, columns), start[:, 0], ridge)
+            own := family.maximum(obs, self._read(matrix, columns), start[:, 0], ridge)
         ):
             found = own.coef[:, None], own.loss, own.status, own.eta[None]
             return Optimum(family, columns, *found, hessian=own.hessian)
@@ -245,7 +261,7 @@ class Fitter:
         fit = Optimum(family, columns, coef, value, status, eta, at, hessian)
         return self._along_edges(fit, matrix, ridge)
 
-    def _along_edges(self, fit: Optimum, matrix: Dense, ridge: Array) -> Optimum:
+    def _along_edges(self, fit: Optimum, matrix: Columns, ridge: Array) -> Optimum:
         """Fit again within the means' range, if Newton's method may have stalled at its edge."""
         edges, columns = self.edges, fit.columns
         if edges is None or not len(columns):
@@ -253,8 +269,9 @@ class Fitter:
         if fit.status != newton.FAILED and not edges.reached(fit.eta, NEAR_EDGE).any():
             return fit
         start, obs = self._cold_start(matrix, columns)[:, 0], self.problem.obs
-        weak = ridge.diagonal() if ridge.size else np.zeros(len(columns))
-        found = maximize_within(edges, fit.family, obs, matrix.values[columns], start, weak)
+        weak = ridge if ridge.size else np.zeros((len(columns),) * 2)
+        values = self._read(matrix, columns)
+        found = maximize_within(edges, fit.family, obs, values, start, weak)
         if found is None:
             return fit
         hessian = found.hessian if found.status == newton.RUNAWAY else None

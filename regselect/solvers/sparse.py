@@ -6,9 +6,12 @@ from scipy import sparse
 from regselect._kernels.by_rows import count_rows, index_rows
 from regselect._kernels.columns import Columns, Crossed, Dense, Sparse
 from regselect._typing import Array, Matrix
+from regselect.solvers.linalg import triangle
 
 #: Columns that alias the constant leave it no more than this share of its squared length.
 LEAST_SHARE = 1e-11
+#: Cross-products are right to this share of their diagonal, so adding it keeps them positive.
+DAMPING = 1e-14
 #: Past this many products for each entry, a Hessian is not worth building row by row.
 MAX_PAIRS = 50
 #: Rows of one length are read quicker. They are padded to it, if that is so little more.
@@ -94,8 +97,23 @@ def cross_products(columns: sparse.csr_array, weights: Array) -> Array:
     return mixed_products(columns[filled].toarray(), columns[~filled], filled, weights)
 
 
+def weighted_products(columns: Matrix, weights: Array) -> Array:
+    """The same, of dense or sparse columns."""
+    if sparse.issparse(columns):
+        return cross_products(columns, weights)
+    return (columns * weights) @ columns.T
+
+
+def weighted_root(columns: Matrix, weights: Array, added: Array) -> Array:
+    """A triangular root of the cross-products plus a positive matrix. Dense ones get QR's."""
+    if sparse.issparse(columns):
+        products = cross_products(columns, weights) + added
+        return np.linalg.cholesky(products + np.diag(DAMPING * products.diagonal())).T
+    return triangle(np.hstack([columns * np.sqrt(weights), np.linalg.cholesky(added)]))
+
+
 def mixed_products(thick: Array, thin: sparse.csr_array, filled: Array, weights: Array) -> Array:
-    """The same, of dense and sparse columns. ``filled`` says which places the dense ones have."""
+    """The cross-products of dense and sparse columns. ``filled`` marks the dense ones."""
     weighted, products = thick * weights, np.empty((len(filled),) * 2)
     products[np.ix_(filled, filled)] = weighted @ thick.T
     products[np.ix_(~filled, filled)] = mixed = thin @ weighted.T

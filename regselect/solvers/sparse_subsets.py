@@ -1,25 +1,30 @@
 """Unpenalized fits of subsets of a problem's sparse columns."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from regselect._cached import cached_property
 from regselect._kernels import newton
-from regselect._kernels.columns import Columns, Dense
+from regselect._kernels.columns import Columns, columns_of
 from regselect._kernels.losses import Loss, is_diagonal
-from regselect._typing import Array
-from regselect.families.base import summing
+from regselect._typing import Array, Matrix
+from regselect.design.predictors import Predictors, check_entries
 from regselect.solvers.likelihood import Fitter, Optimum
-from regselect.solvers.linalg import drop_aliased, solve_upper, triangle
-from regselect.solvers.problem import Problem
+from regselect.solvers.linalg import drop_aliased, invert_upper, solve_upper, triangle
+from regselect.solvers.problem import Dataset, Problem, standardized
 from regselect.solvers.sparse import cross_products, indexed
+from regselect.solvers.sparse_basis import Independent
+from regselect.solvers.sparse_factor import TRUSTED, factor
+from regselect.solvers.sparse_fit import Solution, SparseFitter
 from regselect.solvers.swept import SweptFitter
 
 #: Sparse columns are made dense if they then have no more entries than this.
 SMALL = 500_000
-#: Cross-products are trusted for the columns that keep this share of their squares to themselves.
-TRUSTED = 1e-5
 
 
 def is_small(rows: int, width: int) -> bool:
@@ -31,68 +36,48 @@ def fitter_for(problem: Problem, precise: bool = False) -> Fitter:
     return (kind if problem.is_sparse else Fitter)(problem, precise)
 
 
+def precise_fitter(dataset: Dataset) -> Fitter:
+    """The fitter of all of a dataset's columns."""
+    exog = dataset.exog.dense() if dataset.obs.effects else dataset.exog.suited()
+    return fitter_for(standardized(replace(dataset, exog=exog)), precise=True)
+
+
 def kernel_columns(problem: Problem, loss: Loss) -> Columns:
     """The problem's matrix, with an index of its rows where that makes the Hessian cheap."""
     matrix, diagonal = problem.matrix, is_diagonal(loss) and len(loss.y) == 1
     return indexed(matrix, problem.rows) if problem.is_sparse and diagonal else matrix
 
 
-def factor(problem: Problem, columns: Array) -> Array:
-    """A small matrix with the weighted cross-products of some columns and then the responses.
+class Distinct(NamedTuple):
+    """Columns that span some others, and are far enough from collinear for cross-products."""
 
-    Columns that are far from collinear are factored from their cross-products. What they leave
-    of the others is computed on the rows, so that aliasing is judged with the accuracy of QR.
-    """
-    obs, live = problem.obs, np.flatnonzero(problem.norm[columns] > 0)
-    values, root_weights = problem.values[columns[live]], np.sqrt(obs.weights)
-    products = cross_products(values, obs.weights)
-    lengths, averaging = np.sqrt(products.diagonal()), _averaging(problem)
-    between = values @ averaging.T
-    products -= (between @ between.T).toarray()
-    root, order, rank = products, np.zeros(0, int), 0
-    if live.size:
-        root, order, rank, _ = lapack.dpstrf(products / np.outer(lengths, lengths), TRUSTED)
-    trusted, doubtful = np.split(order - 1, [rank])
-    root, basis = np.triu(root[:rank, :rank]) * lengths[trusted], values[trusted]
-    rest = np.vstack([values[doubtful].toarray(), obs.y]) * root_weights
-    along = np.zeros((rank, len(rest)))
-    rest -= rest / root_weights @ averaging.T @ averaging / root_weights
-    for _ in range(3):  # Each round wins back digits that the cross-products lost.
-        step = solve_upper(root, basis @ (rest * root_weights).T, transposed=True)
-        fitted = solve_upper(root, step).T @ basis
-        rest -= fitted * root_weights - fitted @ averaging.T @ averaging / root_weights
-        along += step
-    last = triangle(rest)
-    others = np.concatenate([live[doubtful], len(columns) + np.arange(len(obs.y))])
-    square = np.zeros((len(columns) + len(obs.y),) * 2)
-    square[:rank, live[trusted]], square[:rank, others] = root, along
-    square[rank : rank + len(last), others] = last
-    return square
-
-
-def _averaging(problem: Problem) -> sparse.csr_array:
-    """Rows whose products with a column give the part of it that the likelihood cannot see."""
-    weights, sets = problem.obs.weights, problem.family.centred_within(problem.obs)
-    if problem.family.has_intercept:
-        return sparse.csr_array((0, problem.rows))
-    sets = np.zeros(problem.rows, int) if sets is None else sets
-    return summing(sets, weights / np.sqrt(np.bincount(sets, weights))[sets]).tocsr()
+    matrix: Columns
+    places: Array  # theirs in that matrix
+    change: Array  # takes their coefficients to those of the others
+    root: Array  # their own R factor
 
 
 class SubsetFitter(Fitter):
-    """Makes columns dense only if they are few, or need an orthonormal basis."""
+    """Keeps the columns sparse, unless they are few."""
 
     def __init__(self, problem: Problem, precise: bool = False) -> None:
         super().__init__(problem, precise)
-        self.dense = Fitter(problem, precise)
+        self.dense, self.precise = Fitter(problem, precise), precise
 
     @cached_property
     def matrix(self) -> Columns:
         return kernel_columns(self.problem, self.loss)
 
+    def _are_few(self, columns: Array) -> bool:
+        small = is_small(self.problem.rows, len(columns)) and self.family.has_intercept
+        return small or not len(columns)
+
+    def triangle(self, columns: Array) -> Array:
+        return triangle(factor(self.problem, columns).T[: len(columns)].copy())
+
     def fit(self, columns: Array, start: Array | None = None) -> Optimum:
         problem = self.problem
-        if is_small(problem.rows, len(columns)) and self.family.has_intercept:
+        if self._are_few(columns):
             return self.dense.fit(columns, start)
         square = triangle(factor(problem, columns).T.copy())
         root, kept = drop_aliased(square, self.aliasing[columns])
@@ -102,25 +87,98 @@ class SubsetFitter(Fitter):
             coef, loss = solve_upper(square, root[:rank, rank:]), (root[rank:, rank:] ** 2).sum()
             eta = coef.T @ problem.values[used]
             return Optimum(self.family, used, coef, loss / 2, newton.CONVERGED, eta, root=square)
-        if (square.diagonal() ** 2 < TRUSTED * (square**2).sum(axis=0)).any():
-            return self.dense.fit(used, start)
-        return self.fit_directly(used, start)
+        if not rank:
+            return self.dense.fit(used)
+        square = square / np.sqrt(problem.total_weight)
+        basis = self._distinct(used, square)
+        start = None if start is None else solve_upper(basis.change, start)
+        fit = self._maximize(basis.matrix, basis.places, start)
+        if basis.matrix is self.matrix and fit.status != newton.RUNAWAY and not self.precise:
+            return fit  # A search or a refit has no use for the orthonormal basis.
+        hessian = None
+        if fit.loss and fit.hessian is not None:
+            hessian = self._changed(fit.hessian, invert_upper(basis.root))
+        coef = basis.change @ fit.coef
+        return replace(fit, columns=used, coef=coef, root=square, hessian=hessian)
 
     def fit_directly(self, columns: Array, start: Array | None = None) -> Optimum:
-        if self.edges or not len(columns):
+        if not len(columns):
             return self.dense.fit(columns, start)
-        return self._maximize(self.matrix, columns, start)  # type: ignore[arg-type]
+        return self._maximize(self.matrix, columns, start)
 
     def finite(self, fit: Optimum) -> Optimum:
-        if fit.status == newton.RUNAWAY and fit.root is None:
-            fit = self.dense.fit(fit.columns)
-        return self.dense.finite(fit)
+        if fit.status != newton.RUNAWAY and not self.family.always_firth:
+            return fit
+        if self._are_few(fit.columns):
+            return self.dense.finite(self.dense.fit(fit.columns) if fit.root is None else fit)
+        coef, converged = self._firth_estimates(fit) if self.family.has_firth else self._ridged(fit)
+        eta = coef.T @ self.problem.values[fit.columns] + self.problem.obs.offset
+        return replace(fit, coef=coef, eta=eta, status=fit.status if converged else newton.FAILED)
 
-    def _cold_start(self, matrix: Dense, columns: Array) -> Array:
+    def _firth_estimates(self, fit: Optimum) -> tuple[Array, bool]:
+        problem = self.problem
+        exog = Predictors.of(problem.values[fit.columns[problem.slopes]].T)
+        fitter = SparseFitter(
+            Independent(Dataset(fit.family, exog, problem.obs, problem.intercept))
+        )
+        found = fitter.finite(Solution(fit.family, fit.coef, fit.loss, fit.status, fit.coef))
+        return (fitter.basis.back @ found.coef)[:, None], found.status != newton.FAILED
+
+    def _ridged(self, fit: Optimum) -> tuple[Array, bool]:
+        assert fit.root is not None
+        matrix, places, change, root = self._distinct(fit.columns, fit.root)
+        ridge = self._changed(self.ridge(len(places)), root)
+        weak = self._newton(fit.family, matrix, places, self._cold_start(matrix, places), ridge)
+        return change @ weak.coef, self._is_finite(weak, fit)
+
+    def information(self, fit: Optimum) -> Array:
+        obs = self.problem.obs
+        return self._in_basis(fit, partial(fit.family.joint_information, obs, fit.eta))
+
+    def products(self, fit: Optimum, weights: Array) -> Array:
+        return self._in_basis(fit, partial(cross_products, weights=weights))
+
+    def left_of_ones(self, fit: Optimum) -> Array:
+        assert fit.root is not None
+        values, left = self.problem.values[fit.columns], np.ones(self.problem.rows)
+        weights = self.problem.obs.weights
+        shares = weights if self.family.quadratic else weights / self.problem.total_weight
+        for _ in range(3):
+            half = solve_upper(fit.root, values @ (shares * left), transposed=True)
+            left -= solve_upper(fit.root, half) @ values
+        return left * self.root_weights
+
+    def _distinct(self, columns: Array, root: Array) -> Distinct:
+        """The columns, with each that the earlier ones nearly explain replaced by its residual."""
+        change = np.eye(len(columns))
+        weak = np.flatnonzero(root.diagonal() ** 2 < TRUSTED * (root**2).sum(axis=0))
+        if not weak.size:
+            return Distinct(self.matrix, columns, change, root)
+        check_entries(self.problem.rows, len(weak))
+        change[:, weak] = solve_upper(root, change[:, weak])
+        values = sparse.csr_array(change.T) @ self.problem.values[columns]
+        matrix = kernel_columns(self.problem.with_matrix(columns_of(values)), self.loss)
+        return Distinct(matrix, np.arange(len(columns)), change, np.triu(root @ change))
+
+    def _in_basis(self, fit: Optimum, form: Callable[[Matrix], Array]) -> Array:
+        """A quadratic form of a fit's columns, in their orthonormal basis."""
+        assert fit.root is not None
+        matrix, places, _, root = self._distinct(fit.columns, fit.root)
+        return self._changed(form(self._read(matrix, places)), invert_upper(root))
+
+    def _changed(self, form: Array, change: Array) -> Array:
+        """A quadratic form in the coefficients, after a change of the columns' basis."""
+        change = np.kron(change, np.eye(len(self.family.free_outputs)))
+        changed, own = np.array(form, order="C"), slice(len(change))  # Extra parameters stay.
+        changed[own] = change.T @ changed[own]
+        changed[:, own] = changed[:, own] @ change
+        return changed
+
+    def _cold_start(self, matrix: Columns, columns: Array) -> Array:
         shares, weights = np.zeros(len(columns)), self.problem.obs.weights
         if self.problem.intercept:
             shares[0] = 1.0
         elif self.constant.any():
-            values = self.problem.values[columns]
+            values = self._read(matrix, columns)
             shares = np.linalg.solve(cross_products(values, weights), values @ weights)
         return np.outer(shares, self.constant)
