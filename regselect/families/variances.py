@@ -1,10 +1,10 @@
 """The likelihood of a mixed model, from summaries of its groups. It costs nothing in the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 
 from regselect._cached import cached_property
 from regselect._kernels import tolerances as tol
@@ -57,6 +57,11 @@ class VarianceProfile:
             change = lapack.dtrtri(change, lower=True)[0]
         within, between = self.within[columns], self.between[:, columns]
         return self._summaries(change @ within, change @ between), change
+
+    def combined(self, weights: Array) -> "VarianceProfile":
+        """The profile of combinations of the columns, one for each row of ``weights``."""
+        change = block_diag(weights, 1.0)
+        return replace(self, within=change @ self.within, between=change @ self.between)
 
     def whitened(self, psi: Array) -> Array:
         """A factor of the generalized cross-products."""

@@ -14,8 +14,9 @@ from regselect._typing import Array
 from regselect.families.mixed import Mixed
 from regselect.results.term_tests import TermTests, Test
 from regselect.solvers.estimate import Estimate, unpenalized
-from regselect.solvers.linalg import drop_aliased, triangle, weighted_triangle
+from regselect.solvers.linalg import drop_aliased, triangle
 from regselect.solvers.problem import Dataset
+from regselect.solvers.sparse_subsets import fitter_for
 
 
 class Satterthwaite:
@@ -28,8 +29,8 @@ class Satterthwaite:
         rank, root = len(self.fitted), np.asarray(estimate.root)[self.fitted]
         #: Times its transpose, the covariance over the scale. Columns times it are orthonormal.
         self.root = triangle(root.copy()).T
-        columns = (dataset.columns()[:, self.fitted] @ self.root).T
-        profile = family.about(obs, estimate.eta, columns)
+        columns = dataset.exog.design(dataset.intercept)[:, self.fitted].T
+        profile = family.about(obs, estimate.eta, columns).combined(self.root.T)
         at, chart = profile.examined(family.psi, np.arange(rank))
         mixed = obs.blocks.weighed(family.psi, profile.between).transpose(1, 2, 0)
         changes = chart.changes.reshape(-1, *family.psi.shape)
@@ -67,7 +68,9 @@ class MixedTests(TermTests):
 
     @cached_property
     def _factor(self) -> Array:
-        return weighted_triangle([self._problem.values], np.sqrt(self.dataset.obs.frequency))
+        problem = self._problem
+        equal = replace(problem.obs, precision=np.ones(problem.rows))
+        return fitter_for(replace(problem, obs=equal)).triangle(np.arange(problem.width))
 
     def _sequential(self, term: int) -> Array:
         """What each of a term's columns adds to those before it and to the unrelated terms."""
