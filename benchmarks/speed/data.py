@@ -58,6 +58,9 @@ class Data:
 
     @property
     def nbytes(self) -> int:
+        """The size of the predictors. A factor counts as its codes, at 8 bytes each."""
+        if self.frame is not None:
+            return 8 * len(self.frame) * (self.frame.shape[1] - 1)
         if sparse.issparse(self.x):
             return self.x.data.nbytes + self.x.indices.nbytes + self.x.indptr.nbytes
         return self.x.nbytes

@@ -5,12 +5,21 @@ from typing import Protocol
 import numpy as np
 
 from regselect._kernels.compiler import allocating_helper, helper, inner, kernel
+from regselect._kernels.packed import (
+    Packed,
+    add_column,
+    dot_column,
+    is_full,
+    rows_of,
+    value_at,
+    values_of,
+)
 from regselect._kernels.vectors import clear, four
 from regselect._typing import Array
 
 
 class Compressed(Protocol):
-    """`Sparse` columns, or rows in the same form."""
+    """Rows in the form of `Sparse` columns."""
 
     @property
     def values(self) -> Array: ...
@@ -23,42 +32,38 @@ class Compressed(Protocol):
 
 
 #: The same entries by column and by row.
-Both = tuple[Compressed, Compressed]
+Both = tuple[Packed, Compressed]
 Indices = tuple[int, int, int, int]
 
 
 @kernel
-def count_rows(by_column: Compressed, thin: Array, counts: Array) -> bool:
+def count_rows(thin: Packed, counts: Array) -> bool:
     """Count each row's entries in some columns. Says if all those entries are 1."""
     ones = True
-    for j in thin:
-        for k in range(by_column.starts[j], by_column.starts[j + 1]):
-            counts[by_column.rows[k]] += 1
-            ones &= by_column.values[k] == 1
+    for j in range(len(thin.spans)):
+        values, rows = values_of(thin, j), rows_of(thin, j)
+        for k in range(rows.size):
+            counts[rows[k]] += 1
+            ones &= value_at(values, k) == 1
     return ones
 
 
 @kernel
-def index_rows(by_column: Compressed, thin: Array, by_row: Compressed) -> None:
+def index_rows(by_column: Packed, thin: Array, by_row: Compressed) -> None:
     """Fill in the transpose of some columns. It moves each of the ``starts`` along its row."""
     values, columns, places = by_row.values, by_row.rows, by_row.starts
     for j in thin:
-        for k in range(by_column.starts[j], by_column.starts[j + 1]):
-            row = by_column.rows[k]
-            columns[places[row]] = j
+        own, rows = values_of(by_column, j), rows_of(by_column, j)
+        for k in range(rows.size):
+            columns[places[rows[k]]] = j
             if values.size:
-                values[places[row]] = by_column.values[k]
-            places[row] += 1
-
-
-@inner
-def _is_full(matrix: Compressed, j: int, vector: Array) -> bool:
-    return matrix.starts[j + 1] - matrix.starts[j] == vector.size
+                values[places[rows[k]]] = value_at(own, k)
+            places[rows[k]] += 1
 
 
 @inner
 def _add(matrix: Compressed, i: int, scale: float, sums: Array) -> None:
-    """Add a multiple of one compressed row or column."""
+    """Add a multiple of one compressed row."""
     values, places, starts = matrix.values, matrix.rows, matrix.starts
     if values.size:
         for k in range(starts[i], starts[i + 1]):
@@ -81,8 +86,8 @@ def _dot(matrix: Compressed, i: int, table: Array) -> float:
 
 
 @inner
-def _starts_of(matrix: Compressed, columns: Array, places: Indices) -> Indices:
-    (a, b, c, d), starts = places, matrix.starts
+def _starts_of(matrix: Packed, columns: Array, places: Indices) -> Indices:
+    (a, b, c, d), starts = places, matrix.spans[:, 0]
     return starts[columns[a]], starts[columns[b]], starts[columns[c]], starts[columns[d]]
 
 
@@ -90,12 +95,12 @@ def _starts_of(matrix: Compressed, columns: Array, places: Indices) -> Indices:
 def _survey(matrix: Both, columns: Array, vector: Array, full: Array) -> tuple[int, bool]:
     """List the places of the full columns. Returns their count, and if the rest are best by row."""
     by_column, by_row = matrix
-    starts, count, entries = by_column.starts, 0, 0
+    count, entries = 0, 0
     for i in range(full.size):
-        if _is_full(by_column, columns[i], vector):
+        if is_full(by_column, columns[i]):
             full[count], count = i, count + 1
         else:
-            entries += int(np.int64(starts[columns[i] + 1] - starts[columns[i]]))
+            entries += rows_of(by_column, columns[i]).size
     return count, 2 * entries > by_row.rows.size + vector.size
 
 
@@ -104,13 +109,13 @@ def gradient(matrix: Both, columns: Array, vector: Array, out: Array) -> None:
     """Multiply each of some columns by a vector."""
     by_column, by_row = matrix
     values = by_column.values
-    full, sums = np.empty(columns.size, np.int64), np.zeros(by_column.starts.size)
+    full, sums = np.empty(columns.size, np.int64), np.zeros(len(by_column.spans) + 1)
     count, rowwise = _survey(matrix, columns, vector, full)
     for row in range(vector.size if rowwise else 0):
         _add(by_row, row, vector[row], sums)
     for i in range(columns.size):
-        if not _is_full(by_column, columns[i], vector):
-            out[i] = sums[columns[i]] if rowwise else _dot(by_column, columns[i], vector)
+        if not is_full(by_column, columns[i]):
+            out[i] = sums[columns[i]] if rowwise else dot_column(by_column, columns[i], vector)
     for first in range(0, count, 4):
         places = four(full[:count], first)
         e, f, g, h = _starts_of(by_column, columns, places)
@@ -127,12 +132,12 @@ def predictor(matrix: Both, columns: Array, coef: Array, target: Array) -> None:
     """Add each of some columns, times its coefficient."""
     by_column, by_row = matrix
     values = by_column.values
-    full, table = np.empty(coef.size, np.int64), np.zeros(by_column.starts.size)
+    full, table = np.empty(coef.size, np.int64), np.zeros(len(by_column.spans) + 1)
     count, rowwise = _survey(matrix, columns, target, full)
     for i in range(coef.size):
         table[columns[i]] = coef[i]
-        if coef[i] != 0 and not rowwise and not _is_full(by_column, columns[i], target):
-            _add(by_column, columns[i], coef[i], target)
+        if coef[i] != 0 and not rowwise and not is_full(by_column, columns[i]):
+            add_column(by_column, columns[i], coef[i], target)
     for row in range(target.size if rowwise else 0):
         target[row] += _dot(by_row, row, table)
     for first in range(0, count, 4):
@@ -151,11 +156,10 @@ def hessian(
 ) -> None:
     """Fill in the weighted cross-products from ``done`` onwards. ``weighted`` is scratch."""
     by_column, by_row = matrix
-    sums = np.empty(by_column.starts.size)
+    sums = np.empty(len(by_column.spans) + 1)
     for i in range(done, columns.size):
-        first, end = by_column.starts[columns[i]], by_column.starts[columns[i] + 1]
-        values, rows = by_column.values[first:end], by_column.rows[first:end]
-        if rows.size == weights.size:
+        values, rows = values_of(by_column, columns[i]), rows_of(by_column, columns[i])
+        if is_full(by_column, columns[i]):
             for row in range(weights.size):
                 weighted[row] = weights[row] * values[row]
             gradient(matrix, columns, weighted, sums)
@@ -164,14 +168,14 @@ def hessian(
             continue
         clear(sums)
         for k in range(rows.size):
-            weighted[k] = weights[rows[k]] * values[k]
+            weighted[k] = weights[rows[k]] * value_at(values, k)
         for k in range(rows.size):
             _add(by_row, rows[k], weighted[k], sums)
         for j in range(i + 1):
-            if not _is_full(by_column, columns[j], weights):
+            if not is_full(by_column, columns[j]):
                 hessian[i, j] = hessian[j, i] = sums[columns[j]]
             elif j < done:
-                column, total = by_column.values[by_column.starts[columns[j]] :], 0.0
+                column, total = values_of(by_column, columns[j]), 0.0
                 for k in range(rows.size):
                     total += weighted[k] * column[rows[k]]
                 hessian[i, j] = hessian[j, i] = total

@@ -18,6 +18,15 @@ from regselect._kernels.losses import (
     couple,
     evaluate,
 )
+from regselect._kernels.packed import (
+    Packed,
+    add_column,
+    dot_column,
+    row_at,
+    rows_of,
+    value_at,
+    values_of,
+)
 from regselect._kernels.vectors import add_scaled, assign, clear, dot, four
 from regselect._typing import Array, Matrix
 
@@ -178,20 +187,25 @@ class Crossed(NamedTuple):
     entries in a spare column, after the last.
     """
 
-    by_column: Sparse
+    by_column: Packed
     by_row: Sparse
 
     def dot(self, j: int, vector: Array) -> float:
-        return column_dot(self.by_column, j, vector)
+        return dot_column(self.by_column, j, vector)
 
     def add(self, j: int, scale: float, target: Array) -> None:
-        column_add(self.by_column, j, scale, target)
+        add_column(self.by_column, j, scale, target)
 
     def add_weighted(self, j: int, scale: float, weights: Array, target: Array) -> None:
-        column_add_weighted(self.by_column, j, scale, weights, target)
+        values, rows = values_of(self.by_column, j), rows_of(self.by_column, j)
+        for k in range(max(values.size, rows.size)):
+            target[row_at(rows, k)] += scale * weights[row_at(rows, k)] * value_at(values, k)
 
     def square(self, j: int, weights: Array) -> float:
-        return column_square(self.by_column, j, weights)
+        values, rows, total = values_of(self.by_column, j), rows_of(self.by_column, j), 0.0
+        for k in range(max(values.size, rows.size)):
+            total += weights[row_at(rows, k)] * value_at(values, k) ** 2
+        return total
 
     def fill_gradient(self, columns: Array, outputs: Array, score: Array, out: Array) -> None:
         by_rows.gradient(self, columns, score[0], out)

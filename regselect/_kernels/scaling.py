@@ -3,6 +3,7 @@
 import math
 
 from regselect._kernels.compiler import kernel
+from regselect._kernels.packed import Packed, row_at, rows_of, value_at, values_of
 from regselect._kernels.vectors import dot
 from regselect._typing import Array
 
@@ -47,10 +48,8 @@ def standardize(
 
 
 @kernel
-def sparse_moments(
-    values: Array, rows: Array, starts: Array, shares: Array, scale: bool, mean: Array, sd: Array
-) -> None:
-    """The mean and the deviation of each compressed sparse column, which ``scale`` makes 1.
+def sparse_moments(matrix: Packed, shares: Array, scale: bool, mean: Array, sd: Array) -> None:
+    """The mean and the deviation of each column. ``scale`` divides the stored values by that.
 
     Rows with no share are left out.
     """
@@ -58,20 +57,23 @@ def sparse_moments(
     for share in shares:
         counted += share > 0
     for j in range(mean.size):
+        values, rows = values_of(matrix, j), rows_of(matrix, j)
         count, origin, shift, present, variance = 0, 0.0, 0.0, 0.0, 0.0
-        for k in range(starts[j], starts[j + 1]):
-            if shares[rows[k]] > 0:
-                origin, count = origin if count else values[k], count + 1
-                shift += shares[rows[k]] * (values[k] - origin)
-                present += shares[rows[k]]
-        mean[j] = shift + (origin if count == counted else origin * present)
-        for k in range(starts[j], starts[j + 1]):
-            variance += shares[rows[k]] * (values[k] - mean[j]) ** 2 if shares[rows[k]] else 0.0
+        for k in range(max(values.size, rows.size)):
+            share, value = shares[row_at(rows, k)], value_at(values, k)
+            if share > 0:
+                origin, count = origin if count else value, count + 1
+                shift += share * (value - origin)
+                present += share
+        mean[j] = centre = shift + (origin if count == counted else origin * present)
+        for k in range(max(values.size, rows.size)):
+            share = shares[row_at(rows, k)]
+            variance += share * (value_at(values, k) - centre) ** 2 if share else 0.0
         if count < counted:
             variance += max(1 - present, 0.0) * mean[j] ** 2
         sd[j] = math.sqrt(variance) if math.sqrt(variance) > ROUNDING * abs(mean[j]) else 0.0
         if scale and sd[j] > 0:
-            for k in range(starts[j], starts[j + 1]):
+            for k in range(values.size):
                 values[k] /= sd[j]
 
 

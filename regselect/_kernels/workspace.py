@@ -127,7 +127,7 @@ def new_workspace(matrix: Columns | View, loss: Loss, groups: Groups, quadratic:
     lean = always_stored and groups.kind == LASSO and is_diagonal(loss)
     if lean and isinstance(matrix, View) and isinstance(stored, Crossed):
         current, (hessian, factor) = _in_scratch(eta, matrix.padded), _triangles(capacity)
-        triangular, screened = True, stored.by_column.values.size > SHORT_ROW * height
+        triangular, screened = True, stored.by_column.counts.sum() > SHORT_ROW * height
     else:
         current, (hessian, factor) = new_derivatives(loss), np.empty((2, capacity, capacity))
         triangular, screened = False, True

@@ -192,7 +192,7 @@ def _sparse_row_products(left: Matrix, right: Matrix) -> Matrix:
 
 
 def build_matrix(terms: list[Term | Array], values: Mapping[str, Values], rows: int) -> Matrix:
-    """Some terms and plain columns side by side: sparse if that is large and mostly zeros."""
+    """Some terms and plain columns side by side: `Packed` if that is large and mostly zeros."""
     coded = [term for term in terms if isinstance(term, Term)]
     width = len(terms) + sum(len(term.columns) - 1 for term in coded)
     per_row = 0.0

@@ -21,7 +21,7 @@ from regselect.design.coding import (
 from regselect.design.expressions import Expression
 from regselect.design.indicators import Fill, with_markers
 from regselect.design.parser import quote
-from regselect.design.predictors import is_better_sparse
+from regselect.design.predictors import Predictors, is_better_sparse
 
 
 def as_matrix(data: Data, name: str) -> Matrix:
@@ -77,7 +77,8 @@ def _with_gaps(matrix: Matrix, gaps: Array) -> Matrix:
         matrix = dense(matrix)
         matrix[gaps] = np.nan
         return matrix
-    rows = np.flatnonzero(gaps)
+    if not (rows := np.flatnonzero(gaps)).size:
+        return matrix
     return matrix + sparse.csc_array((np.full(len(rows), np.nan), (rows, 0 * rows)), matrix.shape)
 
 
@@ -179,7 +180,7 @@ class FormulaEncoder:
             return _with_gaps(sparse.csc_array((len(frame), len(names))), ~complete)
         coded = self._coded(terms)
         built = pd.Index([name for term in coded for name in term.columns])
-        matrix = build_matrix([*coded], values, len(frame))
+        matrix = Predictors.of(build_matrix([*coded], values, len(frame))).values
         if built.tolist() != names:
             matrix = matrix[:, built.get_indexer(pd.Index(names))]
         return _with_gaps(matrix, ~complete)

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from regselect._kernels.columns import Dense, Sparse
+from regselect._kernels.packed import Packed, add_columns
 from regselect._kernels.scaling import sparse_moments, standardize
 from regselect._threads import LONG_JOB, thread_map
 from regselect._typing import Array, Matrix, dense
+from regselect.design.compressed import combination, packed, unpacked
 
 #: The most entries (8 GB) that a matrix may store.
 MAX_ENTRIES = 10**9
@@ -45,7 +47,8 @@ class Predictors:
     def of(values: "Matrix | Predictors", precedence: Array | None = None) -> "Predictors":
         if isinstance(values, Predictors):
             return values
-        return (SparsePredictors if sparse.issparse(values) else Predictors)(values, precedence)
+        compact = sparse.issparse(values) or isinstance(values, Packed)
+        return (SparsePredictors if compact else Predictors)(values, precedence)
 
     @property
     def rows(self) -> int:
@@ -58,6 +61,11 @@ class Predictors:
     @property
     def entries(self) -> int:
         return int(self.values.size)
+
+    @property
+    def packed(self) -> Packed:
+        """The columns of a `compact` matrix, where they lie."""
+        return packed(self.values)
 
     def part(self, rows: Array | None = None, columns: Array | None = None) -> Self:
         """Some rows, and some columns in increasing order, gathered as copies least."""
@@ -85,6 +93,10 @@ class Predictors:
         eta = np.asarray(slopes.T @ self.values.T)
         eta += intercepts[:, None]
         return eta
+
+    def combination(self, slopes: Array) -> Array:
+        """The product with some slopes, by row and output. Columns without any are not read."""
+        return combination(self.values.T, slopes)
 
     def with_constant(self, place: int = 0, value: float = 1.0) -> Matrix:
         ones = np.full((self.rows, 1), value)
@@ -129,9 +141,68 @@ class Predictors:
 
 
 class SparsePredictors(Predictors):
-    """Compressed sparse columns. They are scaled but not centred: the intercept takes that up."""
+    """Compressed sparse columns. They are scaled but not centred: the intercept takes that up.
+
+    Those of a formula are `Packed`, until a caller asks for ``values``. They are held that way
+    from then on.
+    """
 
     compact: ClassVar[bool] = True
+
+    def __init__(self, values: Matrix | Packed, precedence: Array | None = None) -> None:
+        self._held = values
+        object.__setattr__(self, "precedence", precedence)
+
+    @property
+    def values(self) -> Matrix:
+        if isinstance(held := self._held, Packed):
+            self._held = unpacked(held)
+        return self._held
+
+    @property
+    def packed(self) -> Packed:
+        return held if isinstance(held := self._held, Packed) else packed(held)
+
+    @property
+    def rows(self) -> int:
+        return held.height if isinstance(held := self._held, Packed) else super().rows
+
+    @property
+    def width(self) -> int:
+        return len(held.spans) if isinstance(held := self._held, Packed) else super().width
+
+    @property
+    def entries(self) -> int:
+        return int(held.counts.sum() if isinstance(held := self._held, Packed) else held.size)
+
+    def part(self, rows: Array | None = None, columns: Array | None = None) -> Self:
+        if not (isinstance(self._held, Packed) if rows is None else _increase(rows)):
+            return super().part(rows, columns)
+        held, precedence = self.packed, self.precedence
+        if columns is not None:
+            held, precedence = (
+                held.some(columns),
+                None if precedence is None else precedence[columns],
+            )
+        return type(self)(held if rows is None else unpacked(held, rows), precedence)
+
+    def times(self, intercepts: Array, slopes: Array) -> Array:
+        if not isinstance(held := self._held, Packed):
+            return super().times(intercepts, slopes)
+        eta = np.zeros((slopes.shape[1], held.height)) + intercepts[:, None]
+        for coef, own in zip(np.array(slopes.T, float, order="C"), eta):
+            add_columns(held, coef, own)
+        return eta
+
+    def combination(self, slopes: Array) -> Array:
+        if not isinstance(self._held, Packed):
+            return super().combination(slopes)
+        return self.times(np.zeros(1), slopes).T
+
+    def moments(self, shares: Array) -> tuple[Array, Array]:
+        mean, sd = np.empty((2, self.width))
+        sparse_moments(self.packed, shares, False, mean, sd)
+        return mean, sd
 
     def dense(self) -> Predictors:
         check_entries(self.rows, self.width)
@@ -144,10 +215,9 @@ class SparsePredictors(Predictors):
         return sparse.hstack([sparse.csc_array(block) for block in blocks], format="csc")
 
     def extremes(self) -> Array:
-        values, found = self.values, np.zeros((1, self.width))
-        places = np.flatnonzero(np.isinf(values.data))
-        found[0, np.searchsorted(values.indptr, places, "right") - 1] = np.inf
-        return found
+        values, _, spans, _ = self.packed
+        before = np.searchsorted(np.flatnonzero(np.isinf(values)), spans[:, :2])
+        return np.where(before[:, 0] < before[:, 1], np.inf, 0.0)[None]
 
     def sums_of_squares(self, weights: Array, centre: Array) -> Array:
         sums, squares = weights @ self.values, weights @ self.values**2
@@ -163,6 +233,11 @@ class SparsePredictors(Predictors):
             np.concatenate([[0] * ones, exog.indptr + first], dtype=np.uint32, casting="unsafe"),
         )
         mean, sd = np.empty((2, self.width))
-        starts = matrix.starts[ones:]
-        sparse_moments(matrix.values, matrix.rows, starts, shares, bool(unit_scale), mean, sd)
+        own = Packed.of(matrix.values, matrix.rows, matrix.starts[ones:], len(shares))
+        sparse_moments(own, shares, bool(unit_scale), mean, sd)
         return matrix, mean, sd
+
+
+def _increase(rows: Array) -> bool:
+    """Whether these are positions in increasing order, as those of a fold are."""
+    return rows.dtype.kind in "iu" and bool((rows[:1] >= 0).all() and (rows[1:] > rows[:-1]).all())

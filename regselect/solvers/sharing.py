@@ -8,16 +8,19 @@ from scipy import sparse
 
 from regselect._cached import cached_property
 from regselect._kernels.columns import Columns, Crossed, Dense, columns_of
+from regselect._kernels.packed import Packed, dot_columns
 from regselect._kernels.scaling import ROUNDING, dense_moments, sparse_moments
 from regselect._kernels.thresholds import LASSO
 from regselect._kernels.views import View
 from regselect._kernels.workspace import DUAL_ROWS
 from regselect._threads import LONG_JOB
 from regselect._typing import Array, Matrix
+from regselect.design.compressed import combination, unpacked
+from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Split
 from regselect.penalties import Penalty
 from regselect.solvers.problem import Dataset, Problem, from_moments, standardized
-from regselect.solvers.sparse import as_array, borrowed, combination, indexed, suits_rows
+from regselect.solvers.sparse import as_array, borrowed, crossed, indexed, suits_rows
 
 #: A matrix with no more entries than this is copied, which costs next to nothing.
 SMALL_ENTRIES = LONG_JOB
@@ -39,7 +42,7 @@ def can_share(dataset: Dataset, penalties: Sequence[Penalty], splits: Sequence[S
     # A fold's view is quick only while the solver takes its columns many at a time.
     if exog.compact:
         convex = all(own.shape.kind == LASSO for own in penalties)
-        quick = convex and suits_rows(borrowed(exog.values, 0), exog.rows)
+        quick = convex and suits_rows(exog.packed)
     else:
         quick = exog.width > exog.rows and all(_suits_wide(dataset, own) for own in penalties)
     return quick and all(_is_most(train, exog.rows) for train, _ in splits)
@@ -65,9 +68,9 @@ def share(dataset: Dataset, unit_scale: bool) -> tuple["Shared", Problem]:
 
     That is the model's own if it is sparse and near zero, and otherwise one standardized copy.
     """
-    exog, zeros = dataset.exog, np.zeros(dataset.exog.width)
+    exog, zeros, first = dataset.exog, np.zeros(dataset.exog.width), int(dataset.intercept)
     if exog.compact:
-        own = indexed(borrowed(exog.values, dataset.intercept), exog.rows)
+        own = crossed(exog.packed.after(first)) or borrowed(exog.values, first)
         shared = Shared(dataset, unit_scale, own, zeros, zeros + 1)
         if whole := shared.view():
             return shared, whole
@@ -109,7 +112,9 @@ class Shared:
         gain = np.append([1.0] * first, self.scale / problem.scale) * (problem.norm > 0)
         padded = np.empty((1, 0)) if part is None else shares[None]
         view = View(self.stored, shift, gain, rows, padded, *np.empty((2, len(gain))))
-        return problem.with_matrix(view, Viewed)
+        return problem.with_matrix(
+            view, ViewedPacked if isinstance(self.stored, Crossed) else Viewed
+        )
 
     def _moments(self, shares: Array) -> tuple[Array, Array, Array]:
         """The means and deviations of the stored predictors, and which of all columns are full."""
@@ -118,9 +123,9 @@ class Shared:
         if isinstance(stored, Dense):
             dense_moments(stored.values[first:], int(shares.argmax()), shares, mean, sd)
             return mean, sd, np.ones(len(stored.values), bool)
-        values, rows, starts = stored.by_column if isinstance(stored, Crossed) else stored
-        sparse_moments(values, rows, starts[first:], shares, False, mean, sd)
-        return mean, sd, np.diff(starts) == len(shares)
+        own = stored.by_column if isinstance(stored, Crossed) else Packed.of(*stored, len(shares))
+        sparse_moments(own.some(slice(first, None)), shares, False, mean, sd)
+        return mean, sd, own.full
 
 
 class Viewed(Problem):
@@ -149,7 +154,7 @@ class Viewed(Problem):
         return self.some(np.arange(self.width))
 
     def some(self, columns: Array) -> Matrix:
-        values = self._stored[columns][:, self._own_rows]
+        values = self._stored_columns(columns)[:, self._own_rows]
         shift, gain = self.matrix.shift[columns, None], self.matrix.gain[columns]
         if not self.is_sparse:
             return np.ascontiguousarray((values - shift) * gain[:, None])
@@ -158,15 +163,49 @@ class Viewed(Problem):
         return values
 
     def products(self, vectors: Array) -> Array:
-        padded = np.zeros((self._stored.shape[1], len(vectors)))
+        padded = np.zeros((self.matrix.padded.size or self.rows, len(vectors)))
         padded[self._own_rows] = vectors.T
-        products = self._stored @ padded - np.outer(self.matrix.shift, vectors.sum(axis=1))
+        products = self._stored_products(padded) - np.outer(self.matrix.shift, vectors.sum(axis=1))
         return products * self.matrix.gain[:, None]
 
     def predictor(self, coef: Array) -> Array:
         coef = coef * self.matrix.gain[:, None]
-        eta = combination(self._stored, coef)[self._own_rows] - self.matrix.shift @ coef
+        eta = self._stored_combination(coef)[self._own_rows] - self.matrix.shift @ coef
         return eta.T + self.obs.offset
 
     def written_out(self) -> Problem:
         return self.with_matrix(columns_of(self.values))
+
+    def _stored_columns(self, columns: Array) -> Matrix:
+        return self._stored[columns]
+
+    def _stored_products(self, vectors: Array) -> Array:
+        return self._stored @ vectors
+
+    def _stored_combination(self, coef: Array) -> Array:
+        return combination(self._stored, coef)
+
+
+class ViewedPacked(Viewed):
+    """The same of `Crossed` columns, which scipy cannot read where they lie."""
+
+    @property
+    def entries(self) -> int:
+        return int(self._stored.counts.sum())
+
+    @cached_property
+    def _stored(self) -> Packed:
+        assert isinstance(self.matrix.stored, Crossed)
+        return self.matrix.stored.by_column
+
+    def _stored_columns(self, columns: Array) -> Matrix:
+        return unpacked(self._stored.some(columns)).T
+
+    def _stored_products(self, vectors: Array) -> Array:
+        products = np.empty((vectors.shape[1], self.width))
+        for vector, own in zip(np.ascontiguousarray(vectors.T), products):
+            dot_columns(self._stored, vector, own)
+        return products.T
+
+    def _stored_combination(self, coef: Array) -> Array:
+        return Predictors.of(self._stored).combination(coef)

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from regselect._kernels.by_rows import count_rows, index_rows
 from regselect._kernels.columns import Columns, Crossed, Dense, Sparse
+from regselect._kernels.packed import Packed
 from regselect._typing import Array, Matrix
 from regselect.solvers.linalg import triangle
 
@@ -26,22 +27,18 @@ def suits_products(width: int, entries: int) -> bool:
 
 
 def as_array(matrix: Columns, rows: int) -> Matrix:
-    """The kernels' columns, as the rows of a dense or sparse array that shares their memory."""
+    """The kernels' columns, as the rows of a dense or sparse array that shares their memory.
+
+    `Crossed` ones have to be an index of `Sparse` ones.
+    """
     if isinstance(matrix, Dense):
         return matrix.values
-    values, places, starts = matrix.by_column if isinstance(matrix, Crossed) else matrix
+    if isinstance(matrix, Crossed):
+        values, places, spans, _ = matrix.by_column
+        matrix = Sparse(values, places, np.append(0, spans[:, 1]).astype(np.uint32))
+    values, places, starts = matrix
     parts = values, places.view(np.int32), starts.view(np.int32)
     return sparse.csr_array(parts, shape=(len(starts) - 1, rows))
-
-
-def combination(columns: Matrix, coef: Array) -> Array:
-    """The sum of the columns, each times its coefficients, by row and output."""
-    used = np.flatnonzero(coef.any(axis=1))
-    if sparse.issparse(columns):
-        few = 4 * np.diff(columns.indptr)[used].sum() < columns.nnz
-    else:
-        few = 2 * len(used) <= len(coef)
-    return columns[used].T @ coef[used] if few else columns.T @ coef
 
 
 def borrowed(values: sparse.csc_array, empty: int) -> Sparse:
@@ -53,27 +50,30 @@ def borrowed(values: sparse.csc_array, empty: int) -> Sparse:
     return Sparse(np.require(values.data, float, "C"), rows, starts)
 
 
-def suits_rows(matrix: Sparse, rows: int) -> bool:
+def suits_rows(matrix: Packed) -> bool:
     """Whether columns are so tall, and rows so short, that the Hessian is cheap by row."""
-    lengths, entries = np.diff(matrix.starts), matrix.values.size
-    if len(lengths) >= min(rows, MAX_INDEXED) or not suits_products(len(lengths), entries):
+    width, entries = len(matrix.spans), int(matrix.counts.sum())
+    if width >= min(matrix.height, MAX_INDEXED) or not suits_products(width, entries):
         return False
-    counts = np.zeros(rows + 1, np.uint32)
-    count_rows(matrix, np.flatnonzero(lengths < rows), counts)
+    count_rows(matrix.some(~matrix.full), counts := np.zeros(matrix.height, np.uint32))
     return bool(np.einsum("i,i", counts, counts, dtype=float) <= MAX_PAIRS * entries)
 
 
 def indexed(matrix: Sparse, rows: int) -> Sparse | Crossed:
     """The same columns, with an index of their rows if that pays."""
-    if not suits_rows(matrix, rows):
-        return matrix
-    lengths, counts = np.diff(matrix.starts), np.zeros(rows + 1, np.uint32)
-    thin = np.flatnonzero(lengths < rows)
-    ones = count_rows(matrix, thin, counts[1:])
+    return crossed(Packed.of(*matrix, rows)) or matrix
+
+
+def crossed(matrix: Packed) -> Crossed | None:
+    """Columns with an index of their rows, unless that does not pay."""
+    if not suits_rows(matrix):
+        return None
+    thin, counts = np.flatnonzero(~matrix.full), np.zeros(matrix.height + 1, np.uint32)
+    ones = count_rows(matrix.some(thin), counts[1:])
     if counts.max() <= MAX_PADDING * counts.mean():
         counts[1:] = counts.max()
     starts = np.cumsum(counts, out=counts)
-    spare = np.full(starts[-1], len(lengths), np.uint16)
+    spare = np.full(starts[-1], len(matrix.spans), np.uint16)
     by_row = Sparse(np.zeros(0 if ones else len(spare)), spare, starts)
     index_rows(matrix, thin, by_row._replace(starts=starts.copy()))
     return Crossed(matrix, by_row)

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from regselect._cached import cached_property
 from regselect._kernels import cross_products
-from regselect._kernels.scaling import sparse_moments
+from regselect._kernels.packed import Packed
 from regselect._typing import Array, Matrix
 from regselect.design.compressed import unsigned
 from regselect.design.predictors import Predictors, check_entries
@@ -99,7 +99,7 @@ class Basis:
     @classmethod
     def of(cls, dataset: Dataset, columns: Array) -> "Basis":
         """The intercept, if there is one, and some of a dataset's columns."""
-        values, weights, first = dataset.exog.values, dataset.obs.weights, int(dataset.intercept)
+        values, weights, first = dataset.exog.packed, dataset.obs.weights, int(dataset.intercept)
         own, filled = Columns.of(values, columns, weights, dataset.intercept)
         _check_size(len(columns), own.block)
         centre = np.array([column.centre for column in own.full])
@@ -184,7 +184,7 @@ class Independent:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.weights = dataset, dataset.obs.weights
         used = np.arange(dataset.intercept + dataset.exog.width)
-        if not _plainly_vary(dataset.exog.values):
+        if not _plainly_vary(dataset.exog.packed):
             used = np.flatnonzero(self.problem.norm)
         if dependences := self._span(used):
             problem, precedence = self.problem, dataset.exog.precedence
@@ -240,20 +240,20 @@ class Independent:
         return dependences
 
 
-def _plainly_vary(values: Matrix) -> bool:
+def _plainly_vary(matrix: Packed) -> bool:
     """Whether the ends of the columns show that none is constant, which saves a pass."""
-    counts = np.diff(values.indptr)
-    if not counts.all():
+    if not (counts := matrix.counts).all():
         return False
-    first, last = values.data[values.indptr[:-1]], values.data[values.indptr[1:] - 1]
-    other = np.where(counts < values.shape[0], 0.0, last)
+    (starts, ends), (first, last) = matrix.spans.T[:2], np.ones((2, len(counts)))
+    stored = starts < ends
+    first[stored], last[stored] = matrix.values[starts[stored]], matrix.values[ends[stored] - 1]
+    other = np.where(counts < matrix.height, 0.0, last)
     return bool((np.abs(first - other) > 1e-3 * np.abs(first) + 1e-100).all())
 
 
 def _as_if_dense(dataset: Dataset) -> Problem:
     """A problem with only the lengths of the centred columns, in their own units."""
-    (mean, sd), weights = np.empty((2, dataset.exog.width)), dataset.obs.weights
-    sparse_moments(*unsigned(dataset.exog.values), weights / weights.sum(), False, mean, sd)
+    mean, sd = dataset.exog.moments(dataset.obs.weights / dataset.obs.weights.sum())
     plain = replace(dataset, family=Family(), exog=Predictors(np.empty((0, 0))))
     return from_moments(plain, dataset.obs, mean, sd, False, None)
 

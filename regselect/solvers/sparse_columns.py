@@ -6,9 +6,10 @@ import numpy as np
 
 from regselect._cached import cached_property
 from regselect._kernels import factors
+from regselect._kernels.packed import Packed, add_columns, dot_columns
 from regselect._threads import LONG_JOB, thread_map
 from regselect._typing import Array, Matrix
-from regselect.design.compressed import FULL_SHARE, unsigned
+from regselect.design.compressed import FULL_SHARE, unpacked
 
 #: The rows that are worked on together, within the cache.
 BAND = 8192
@@ -44,23 +45,20 @@ class Ones(Full):
 class Columns:
     """Some columns of a matrix, and then full ones. Of the first ``block``, no two share a row."""
 
-    matrix: Matrix
+    matrix: Packed
     thin: Array
     full: list[Full]
     block: int
 
     @classmethod
     def of(
-        cls, matrix: Matrix, columns: Array, weights: Array, intercept: bool
+        cls, matrix: Packed, columns: Array, weights: Array, intercept: bool
     ) -> tuple["Columns", Array]:
         """Some columns, and those of them that are full. These follow any ones, and are centred."""
-        matrix, rows = (
-            matrix if matrix.has_sorted_indices else matrix.sorted_indices(),
-            len(weights),
-        )
-        is_full = np.diff(matrix.indptr)[columns] >= FULL_SHARE * rows
+        rows = len(weights)
+        is_full = matrix.counts[columns] >= FULL_SHARE * rows
         thin, total = columns[~is_full], weights.sum()
-        start, end = factors.longest_disjoint_run(unsigned(matrix), thin, np.zeros(rows, np.int32))
+        start, end = factors.longest_disjoint_run(matrix.some(thin), np.zeros(rows, np.int32))
         whole = (_whole(matrix, j) for j in columns[is_full])
         full = [Full(values, weights @ values / total if intercept else 0.0) for values in whole]
         ones: list[Full] = [Ones(np.broadcast_to(1.0, rows))] * intercept
@@ -69,12 +67,16 @@ class Columns:
 
     @property
     def rows(self) -> int:
-        return int(self.matrix.shape[0])
+        return self.matrix.height
+
+    @cached_property
+    def _thin(self) -> Packed:
+        return self.matrix.some(self.thin)
 
     @cached_property
     def by_row(self) -> Matrix:
         """A copy of the thin columns."""
-        return self.matrix[:, self.thin].tocsr()
+        return unpacked(self._thin).tocsr()
 
     def full_at(self, rows: Array | slice, count: int) -> Array:
         """So many rows of the full columns, with a column in each row."""
@@ -85,21 +87,21 @@ class Columns:
 
     def add(self, coef: Array, out: Array) -> Array:
         """Add a combination of the columns to a vector."""
-        factors.add_columns(unsigned(self.matrix), self.thin, coef, out)
+        add_columns(self._thin, coef, out)
         for column, scale in zip(self.full, coef[len(self.thin) :]):
             column.add(scale, out)
         return out
 
     def dot(self, vector: Array) -> Array:
         out = np.empty(len(self.thin))
-        factors.dot_columns(unsigned(self.matrix), self.thin, vector, out)
+        dot_columns(self._thin, vector, out)
         return np.append(out, [column.dot(vector) for column in self.full])
 
     def cross_products(self, weights: Array) -> tuple[Array, Array]:
         """The block's diagonal, and the upper part of the products with the columns past it."""
         width = len(self.thin) + len(self.full)
         # The halves depend on the data alone, so that the threads do not change the sums.
-        is_long = self.matrix.nnz > max(LONG_JOB, 10 * width * (width - self.block))
+        is_long = self.matrix.counts.sum() > max(LONG_JOB, 10 * width * (width - self.block))
         middle = self.rows // 2
         parts = [(0, middle), (middle, self.rows)] if is_long else [(0, self.rows)]
         (diagonal, others), *rest = thread_map(
@@ -111,14 +113,13 @@ class Columns:
         return diagonal, others
 
     def _products_within(self, start: int, end: int, weights: Array) -> tuple[Array, Array]:
-        matrix, count, past = unsigned(self.matrix), len(self.thin), len(self.thin) - self.block
+        matrix, count, past = self._thin, len(self.thin), len(self.thin) - self.block
         diagonal, among = np.zeros(self.block), np.zeros((past, count))
         with_full = np.zeros((count + len(self.full), len(self.full)))
-        spans, ends = np.tile(matrix[2][self.thin], (2, 1)), matrix[2][self.thin + 1]
-        factors.advance(matrix[1], spans, ends, start)
+        factors.advance(matrix, spans := np.zeros((2, count), np.int64), start)
         for first in range(start, end, step := max(BAND, count)):
             band = slice(first, min(first + step, end))
-            factors.advance(matrix[1], spans, ends, band.stop)
+            factors.advance(matrix, spans, band.stop)
             full = self.full_at(band, band.stop - first)
             weighted = full * weights[band]
             within = spans, np.uint64(first), weights[band], weighted
@@ -141,8 +142,9 @@ def _products(left: Array, right: Array) -> Array:
     return (right @ left[:, :, None])[:, :, 0] if len(left) <= FEW else left @ right.T
 
 
-def _whole(matrix: Matrix, j: int) -> Array:
-    """A compressed column with its zeros. One that stores them all is not copied."""
-    stored, rows = slice(*matrix.indptr[j : j + 2]), matrix.shape[0]
-    values = matrix.data[stored]
-    return values if len(values) == rows else np.bincount(matrix.indices[stored], values, rows)
+def _whole(matrix: Packed, j: int) -> Array:
+    """A column with its zeros. One that stores them all is not copied."""
+    start, end = matrix.spans[j, :2]
+    if end - start == matrix.height:
+        return matrix.values[start:end]
+    return unpacked(matrix.some(slice(j, j + 1))).toarray().ravel()
