@@ -28,7 +28,7 @@ from regselect.solvers.sparse import mixed_products, suits_products
 #: Cross-products are trusted while each column keeps this share of its variance to itself.
 LEAST_PIVOT = 1e-7
 #: Sparse rows are multiplied in so many pieces, of at least so many rows.
-PIECES, LEAST_PIECE = 12, 20_000
+PIECES, LEAST_PIECE = 16, 20_000
 
 
 class Problems:
@@ -45,7 +45,7 @@ class Problems:
         penalties: Sequence[Penalty] = (),
     ) -> None:
         self.dataset, self.unit_scale, self.splits = dataset, unit_scale, splits
-        self.exog, rows, width = dataset.exog.values, dataset.exog.rows, dataset.exog.width
+        rows, width = dataset.exog.rows, dataset.exog.width
         pays = rows >= 2 * (width + 2) and rows * width > 2000
         if dataset.exog.compact:
             pays = pays and suits_products(width, dataset.exog.entries) and not dataset.design_based
@@ -62,7 +62,7 @@ class Problems:
     def whole(self) -> Problem:
         if self.shares:
             return self._shared[1]
-        compressed = self._compress(self.total, self.dataset.obs) if self.tall else None
+        compressed = self._compress(self.total, self.dataset.obs, self.total) if self.tall else None
         return compressed or standardized(self.dataset, None, self.unit_scale)
 
     def training(self, fold: int) -> Problem:
@@ -70,7 +70,11 @@ class Problems:
         compressed = None
         if self.tall and self.dataset.obs.sampling.is_partition([train, test]):
             held_out = self.held_out[fold] if self.held_out else self._products(test)
-            compressed = self._compress(self.total - held_out, self.dataset.obs.take(train))
+            obs = self.dataset.obs.take(train)
+            compressed = self._compress(self.total - held_out, obs, self.total)
+            if not compressed and self.held_out:  # As when a rare level is held out whole.
+                own = sum(self.held_out[:fold] + self.held_out[fold + 1 :], 0 * self.total)
+                compressed = self._compress(own, obs, own)
         if not self.dataset.family.quadratic:
             self.dataset.family.check(self.dataset.obs.take(train))
         view = self._shared[0].view(train) if self.shares else None
@@ -79,30 +83,33 @@ class Problems:
     @cached_property
     def _origin(self) -> Array:
         """A typical value of each column and response. Without it, large means would cancel."""
-        exog, obs = self.exog, self.dataset.obs
-        some = slice(None, None, max(exog.shape[0] // 15, 1))
-        probe = np.hstack([dense(exog[some]), (obs.y[:, some] - obs.offset[some]).T])
+        exog, obs = self.dataset.exog, self.dataset.obs
+        some = np.arange(0, exog.rows, max(exog.rows // 15, 1))
+        probe = np.hstack([dense(exog.part(some).values), (obs.y[:, some] - obs.offset[some]).T])
         return np.sort(probe, axis=0)[len(probe) // 2]
 
     def _total_products(self) -> Array:
-        (rows, width), tests = self.exog.shape, [test for _, test in self.splits]
+        rows, width = self.dataset.exog.rows, self.dataset.exog.width
+        tests = [test for _, test in self.splits]
         partition = 0 < len(tests) * width <= rows and self.dataset.obs.sampling.is_partition(tests)
         count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
-        parts = tests if partition else list(map(Part, np.array_split(np.arange(rows), count)))
+        every = np.arange(0 if partition else rows, dtype=np.int32)
+        parts = tests if partition else list(map(Part, np.array_split(every, count)))
         products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))
         self.held_out = products if partition else []
         return sum(products[1:], products[0])
 
     def _products(self, part: Part) -> Array:
         """The weighted cross-products of ones, the columns and the response, on some rows."""
-        exog, obs, width = self.exog, self.dataset.obs, self.exog.shape[1]
+        obs, width = self.dataset.obs, self.dataset.exog.width
         rows, weights = part.rows, obs.weights[part.rows]
         weights *= 1 if part.counts is None else part.counts / obs.sampling.counts[rows]
         if self.dataset.exog.compact:
             # Rows are copied a few at a time, but each piece costs a pass over all of them.
-            step = max(exog.shape[0] // PIECES + 1, LEAST_PIECE)
+            step = max(self.dataset.exog.rows // PIECES + 1, LEAST_PIECE)
             pieces = (slice(start, start + step) for start in range(0, len(rows), step))
             return reduce(iadd, (self._sparse_products(rows[own], weights[own]) for own in pieces))
+        exog = self.dataset.exog.values
         size, step = 1 + len(self._origin), max(512, min(width, 1024))
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
@@ -122,7 +129,7 @@ class Problems:
 
     def _sparse_products(self, rows: Array, weights: Array) -> Array:
         """The same. A column whose typical value is not zero is mostly full already."""
-        obs, width = self.dataset.obs, self.exog.shape[1]
+        obs, width = self.dataset.obs, self.dataset.exog.width
         columns = self.dataset.exog.part(rows).values.T
         filled = np.ones(1 + len(self._origin), bool)
         own = filled[1 : 1 + width]
@@ -133,13 +140,13 @@ class Problems:
         columns = columns[~own]
         return mixed_products(thick, columns, filled, weights)
 
-    def _compress(self, products: Array, obs: Observations) -> Problem | None:
-        """The square problem, unless the cross-products have lost too many digits."""
-        dataset, width, total = self.dataset, self.exog.shape[1], products[0, 0]
+    def _compress(self, products: Array, obs: Observations, source: Array) -> Problem | None:
+        """The square problem, unless products taken from ``source`` have lost too many digits."""
+        dataset, width, total = self.dataset, self.dataset.exog.width, products[0, 0]
         shift = products[0, 1:] / total
         covariance = products[1:, 1:] / total - np.outer(shift, shift)
         variance, mean = covariance.diagonal().copy(), shift + self._origin
-        if (variance < LEAST_PIVOT * self.total.diagonal()[1:] / total).any():
+        if (variance < LEAST_PIVOT * source.diagonal()[1:] / total).any():
             return None
         constant = np.flatnonzero(np.sqrt(variance[:width]) <= ROUNDING * np.abs(mean[:width]))
         variance[constant] = covariance[constant] = covariance[:, constant] = 0.0

@@ -15,7 +15,6 @@ from regselect.solvers.linalg import MAX_COLUMNS, invert_upper
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import FINAL_TOLERANCE, PenalizedSolver
 from regselect.solvers.problem import Dataset, Problem
-from regselect.solvers.sparse import combination
 from regselect.solvers.sparse_basis import Independent
 from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
 from regselect.solvers.sparse_subsets import precise_fitter
@@ -53,7 +52,7 @@ def shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> E
     intercepts, slopes = problem.restore(coef, np.arange(problem.width))
     if problem.family.free_outputs.start:  # Only differences between the classes' intercepts count.
         intercepts = intercepts - intercepts.mean()
-    eta = (combination(dataset.exog.values.T, slopes) + intercepts).T + obs.offset
+    eta = (dataset.exog.combination(slopes) + intercepts).T + obs.offset
     eta = problem.family.completed(obs, np.ascontiguousarray(eta))
     family, coef = path.families[k].trained(obs, eta), _stacked(problem, intercepts, slopes)
     loss = family.derivatives(obs, eta)[0]

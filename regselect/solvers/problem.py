@@ -10,6 +10,7 @@ from regselect._kernels.columns import Dense, Sparse, columns_of
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
+from regselect.design.compressed import combination
 from regselect.design.grouping import Block
 from regselect.design.predictors import Predictors, check_entries
 from regselect.design.sampling import Part
@@ -18,7 +19,7 @@ from regselect.effects.sweep import Sweep
 from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.solvers.linalg import Aliasing, whitening
-from regselect.solvers.sparse import as_array, centre_full, combination, wavelets
+from regselect.solvers.sparse import as_array, centre_full, wavelets
 
 #: A column with less than this share of its length to itself is aliased, however exact it is.
 LEAST_SHARE = 1e-10
