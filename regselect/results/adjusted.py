@@ -124,7 +124,7 @@ def seconds_to_fit(dataset: Dataset, kind: str) -> float:
 
 
 def needs_small_sample(dataset: Dataset, kind: str) -> bool:
-    """Whether the tests are corrected for leverage, which takes dense rows."""
+    """Whether the tests are corrected for leverage, which makes each row dense in turn."""
     return kind != "nonrobust" and kind in ("cluster", _default_kind(dataset))
 
 

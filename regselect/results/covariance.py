@@ -155,10 +155,9 @@ def _rows(power: float, corrected: bool = False) -> Callable[..., _Meat]:
 
     def meat(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
         obs = influence.dataset.obs
-        scores, unknown = influence.adjusted(power) if power else (influence.scores(), None)
-        scores = scale_rows(scores, 1 / np.sqrt(obs.sampling.repeats))
+        matrix, unknown = influence.products(None, power)
         factor = obs.nobs / max(obs.nobs - parameters, 1) if corrected else 1.0
-        return _Meat(factor * (scores.T @ scores), unknown=unknown)
+        return _Meat(factor * matrix, unknown=unknown)
 
     return meat
 
@@ -174,9 +173,8 @@ def _clusters(influence: AnyInfluence, parameters: float, options: dict[str, Any
         repeats = sampling.cluster_repeats(clusters)
         if len(repeats) < 2:
             raise ValueError("groups needs at least two different labels.")
-        scores = scale_rows(influence.scores(clusters), 1 / np.sqrt(repeats))
         factor = _correction(correction and "cluster", influence, repeats.sum(), parameters)
-        return factor * (scores.T @ scores), float(repeats.sum())
+        return factor * influence.products(clusters)[0], float(repeats.sum())
 
     matrices, counts = zip(*map(products, ways or [None]))
     meat = _Meat(sum(matrices), min(counts) - 1)
@@ -208,7 +206,16 @@ def _series(influence: AnyInfluence, parameters: float, options: dict[str, Any])
         starts[1:] = np.diff(options["groups"][:, 0]) != 0
     elif "time" in options:
         starts[1:] = np.diff(options["time"][:, 0]) < 0
-    matrix = _lagged_products(influence.scores(), obs.sampling.repeats, starts, options)
+    check_count("maxlags", options["maxlags"])
+    lengths, matrix = obs.sampling.repeats, 0
+    ends = np.cumsum(lengths)
+    for band in influence.bands():  # With the rows in reach after it, less the pairs among those.
+        last = ends.searchsorted(ends[band][-1] + options["maxlags"]) + 1
+        both, later = slice(band.start, last), slice(band.stop, last)
+        scores = influence.scores_in(both)
+        matrix = matrix + _lagged_products(scores, lengths[both], starts[both], options)
+        if count := len(lengths[later]):
+            matrix -= _lagged_products(scores[-count:], lengths[later], starts[later], options)
     correction = options.get("use_correction", "groups" in options or "time" in options)
     factor = _correction(correction, influence, starts.sum() + 1, parameters)
     return _Meat(factor * matrix, int(starts.sum()))

@@ -5,133 +5,106 @@ Hotelling test, which for one contrast is the t test with Satterthwaite's degree
 All is in the coordinates of `Influence`, so that every family is treated as least squares is.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from regselect._cached import cached_property
 from regselect._typing import Array
-from regselect.families.base import summing
 from regselect.results.inference import chi_square
 from regselect.results.term_tests import Test
+from regselect.results.wishart import HELD_ENTRIES, Scores, matched_freedom
 from regselect.solvers.clusters import crossed
-from regselect.solvers.influence import EXACT_FIT, Influence
+from regselect.solvers.influence import EXACT_FIT, Influence, Leverages, by_bands, principal
 
 #: A test with fewer degrees of freedom than this is withheld.
 LEAST_DF = 4.0
 
 
-@dataclass
 class Clustering:
     """One way to cluster the rows of a fit. Without ``units``, each observation is a cluster."""
 
-    influence: Influence
-    units: Array | None
+    def __init__(self, influence: Influence, units: Array | None) -> None:
+        self.influence, self.units = influence.beside_effects(units), units
+        self.power, self.batches = influence.family.leverage_power, self.influence.batches(units)
+        self.repeats = influence.dataset.obs.sampling.cluster_repeats(units)
+        self._held: dict[int, tuple[Array, Leverages]] = {}
+        self._room = HELD_ENTRIES if by_bands(influence.dataset) else np.inf
 
-    def __post_init__(self) -> None:
-        self.influence = self.influence.beside_effects(self.units)
+    def _batch(self, number: int) -> tuple[Array, Leverages]:
+        """A batch's roots of the information, and its leverages. As many are held as have room."""
+        if number in self._held:
+            return self._held[number]
+        batch = self.batches[number]
+        blocks = self.influence.blocks(batch)
+        found = blocks, principal(blocks, self.repeats[batch.members])
+        if 2 * blocks.size <= self._room:
+            self._held[number], self._room = found, self._room - 2 * blocks.size
+        return found
 
     @cached_property
-    def _repeats(self) -> Array:
-        return self.influence.dataset.obs.sampling.cluster_repeats(self.units)
-
-    @cached_property
-    def _leverages(self) -> list[tuple[Array, Array, Array]]:
-        return list(self.influence.leverages(self.units))
-
-    @cached_property
-    def _scores(self) -> Array:
-        return self.influence.scores(self.units)
-
-    @cached_property
-    def _rows(self) -> tuple[Array, Array, Array]:
-        """Roots of the information, the cluster of each, and its sampling weight."""
-        rows, weights = self.influence.rows(), self.influence.dataset.obs.sampling.weights
-        count, each, width = rows.shape
-        units = np.arange(count) if self.units is None else self.units
-        weights = np.ones(count) if weights is None else weights
-        return rows.reshape(-1, width), np.repeat(units, each), np.repeat(weights, each)
+    def _meat(self) -> tuple[Array, Array]:
+        """The cross-products of the corrected scores, and the directions of leverage one."""
+        total, lost = np.zeros(()), []
+        for number, scores in enumerate(self.influence.scores_of(self.units, self.batches)):
+            leverages, repeats = self._batch(number)[1], self.repeats[self.batches[number].members]
+            scores = leverages.adjusted(scores, self.power) / np.sqrt(repeats)[:, None]
+            total = total + scores.T @ scores
+            lost.append(leverages.axes[leverages.exact])
+        return total, np.concatenate(lost)
 
     @cached_property
     def _variance(self) -> Array:
-        """That of the whole score, were the rows independent."""
-        rows, _, weights = self._rows
-        return rows.T * weights @ rows
-
-    def stretched(self, directions: Array) -> Array:
-        """By cluster, some directions times a power of ``I - R'R``, or zero at leverage one."""
-        directions = self.influence.padded(directions)
-        result = np.tile(directions, (len(self._repeats), 1, 1))
-        for members, leverages, axes in self._leverages:
-            free = np.maximum(1 - leverages, EXACT_FIT)
-            stretch = (
-                np.where(free > EXACT_FIT, free**-self.influence.family.leverage_power, 0.0) - 1
-            )
-            result[members] += (axes @ directions.T * stretch[..., None]).swapaxes(1, 2) @ axes
-        return result
+        return self.influence.variance()
 
     def is_blind_to(self, directions: Array) -> bool:
         """Whether some directions rest on a cluster that the fit passes through."""
+        return bool(((self._meat[1] @ self.influence.padded(directions).T) ** 2).sum() > EXACT_FIT)
+
+    def covariance(self, directions: Array) -> Array:
         directions = self.influence.padded(directions)
-        lost = (axes[leverages > 1 - EXACT_FIT] for _, leverages, axes in self._leverages)
-        return any(((axes @ directions.T) ** 2).sum() > EXACT_FIT for axes in lost)
+        return directions @ self._meat[0] @ directions.T
 
-    def covariance(self, stretched: Array) -> Array:
-        scores = np.einsum("gsk,gk->gs", stretched, self._scores)
-        return scores.T / self._repeats @ scores
-
-    def freedom(self, stretched: Array) -> float:
+    def freedom(self, directions: Array) -> float:
         """The denominator's degrees of freedom: `covariance` is matched to a Wishart matrix."""
-        own, left, right = self._score_covariances(stretched)
-        repeats, count = self._repeats, stretched.shape[1]
-        shared = left @ right.swapaxes(1, 2)
-        sizes, axes = np.linalg.eigh(np.tensordot(repeats, own + shared, 1))
-        if not sizes[0] > EXACT_FIT:
-            return 0.0
-        unit = (axes / np.sqrt(sizes)).T
-        own, shared = unit @ own @ unit.T, unit @ shared @ unit.T
-        spread = repeats @ (_spread(own + shared) - _spread(shared))
-        roots = np.sqrt(repeats)[:, None, None]
-        spread += _spread_of_pairs(unit @ left * roots, unit @ right * roots)
-        return float(count * (count + 1) / spread - count + 1)
+        scores: Callable[[int], Scores] = partial(self._scores, self.influence.padded(directions))
+        most = min(len(self.repeats) * len(directions), self.influence.dataset.exog.rows)
+        if self._room == np.inf or most * directions.shape[1] <= HELD_ENTRIES:
+            scores = cache(scores)
+        return matched_freedom(scores, len(self.batches))
 
-    def _score_covariances(self, stretched: Array) -> tuple[Array, Array, Array]:
-        """Factors of the covariance of two clusters' stretched scores, were the rows independent.
-
-        For g and h it is ``left[g] @ right[h].T``, and ``own[g]`` more if they are the same.
-        """
-        (rows, units, weights), repeats = self._rows, self._repeats[:, None, None]
-        along = np.column_stack(
-            [np.einsum("ik,ik->i", rows, each[units]) for each in stretched.swapaxes(0, 1)]
-        )
-
-        def totals(factors: Array, values: Array) -> Array:
-            return np.stack([summing(units, each) @ values for each in factors.T], axis=1) / repeats
-
-        own, plain = totals(along * weights[:, None], along), totals(along, rows)
-        if (weights == 1).all():
-            return own, plain @ self._variance - 2 * plain, plain
-        weighted = totals(along * weights[:, None], rows)
-        left = np.concatenate([plain @ self._variance - weighted, -plain], axis=2)
-        return own, left, np.concatenate([plain, weighted], axis=2)
-
-
-def _spread(blocks: Array) -> Array:
-    """For each covariance P, its part in the variance of a Wishart matrix: tr(P²) + tr(P)²."""
-    return np.einsum("gst,gts->g", blocks, blocks) + np.einsum("gss->g", blocks) ** 2
+    def _scores(self, directions: Array, number: int) -> Scores:
+        """How a batch's corrected scores would vary in some directions, were rows independent."""
+        (rows, leverages), batch = self._batch(number), self.batches[number]
+        axes, turned = leverages.axes, leverages.axes.swapaxes(1, 2)
+        added = _times(axes, directions.T) * leverages.stretch(self.power)[..., None]
+        if len(directions) < rows.shape[1]:
+            along = rows @ (directions.T + turned @ added)
+        else:
+            along = _times(rows, directions.T) + rows @ turned @ added
+        weights = self.influence.sampling_weights(batch, rows.shape[1])
+        repeats, count = self.repeats[batch.members], len(directions)
+        is_weighted = self.influence.dataset.obs.sampling.weights is not None
+        if count < rows.shape[1]:  # Then the directions are fewer coordinates than the rows.
+            mix = along.swapaxes(1, 2)
+            own, plain = mix @ (weights * along), mix @ rows
+            weighted = (weights * along).swapaxes(1, 2) @ rows if is_weighted else plain
+            along = np.broadcast_to(np.eye(count), own.shape)
+        else:
+            own, plain = weights * np.eye(rows.shape[1]), rows
+            weighted = weights * rows if is_weighted else rows
+        left, right = _times(plain, self._variance) - weighted, plain
+        if is_weighted:
+            left, right = np.dstack([left, -plain]), np.dstack([plain, weighted])
+        else:
+            left -= plain
+        return Scores(along, own, left, right, repeats)
 
 
-def _spread_of_pairs(left: Array, right: Array) -> float:
-    """The sum of `_spread` over every ``left[g] @ right[h].T``, in the cheaper of two orders."""
-    clusters, count, width = left.shape
-    if clusters < width:
-        flat = right.reshape(-1, width)
-        return sum(_spread((flat @ one.T).reshape(-1, count, count)).sum() for one in left)
-    total = 0.0
-    for s in range(count):
-        a, b = (np.tensordot(side[:, s], side, (0, 0)) for side in (left, right))
-        total += np.vdot(a, b + b.T)
-    return float(total)
+def _times(blocks: Array, matrix: Array) -> Array:
+    """Each block times one matrix, as a single product."""
+    return (blocks.reshape(-1, blocks.shape[2]) @ matrix).reshape(*blocks.shape[:2], -1)
 
 
 class SmallSample:
@@ -149,15 +122,14 @@ class SmallSample:
         count = len(effects)
         if not count or any(way.is_blind_to(directions) for way in self.ways):
             return Test(count)
-        stretched = [way.stretched(directions) for way in self.ways]
-        df = min(way.freedom(own) for way, own in zip(self.ways, stretched))
-        if not df >= LEAST_DF:
-            return Test(count)
-        covariances = [way.covariance(own) for way, own in zip(self.ways, stretched)]
+        covariances = [way.covariance(directions) for way in self.ways]
         if self.cells:
-            both = sum(covariances) - self.cells.covariance(self.cells.stretched(directions))
+            both = sum(covariances) - self.cells.covariance(directions)
             covariances += [both] if np.linalg.eigvalsh(both)[0] > 0 else []
         chi2, ranks = zip(*(chi_square(effects, covariance) for covariance in covariances))
         if min(ranks) < count:
+            return Test(count)
+        df = min(way.freedom(directions) for way in self.ways)
+        if not df >= LEAST_DF:
             return Test(count)
         return Test.of(count, np.min(chi2) * df / (df + count - 1), df)

@@ -1,7 +1,7 @@
 """Type II tests: each term against the model that lacks it and the interactions that contain it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import perf_counter
 from typing import ClassVar, NamedTuple
 
@@ -18,8 +18,9 @@ from regselect.results.inference import chi_square
 from regselect.solvers.estimate import Estimate, unpenalized
 from regselect.solvers.firth import PenalizedRatios
 from regselect.solvers.likelihood import Fitter, Optimum
-from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.problem import Dataset, Problem
 from regselect.solvers.sparse_basis import NO_PART, Independent
+from regselect.solvers.sparse_coupled import precise_fitter
 from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
 
 
@@ -130,13 +131,13 @@ class TermTests:
 
     @cached_property
     def _problem(self) -> Problem:
-        return standardized(replace(self.dataset, exog=self.dataset.exog.dense()))
+        return self._fitter.problem
 
     # By refitting
 
     @cached_property
     def _fitter(self) -> Fitter:
-        return Fitter(self._problem, precise=True)
+        return precise_fitter(self.dataset)
 
     def _rows_without(self, terms: list[int]) -> Array:
         return np.delete(np.arange(self._problem.width), self.rows_of(terms))
@@ -245,9 +246,22 @@ class TermTests:
         if fits_sparsely(self.dataset):
             parts = Independent(self.dataset).combinations(fit.aliased)
             return parts * self._scales[:, None] / self._scales[fit.aliased]
+        if self._problem.is_sparse:
+            return self._sparse_aliases()
         columns = self._problem.values.T
         rows = fit.family.information_rows(self.dataset.obs, fit.eta, columns)
         rows, aliased = rows.reshape(-1, rows.shape[2]), self.places(np.array(fit.aliased))
         others = rows.copy()
         others[:, aliased] = 0.0
         return np.linalg.lstsq(others, rows[:, aliased], rcond=None)[0]
+
+    def _sparse_aliases(self) -> Array:
+        """The same for a coupled fit, from the small root of its columns' cross-products."""
+        columns, aliased = (
+            self._fitter.triangle(np.arange(self._problem.width)),
+            self.estimate.aliased,
+        )
+        others = columns.copy()
+        others[:, aliased] = 0.0
+        parts = np.linalg.lstsq(others, columns[:, aliased], rcond=None)[0]
+        return np.kron(parts, np.eye(len(self.estimate.family.free_outputs)))

@@ -7,7 +7,7 @@ from scipy import special
 
 from regselect._typing import Array
 from regselect.design.predictors import Predictors
-from regselect.solvers.clusters import Clusters, ways_of
+from regselect.solvers.clusters import Clusters, inverse_root, ways_of
 from regselect.solvers.estimate import unpenalized
 from regselect.solvers.influence import Influence
 from regselect.solvers.problem import Dataset
@@ -37,17 +37,17 @@ def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, 
     axes, lengths = np.linalg.qr(root[places].T)
     effects, q = np.linalg.solve(lengths.T, coef[places]), len(places)
     influence, ways = Influence(dataset, fit.family, fit.eta, root), ways_of(dataset.obs.sampling)
-    rows = _shares_of_variance(influence.rows() @ axes, dataset.obs.sampling.weights)
-    df = min(_degrees_of_freedom(way, rows) for way in ways[:2])
+    shares = Influence(dataset, fit.family, fit.eta, root @ axes)
+    shares = replace(shares, root=shares.root @ inverse_root(shares.variance())[0])
+    df = min(_degrees_of_freedom(way, shares, q) for way in ways[:2])
     if df <= q - 1:
         return NO_EVIDENCE
     covariances = []
     for way in ways:
-        scores, lost = influence.adjusted(0.5, way.labels if dataset.obs.sampling.groups else None)
+        meat, lost = influence.products(way.labels if dataset.obs.sampling.groups else None, 0.5)
         if influence.rests_on(lost)[places].any():
             return NO_EVIDENCE
-        scores = scores @ axes / np.sqrt(way.repeats)[:, None]
-        covariances.append(scores.T @ scores)
+        covariances.append(axes.T @ meat @ axes)
     if len(ways) > 1:
         covariances[2] = covariances[0] + covariances[1] - covariances[2]
     spectra = map(np.linalg.eigh, covariances)
@@ -56,16 +56,13 @@ def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, 
     return statistic, float(special.fdtrc(q, df - q + 1, statistic))
 
 
-def _shares_of_variance(rows: Array, weights: Array | None) -> Array:
-    """Roots of each row's share in the variance of the score, were the rows independent."""
-    weighted = rows if weights is None else rows * np.sqrt(weights)[:, None, None]
-    return np.linalg.qr(weighted.reshape(-1, rows.shape[2]))[0].reshape(rows.shape)
+def _degrees_of_freedom(way: Clusters, whitened: Influence, q: int) -> float:
+    """One less than the number of equal clusters that would estimate the covariance as well.
 
-
-def _degrees_of_freedom(way: Clusters, rows: Array) -> float:
-    """One less than the number of equal clusters that would estimate the covariance as well."""
-    q, variance = rows.shape[2], 0.0
-    for members, blocks in way.blocks(rows):
+    In the coordinates of ``whitened``, the score of independent rows would have unit variance.
+    """
+    variance = 0.0
+    for members, blocks in whitened.weighted_blocks(way.labels):
         turned = blocks.transpose(0, 2, 1)
         shares = turned @ blocks if blocks.shape[1] > q else blocks @ turned
         spread = (shares**2).sum(axis=(1, 2)) + np.einsum("uii->u", shares) ** 2

@@ -5,7 +5,7 @@ rows R has the leverage ``L = R'R``, and its score u adds ``u'(I - L)⁻¹u`` to
 Bell and McCaffrey's (2002) covariance.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,10 @@ from regselect._cached import cached_property
 from regselect._typing import Array, Matrix
 from regselect.design.sampling import Sampling
 from regselect.families.base import summing
+from regselect.solvers.factored import batches
 
+#: A direction with less than this share of the largest curvature has none.
+FLAT = 1e-12
 #: Above this a leverage counts as one. The margin covers the rounding of nearly collinear fits.
 FULL_LEVERAGE = 1 - 1e-6
 
@@ -36,19 +39,22 @@ class Clusters:
 
     @cached_property
     def batches(self) -> list[tuple[Array, Array]]:
-        """Clusters of about the same size, and their rows, padded with -1."""
-        order, sizes = np.argsort(self.labels, kind="stable"), np.bincount(self.labels)
-        starts, classes, batches = np.cumsum(sizes) - sizes, np.ceil(np.log2(sizes)), []
-        for members in (np.flatnonzero(classes == own) for own in np.unique(classes)):
-            turn = np.arange(sizes[members].max())
-            rows = order.take(starts[members, None] + turn, mode="clip")
-            batches.append((members, np.where(turn < sizes[members, None], rows, -1)))
-        return batches
+        return by_size(self.labels)
+
+    def parts(self, entries: Callable[[int], int]) -> Iterator[tuple["Clusters", Array]]:
+        """A few clusters at a time, and their rows. ``entries`` is as in `by_size`."""
+        for own, index in by_size(self.labels, entries):
+            labels, turn = np.nonzero(index >= 0)
+            rows = index[labels, turn]
+            yield (
+                Clusters(labels, self.frequency[rows], self.repeats[own], self.distinct[own]),
+                rows,
+            )
 
     def blocks(self, rows: Array) -> Iterator[tuple[Array, Array]]:
         """The clusters of each batch, and for each cluster the stack of its rows' matrices."""
         for members, index in self.batches:
-            yield members, _gathered(rows, index).reshape(len(members), -1, rows.shape[-1])
+            yield members, gathered(rows, index).reshape(len(members), -1, rows.shape[-1])
 
     def trace(self, rows: Array, scores: Array) -> float:
         """From each row's root of the information, which is a matrix, and each row's score."""
@@ -74,7 +80,7 @@ class Clusters:
         charges = (scores**2).sum(axis=1) + (along**2 * (1 / spare - 1)).sum(axis=1)
         if full.any():
             shares = (left**2 * full[:, None]).reshape(*index.shape, -1).sum(axis=2)
-            charges += np.sqrt(shares * _gathered(self.frequency, index)).sum(axis=1) ** 2
+            charges += np.sqrt(shares * gathered(self.frequency, index)).sum(axis=1) ** 2
         return float(charges @ (1 / repeats))
 
     def compressed(self, rows: Array) -> tuple["Clusters", Array]:
@@ -86,6 +92,27 @@ class Clusters:
         labels = np.concatenate([own.repeat(root.shape[1]) for own, root in roots])
         fewer = Clusters(labels, np.full(len(labels), np.nan), self.repeats, self.distinct)
         return fewer, np.vstack([root.reshape(-1, rows.shape[1]) for _, root in roots])
+
+
+def by_size(
+    labels: Array, entries: Callable[[int], int] | None = None
+) -> list[tuple[Array, Array]]:
+    """Batches of clusters of about the same size, and their rows, padded with -1.
+
+    The batches are kept small, given the ``entries`` that a cluster of so many rows will take.
+    """
+    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    starts, classes, found = np.cumsum(sizes) - sizes, np.ceil(np.log2(sizes)), []
+    for alike in (np.flatnonzero(classes == own) for own in np.unique(classes)):
+        groups = [alike]
+        if entries:
+            alike = alike[np.argsort(sizes[alike], kind="stable")]
+            groups = [alike[some] for some in batches(len(alike), entries(sizes[alike[-1]]))]
+        for members in groups:
+            turn = np.arange(sizes[members].max())
+            rows = order.take(starts[members, None] + turn, mode="clip")
+            found.append((members, np.where(turn < sizes[members, None], rows, -1)))
+    return found
 
 
 def crossed(first: Array, second: Array) -> Array:
@@ -115,7 +142,15 @@ def combined(traces: list[float]) -> float:
     return max(first, second, first + second - cells)
 
 
-def _gathered(values: Array, index: Array) -> Array:
+def inverse_root(matrix: Array) -> tuple[Array, Array]:
+    """A root of the pseudo-inverse of a symmetric matrix, and the axes that it lies along."""
+    curvatures, axes = np.linalg.eigh(matrix)
+    real = curvatures > FLAT * curvatures.max(initial=0.0)
+    return axes[:, real] / np.sqrt(curvatures[real]), axes[:, real]
+
+
+def gathered(values: Array, index: Array) -> Array:
+    """The values at an index that is padded with -1, and zeros at the padding."""
     blocks = values[index]
     blocks[index < 0] = 0.0
     return blocks

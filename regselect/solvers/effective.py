@@ -8,29 +8,29 @@ in every candidate, and count as their rank.
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
+from regselect._cached import cached_property
 from regselect._threads import interruptible, with_serial_blas
 from regselect._typing import Array, Matrix, dense
-from regselect.design.predictors import Predictors
 from regselect.families.base import Family, coordinates
 from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Observations
-from regselect.solvers.clusters import Clusters, combined, ways_of
+from regselect.solvers.clusters import Clusters, combined, inverse_root, ways_of
 from regselect.solvers.degrees import MAX_SPARSE, FreeCoefficients
 from regselect.solvers.estimate import Estimate, shrunken
+from regselect.solvers.fitted_rows import FittedRows
+from regselect.solvers.influence import by_bands
 from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.sparse_coupled import CoupledFitter
 from regselect.solvers.sparse_fit import fits_sparsely
 from regselect.solvers.sparse_influence import sparse_parameters
 
-#: A direction with less than this share of the largest curvature has none.
-FLAT = 1e-12
 #: A sparse design's selected columns are made dense only up to this many entries.
 MAX_DENSE = 2 * 10**7
-#: Past this many strata, their baselines have the leverage of a single one.
-MAX_BASELINES = 100
 
 
 def unweighted(obs: Observations) -> Observations:
@@ -66,17 +66,23 @@ class Charges:
 
     def __init__(self, dataset: Dataset, many: bool = False) -> None:
         """For ``many`` fits by least squares, it pays to compress the rows of each cluster."""
-        self.problem = problem = standardized(replace(dataset, exog=dataset.exog.dense()))
+        self.problem, self.factor = _factored(dataset)
         self.responses = max(dataset.family.scales, 1)
-        self.ways, self.aliasing = ways_of(dataset.obs.sampling), problem.aliasing()
-        stacked = np.vstack([problem.values, problem.obs.y]) * np.sqrt(problem.obs.weights)
-        self.weighted, self.factor = stacked.T, triangle(stacked.copy())
+        self.ways, self.aliasing = ways_of(dataset.obs.sampling), self.problem.aliasing()
         #: Residuals with a sum of squares below this are rounding, and say nothing of the design.
         self.perfect = Gaussian().rounding(dataset.obs)
-        pays = many and dataset.family.quadratic
-        self.compressed = [
+        self.many = many
+
+    @cached_property
+    def weighted(self) -> Array:
+        return _stacked(self.problem).T
+
+    @cached_property
+    def compressed(self) -> list[tuple[Clusters, Array]]:
+        rows, width = self.weighted.shape
+        return [
             way.compressed(self.weighted)
-            if pays and problem.rows > 2 * len(way.repeats) * len(stacked)
+            if self.many and rows > 2 * len(way.repeats) * width
             else (way, self.weighted)
             for way in self.ways
         ]
@@ -99,7 +105,7 @@ class Charges:
         # Several responses count as so many independent ones, of unit variance.
         whitening = np.ones((1, 1))
         if count > 1:
-            whitening = _inverse_root((left / lengths).T @ (left / lengths))[0]
+            whitening = inverse_root((left / lengths).T @ (left / lengths))[0]
         whitening *= np.sqrt(nobs - rank) / lengths[:, None]
 
         def trace(way: Clusters, data: Array) -> float:
@@ -118,12 +124,36 @@ class Charges:
         if not ((rank or family.profiles_extras) and scale > 0):
             return float(df)
         family = family.given(obs, eta) if family.profiles_extras else family
-        basis = invert_upper(root[:rank, :rank]).T @ self.problem.dense(columns)
-        basis *= np.sqrt(self.problem.total_weight)
-        whitening = _inverse_root(np.nan_to_num(family.joint_information(obs, eta, basis)))[0]
-        scores = _row_scores(family, obs, eta, basis) @ whitening / np.sqrt(scale)
-        rows = _leverage_rows(family, obs, eta, basis, whitening, 0.0)
-        return max(float(df), obs.absorbed + _trace(self.ways, rows, scores))
+        change = invert_upper(root[:rank, :rank]) * np.sqrt(self.problem.total_weight)
+        basis = self.problem.some(columns)
+        if self.problem.is_sparse:
+            change = np.kron(change, np.eye(len(family.free_outputs)))
+            change = linalg.block_diag(change, np.eye(len(family.extras)))
+            information = np.nan_to_num(family.joint_information(obs, eta, basis))
+            whitening = change @ inverse_root(change.T @ information @ change)[0]
+        else:
+            basis = change.T @ basis
+            whitening = inverse_root(np.nan_to_num(family.joint_information(obs, eta, basis)))[0]
+        rows = FittedRows(family, obs, eta, basis)
+        trace = rows.trace(self.ways, whitening, whitening / np.sqrt(scale))
+        return max(float(df), obs.absorbed + trace)
+
+
+def _factored(dataset: Dataset) -> tuple[Problem, Array]:
+    """The problem, and a root of the cross-products of its columns and responses.
+
+    Sparse columns stay so, unless cross-products would keep too few digits.
+    """
+    if by_bands(dataset) and not dataset.family.quadratic:
+        fitter = CoupledFitter(standardized(dataset))
+        if fitter.is_accurate():
+            return fitter.problem, fitter.triangle(np.arange(fitter.problem.width + 1))
+    problem = standardized(replace(dataset, exog=dataset.exog.dense()))
+    return problem, triangle(_stacked(problem))
+
+
+def _stacked(problem: Problem) -> Array:
+    return np.vstack([problem.values, problem.obs.y]) * np.sqrt(problem.obs.weights)
 
 
 def charged_shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:
@@ -150,82 +180,34 @@ def _shrunken_parameters(
         return fit.df * max(1.0, _design_effect(ways, obs, fit, problem.values[free.used]))
     columns, (column, output), root, _ = free.factorized(family)
     compressed = problem.rows < dataset.exog.rows
-    columns = _all_rows(dataset, problem)[free.used] if compressed else dense(columns)
+    if compressed:
+        columns = _all_rows(dataset, problem)[free.used]
+    elif not by_bands(dataset):
+        columns = dense(columns)
+    count = columns.shape[0]
     # A change in the reference class's coefficient is the opposite change in all the others.
     outputs = np.array(family.free_outputs)
     signs = 1.0 * (output == outputs[:, None]) - (output < outputs[0])
-    changes = (column == np.arange(len(columns))[:, None])[:, None] * signs
+    changes = (column == np.arange(count)[:, None])[:, None] * signs
     root = changes.reshape(-1, len(column)) @ root
-    places = coordinates(np.arange(len(columns)), family.free_outputs)
+    places = coordinates(np.arange(count), family.free_outputs)
     penalty = np.eye(root.shape[1]) - root.T @ family.information(obs, eta, columns, places) @ root
     if family.profiles_extras:
         root = _joint_root(family.joint_information(obs, eta, columns), root)
         penalty = np.pad(penalty, (0, root.shape[1] - len(penalty)))
-    scores, extras = np.hsplit(_row_scores(family, obs, eta, columns), [len(root)])
-    extras = extras / np.sqrt(np.maximum((1 / obs.frequency) @ extras**2, 1e-300))
-    scores = np.hstack([scores @ root / np.sqrt(fit.scale), extras])
-    scores -= np.outer(obs.frequency / obs.nobs, scores.sum(axis=0))  # the penalty's gradient
-    rows = _leverage_rows(family, obs, eta, columns, root, penalty)
-    return max(fit.df, obs.absorbed + _trace(ways, rows, scores))
+    extras = [] if family.profiles_extras else family.extra_scores(obs, eta)
+    units = [max((1 / obs.frequency) @ own**2, 1e-300) ** -0.5 for own in extras]
+    of_scores = linalg.block_diag(root / np.sqrt(fit.scale), np.diag(units))
+    trace = FittedRows(family, obs, eta, columns).trace(ways, root, of_scores, penalty)
+    return max(fit.df, obs.absorbed + trace)
 
 
 def _joint_root(information: Array, root: Array) -> Array:
     """A root of the inverse of a profiled Hessian, extended to the extra parameters."""
     count = len(root)
-    own = _inverse_root(information[count:, count:])[0]
+    own = inverse_root(information[count:, count:])[0]
     following = -own @ own.T @ information[count:, :count] @ root
     return np.block([[root, np.zeros((count, own.shape[1]))], [following, own]])
-
-
-def _trace(ways: list[Clusters], rows: Array, scores: Array) -> float:
-    """Extra parameters have scores and no rows. A baseline hazard has rows and no score."""
-    if missing := rows.shape[-1] - scores.shape[-1]:
-        rows = np.pad(rows, [(0, 0), (0, 0), (0, max(-missing, 0))])
-        scores = np.pad(scores, [(0, 0), (0, max(missing, 0))])
-    return combined([way.trace(rows, scores) for way in ways]) if scores.size else 0.0
-
-
-def _row_scores(family: Family, obs: Observations, eta: Array, columns: Array) -> Array:
-    return family.scores(obs, eta, Predictors.of(columns.T), False, np.arange(columns.shape[1]))
-
-
-def _leverage_rows(
-    family: Family,
-    obs: Observations,
-    eta: Array,
-    columns: Array,
-    root: Array,
-    penalty: Array | float,
-) -> Array:
-    """Whitened roots of the rows' information, made to sum with the penalty's to the identity.
-
-    Each constant that the likelihood absorbs has leverage, as an intercept would. Without
-    that, a cluster that has a column to itself would not be seen to be fitted exactly.
-    """
-    if family.has_intercept or family.extra_shifts.any() or obs.effects:
-        return _whitened(family.information_rows(obs, eta, columns.T), root, penalty)
-    roots = np.sqrt(np.maximum(family.working_weights(obs, eta), 1e-300))[:, None]
-    sets = family.centred_within(obs)
-    if sets is None or sets.max() >= MAX_BASELINES:
-        sets = np.zeros(len(roots), dtype=int)
-    constants = roots * (sets[:, None] == np.arange(sets.max() + 1))
-    constants /= np.linalg.norm(constants, axis=0)
-    rows = roots * columns.T
-    rows -= constants @ (constants.T @ rows)
-    return np.dstack([_whitened(rows[:, None], root, penalty), constants[:, None]])
-
-
-def _whitened(rows: Array, root: Array, penalty: Array | float) -> Array:
-    flat = rows.reshape(-1, rows.shape[2]) @ root[: rows.shape[2]]
-    inverse, axes = _inverse_root(flat.T @ flat + penalty)
-    return (flat @ (inverse @ axes.T)).reshape(*rows.shape[:2], root.shape[1])
-
-
-def _inverse_root(matrix: Array) -> tuple[Array, Array]:
-    """A root of the pseudo-inverse of a symmetric matrix, and the axes that it lies along."""
-    curvatures, axes = np.linalg.eigh(matrix)
-    real = curvatures > FLAT * curvatures.max(initial=0.0)
-    return axes[:, real] / np.sqrt(curvatures[real]), axes[:, real]
 
 
 def _all_rows(dataset: Dataset, problem: Problem) -> Array:

@@ -1,18 +1,60 @@
 """How each row, or each cluster of rows, moves a fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
+from regselect._cached import cached_property
 from regselect._typing import Array
+from regselect.design.predictors import is_better_sparse
 from regselect.families.base import Family, summing
+from regselect.families.row_parts import RowParts
+from regselect.solvers.clusters import by_size, gathered
+from regselect.solvers.factored import batches as bands
 from regselect.solvers.problem import Dataset
 
 #: A leverage this near to one is one: the fit passes through the rows, whatever they are.
 EXACT_FIT = 1e-9
 #: Fixed effects that cross the clusters add to their leverages, while their dummies are this few.
 MOST_DUMMY_ENTRIES = 2 * 10**6
+#: Work on a batch of rows takes several copies of it, so it is this much smaller than others.
+COPIES = 4
+
+
+def by_bands(dataset: Dataset) -> bool:
+    """Whether a dataset's rows are made dense only a few at a time."""
+    exog = dataset.exog
+    large = exog.compact and is_better_sparse(exog.rows, exog.width, exog.entries)
+    return large and dataset.family.design_based and not dataset.obs.effects
+
+
+class Batch(NamedTuple):
+    """Units of about the same size, and their rows, padded with -1."""
+
+    members: Array
+    rows: Array
+
+
+class Leverages(NamedTuple):
+    """For each unit of a batch, the eigenvalues of R'R, and their vectors, as rows."""
+
+    sizes: Array
+    axes: Array
+
+    @property
+    def exact(self) -> Array:
+        return self.sizes > 1 - EXACT_FIT
+
+    def stretch(self, power: float) -> Array:
+        """What ``(I - R'R)**-power`` adds along each axis. It takes away those of leverage one."""
+        return np.where(self.exact, 0.0, np.maximum(1 - self.sizes, EXACT_FIT) ** -power) - 1
+
+    def adjusted(self, scores: Array, power: float) -> Array:
+        along = np.einsum("uak,uk->ua", self.axes, scores)
+        return scores + np.einsum("ua,uak->uk", self.stretch(power) * along, self.axes)
 
 
 @dataclass
@@ -54,6 +96,10 @@ class Influence:
         """The score of each row, or of each unit of rows."""
         data = self.dataset
         units = np.arange(data.exog.rows) if units is None else units
+        if self._parts:
+            batches = self.batches(units)
+            order = np.argsort(np.concatenate([batch.members for batch in batches]))
+            return np.vstack(list(self.scores_of(units, batches)))[order]
         own = self.family.scores(data.obs, self.eta, data.exog, data.intercept, units) @ self.root
         if self.crossing is None:
             return own
@@ -69,30 +115,101 @@ class Influence:
         whitened = whitened if self.crossing is None else np.hstack([whitened, self.crossing])
         return whitened.reshape(*rows.shape[:2], -1)
 
-    def leverages(self, units: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
-        """Batches of rows or of units: which they are, their leverages, and the axes of those.
+    @cached_property
+    def _parts(self) -> RowParts | None:
+        data = self.dataset
+        if not by_bands(data):
+            return None
+        return self.family.row_parts(data.obs, self.eta, data.exog.design(data.intercept))
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self.rows()
+
+    def batches(self, units: Array | None) -> list[Batch]:
+        """All the units, or all the rows. Those of sparse columns come a few at a time."""
+        labels = np.arange(self.dataset.exog.rows) if units is None else units
+        width = COPIES * self._parts.depth * len(self.root) if self._parts else 0
+        found = by_size(labels, (lambda height: height * width) if width else None)
+        return [Batch(*each) for each in found]
+
+    def bands(self) -> Iterable[slice]:
+        """Runs of rows whose scores can be held together."""
+        rows = self.dataset.exog.rows
+        return bands(rows, COPIES * len(self.root)) if self._parts else [slice(0, rows)]
+
+    def scores_in(self, band: slice) -> Array:
+        rows = np.arange(self.dataset.exog.rows)[band]
+        return self._parts.scores(rows, self.root) if self._parts else self.scores()[band]
+
+    def blocks(self, batch: Batch) -> Array:
+        """For each unit, the stack of its `rows`."""
+        if self._parts:
+            blocks = self._parts.roots(batch.rows.ravel(), self.root)
+            blocks[batch.rows.ravel() < 0] = 0.0
+        else:
+            blocks = gathered(self._rows, batch.rows)
+        return blocks.reshape(len(batch.members), -1, blocks.shape[-1])
+
+    def sampling_weights(self, batch: Batch, height: int) -> Array:
+        """Those of the rows of `blocks`."""
+        weights, rows = self.dataset.obs.sampling.weights, batch.rows
+        own = np.ones(rows.shape) if weights is None else weights[rows]
+        return own.repeat(height // rows.shape[1], axis=1)[..., None]
+
+    def weighted_blocks(self, units: Array | None) -> Iterator[tuple[Array, Array]]:
+        """Batches of units, and roots of the variance of their scores, were rows independent."""
+        for batch in self.batches(units):
+            blocks = self.blocks(batch)
+            blocks *= np.sqrt(self.sampling_weights(batch, blocks.shape[1]))
+            yield batch.members, blocks
+
+    def variance(self) -> Array:
+        """That of the whole score, were the rows independent."""
+        roots = (own.reshape(-1, own.shape[2]) for _, own in self.weighted_blocks(None))
+        return reduce(np.add, map(_squared, roots))
+
+    def scores_of(self, units: Array | None, batches: list[Batch]) -> Iterator[Array]:
+        """The `scores` of each batch."""
+        if not self._parts:
+            scores = self.scores(units)
+            yield from (scores[batch.members] for batch in batches)
+            return
+        for _, rows in batches:
+            own = np.nonzero(rows >= 0)[0]
+            yield summing(own, np.ones(len(own))) @ self._parts.scores(rows[rows >= 0], self.root)
+
+    def corrected(
+        self, units: Array | None, power: float
+    ) -> Iterator[tuple[Array, Array, Leverages]]:
+        """Batches of rows or of units: which, their scores times ``(I - R'R)**-power``, and R'R.
 
         A row of frequency 3 has the leverage of one of its three copies.
         """
-        rows, repeats = self.rows(), np.maximum(self.dataset.obs.sampling.cluster_repeats(units), 1)
-        for members, blocks in (
-            [(np.arange(len(rows)), rows)] if units is None else _by_size(rows, units)
-        ):
-            leverages, axes = _principal(blocks)
-            yield members, leverages / repeats[members, None], axes
+        wide, width = self if units is None else self.beside_effects(units), self.root.shape[1]
+        batches, repeats = wide.batches(units), self.dataset.obs.sampling.cluster_repeats(units)
+        absorbed = self._absorbed_leverages() if units is None else np.zeros((len(repeats), 1))
+        for batch, scores in zip(batches, wide.scores_of(units, batches)):
+            sizes, axes = principal(wide.blocks(batch), repeats[batch.members])
+            own = Leverages(sizes + absorbed[batch.members], axes)
+            scores = own.adjusted(scores, power)[:, :width]
+            yield batch.members, scores, Leverages(own.sizes, axes[..., :width])
 
-    def adjusted(self, power: float, units: Array | None = None) -> tuple[Array, Array]:
-        """The scores times ``(I - R'R)**-power``, and the directions of leverage one."""
-        wide = self if units is None else self.beside_effects(units)
-        scores, lost, width = wide.scores(units), [], self.root.shape[1]
-        for members, leverages, axes in wide.leverages(units):
-            leverages = leverages + (self._absorbed_leverages() if units is None else 0.0)
-            exact = leverages > 1 - EXACT_FIT
-            stretch = np.where(exact, 0.0, np.maximum(1 - leverages, EXACT_FIT) ** -power) - 1
-            along = np.einsum("uak,uk->ua", axes, scores[members])
-            scores[members] += np.einsum("ua,uak->uk", stretch * along, axes)
-            lost.append(axes[exact])
-        return scores[:, :width], np.concatenate(lost)[:, :width]
+    def products(self, units: Array | None, power: float = 0) -> tuple[Array, Array | None]:
+        """The cross-products of the `corrected` scores, and the directions of leverage one."""
+        roots = np.sqrt(self.dataset.obs.sampling.cluster_repeats(units))[:, None]
+        total, lost = np.zeros((self.root.shape[1],) * 2), []
+        if power:
+            for members, scores, leverages in self.corrected(units, power):
+                total += _squared(scores / roots[members])
+                lost.append(leverages.axes[leverages.exact])
+            return total, np.concatenate(lost)
+        if not self._parts:
+            return _squared(self.scores(units) / roots), None
+        batches = self.batches(units)
+        for batch, scores in zip(batches, self.scores_of(units, batches)):
+            total += _squared(scores / roots[batch.members])
+        return total, None
 
     def _absorbed_leverages(self) -> Array:
         """A row that the effects alone fit exactly bears on no slope, and is given none."""
@@ -106,21 +223,18 @@ class Influence:
         return (moves**2).sum(axis=1) > EXACT_FIT * (self.root**2).sum(axis=1)
 
 
-def _by_size(rows: Array, units: Array) -> Iterator[tuple[Array, Array]]:
-    """Units of about the same size, with their rows stacked and padded with zeros."""
-    order, sizes = np.argsort(units, kind="stable"), np.bincount(units)
-    starts, classes = np.cumsum(sizes) - sizes, np.ceil(np.log2(sizes))
-    for members in (np.flatnonzero(classes == own) for own in np.unique(classes)):
-        turn = np.arange(sizes[members].max())
-        blocks = rows[order[np.minimum(starts[members, None] + turn, len(units) - 1)]]
-        blocks[turn >= sizes[members, None]] = 0.0
-        yield members, blocks.reshape(len(members), -1, rows.shape[2])
+def _squared(rows: Array) -> Array:
+    return rows.T @ rows
 
 
-def _principal(blocks: Array) -> tuple[Array, Array]:
-    """The eigenvalues of R'R for each block R, and their vectors, as rows."""
-    if blocks.shape[1] == 1:
-        squares = np.einsum("uak,uak->ua", blocks, blocks)
-        return squares, blocks / np.sqrt(np.where(squares > 0, squares, 1.0))[..., None]
-    _, sizes, axes = np.linalg.svd(blocks, full_matrices=False)
-    return sizes**2, axes
+def principal(blocks: Array, repeats: Array) -> Leverages:
+    """The leverages of one copy of each block, by the smaller of R'R and RR'."""
+    turned, copies = blocks.swapaxes(1, 2), np.maximum(repeats, 1)[:, None]
+    if blocks.shape[1] > blocks.shape[2]:
+        squares, axes = np.linalg.eigh(turned @ blocks)
+        return Leverages(squares / copies, axes.swapaxes(1, 2))
+    if blocks.shape[1] > 1:
+        blocks = np.linalg.eigh(blocks @ turned)[1].swapaxes(1, 2) @ blocks
+    squares = np.einsum("uak,uak->ua", blocks, blocks)
+    axes = blocks / np.sqrt(np.where(squares > 0, squares, 1.0))[..., None]
+    return Leverages(squares / copies, axes)

@@ -1,14 +1,9 @@
 """Errors from leaving out each cluster (CR3), and their degrees of freedom."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
 from regselect._typing import Array
-from regselect.design.sampling import Part
 from regselect.solvers.estimate import Estimate
-from regselect.solvers.factored import BATCH_ENTRIES
 from regselect.solvers.influence import Influence
 from regselect.solvers.problem import Dataset
 
@@ -26,7 +21,7 @@ def jackknife(dataset: Dataset, estimate: Estimate) -> tuple[Array, Array]:
     influence = Influence(dataset, estimate.family, estimate.eta, np.nan_to_num(root))
     variances, df = np.zeros(len(root)), np.full(len(root), np.inf)
     for clusters in sampling.clusters or (None,):
-        own, shares, squares = np.sum([_sums(*some) for some in _batches(influence, clusters)], 0)
+        own, shares, squares = _sums(influence, clusters)
         # How many equal clusters would share a parameter's information as evenly
         # (Carter, Schnepel and Steigerwald 2017).
         most = sampling.cluster_repeats(clusters).sum()
@@ -39,29 +34,17 @@ def jackknife(dataset: Dataset, estimate: Estimate) -> tuple[Array, Array]:
 
 
 def _sums(influence: Influence, clusters: Array | None) -> tuple[Array, Array, Array]:
-    """Over some clusters: the variances, the shares of information, and the shares' squares."""
+    """Over the clusters: the variances, the shares of information, and the shares' squares."""
     repeats, root = influence.dataset.obs.sampling.cluster_repeats(clusters), influence.root
-    scores, exact = influence.adjusted(1, clusters)
-    variances = (1 / repeats) @ (scores @ root.T) ** 2
-    variances[influence.rests_on(exact)] = np.inf
-    shares = np.zeros((len(repeats), len(root)))
-    for members, leverages, axes in influence.leverages(clusters):
-        shares[members] = np.einsum("ua,uak->uk", leverages, (axes @ root.T) ** 2)
-    shares /= np.maximum(
-        (root**2).sum(axis=1), np.finfo(float).tiny
-    )  # Their squares stay in range.
-    return variances, repeats @ shares, repeats @ shares**2
-
-
-def _batches(whole: Influence, clusters: Array | None) -> Iterator[tuple[Influence, Array | None]]:
-    """A few clusters at a time, so that only their rows of sparse columns are made dense."""
-    dataset, exog = whole.dataset, whole.dataset.exog
-    if not (exog.compact and whole.family.by_row) or dataset.obs.effects:
-        yield whole, clusters
-        return
-    labels = np.arange(exog.rows) if clusters is None else clusters
-    turns = (np.cumsum(np.bincount(labels)) * exog.width // BATCH_ENTRIES)[labels]
-    for rows in (np.flatnonzero(turns == turn) for turn in np.unique(turns)):
-        some = replace(dataset, exog=exog.part(rows), obs=dataset.obs.take(Part(rows)))
-        own = None if clusters is None else labels[rows] - labels[rows].min()
-        yield replace(whole, dataset=some, eta=whole.eta[:, rows]), own
+    variances, total, squares = np.zeros((3, len(root)))
+    units = np.maximum((root**2).sum(axis=1), np.finfo(float).tiny)  # Squares stay in range.
+    for members, scores, leverages in influence.corrected(clusters, 1):
+        variances += (1 / repeats[members]) @ (scores @ root.T) ** 2
+        variances[influence.rests_on(leverages.axes[leverages.exact])] = np.inf
+    for batch in influence.batches(clusters):
+        blocks, own = influence.blocks(batch), repeats[batch.members]
+        moves = (blocks.reshape(-1, root.shape[1]) @ root.T).reshape(len(own), -1, len(root))
+        shares = np.einsum("uak,uak->uk", moves, moves) / units / np.maximum(own, 1)[:, None]
+        total += own @ shares
+        squares += own @ shares**2
+    return variances, total, squares

@@ -1,6 +1,5 @@
 """How rows and clusters move a fit of sparse columns."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from regselect._typing import Array, Matrix
 from regselect.families.base import Family, summing
 from regselect.families.gaussian import Gaussian
 from regselect.solvers.clusters import Clusters, combined, ways_of
-from regselect.solvers.factored import BATCH_ENTRIES, Factored, FactoredRoot, scale_rows
+from regselect.solvers.factored import Factored, FactoredRoot, scale_rows
 from regselect.solvers.influence import EXACT_FIT
 from regselect.solvers.problem import Dataset
 from regselect.solvers.sparse_basis import Basis, Independent
@@ -51,7 +50,19 @@ class SparseInfluence:
         scores = self._scores(self._by_eta)
         return scores if units is None else summing(units, np.ones(len(units))).tocsr() @ scores
 
-    def adjusted(self, power: float) -> tuple[Matrix, Matrix]:
+    def bands(self) -> list[slice]:
+        return [slice(0, self.dataset.exog.rows)]
+
+    def scores_in(self, band: slice) -> Matrix:
+        return self.scores()[band]
+
+    def products(self, units: Array | None, power: float = 0) -> tuple[Matrix, Matrix | None]:
+        """As in `Influence`, but only single rows can be corrected for their leverage."""
+        scores, lost = self._adjusted(power) if power else (self.scores(units), None)
+        scores = scale_rows(scores, self.dataset.obs.sampling.cluster_repeats(units) ** -0.5)
+        return scores.T @ scores, lost
+
+    def _adjusted(self, power: float) -> tuple[Matrix, Matrix]:
         obs, rows, inverse = self.dataset.obs, self._rows, self.root.inverse()
         forms, along = np.maximum(inverse.forms(rows), 1e-300), self._by_eta
         leverages = forms * self.family.working_weights(obs, self.eta)
@@ -90,20 +101,11 @@ def sparse_parameters(dataset: Dataset, family: Family, eta: Array, df: float) -
         roots = whitened * np.sqrt(weights[rows, None])
         return part.trace(roots[:, None], whitened * residuals[rows, None])
 
-    ways, width = ways_of(obs.sampling), root.thin.shape[1]
-    traces = [sum(trace(*part) for part in _parts(way, width, basis.columns.block)) for way in ways]
+    def entries(height: int) -> int:
+        return height * (root.thin.shape[1] + min(height, basis.columns.block))
+
+    traces = [sum(trace(*part) for part in way.parts(entries)) for way in ways_of(obs.sampling)]
     return max(float(df), combined(traces))
-
-
-def _parts(way: Clusters, width: int, block: int) -> Iterator[tuple[Clusters, Array]]:
-    """A few clusters at a time, and their rows."""
-    for members, index in way.batches:
-        height = index.shape[1]
-        step = BATCH_ENTRIES // (height * (width + min(height, block))) + 1
-        for some in (slice(k, k + step) for k in range(0, len(members), step)):
-            labels, turn = np.nonzero(index[some] >= 0)
-            rows, own = index[some][labels, turn], members[some]
-            yield Clusters(labels, way.frequency[rows], way.repeats[own], way.distinct[own]), rows
 
 
 def _whitened(basis: Basis, root: FactoredRoot, rows: Array, clusters: Array) -> Array:
