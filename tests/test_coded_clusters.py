@@ -92,6 +92,11 @@ def test_aliased_terms(same, name, options):
     same(figures)
 
 
+@pytest.mark.parametrize("name", list(MODELS)[1:5])
+def test_criteria_of_nearly_collinear_columns(same, name):
+    same(lambda: [model_of(name, "g + x + near", table(3), groups="cluster").fit().aic])
+
+
 @pytest.mark.parametrize("options", SAMPLINGS[:2])
 @pytest.mark.parametrize("name", list(MODELS)[:6])
 def test_selections(same, name, options):

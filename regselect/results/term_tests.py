@@ -20,8 +20,8 @@ from regselect.solvers.firth import PenalizedRatios
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.problem import Dataset, Problem
 from regselect.solvers.sparse_basis import NO_PART, Independent
-from regselect.solvers.sparse_coupled import precise_fitter
 from regselect.solvers.sparse_fit import SparseFitter, fits_sparsely
+from regselect.solvers.sparse_subsets import precise_fitter
 
 
 class Test(NamedTuple):
@@ -256,7 +256,7 @@ class TermTests:
         return np.linalg.lstsq(others, rows[:, aliased], rcond=None)[0]
 
     def _sparse_aliases(self) -> Array:
-        """The same for a coupled fit, from the small root of its columns' cross-products."""
+        """The same, from the small root of its columns' cross-products."""
         columns, aliased = (
             self._fitter.triangle(np.arange(self._problem.width)),
             self.estimate.aliased,

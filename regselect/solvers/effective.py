@@ -25,9 +25,10 @@ from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Dataset, Problem, standardized
-from regselect.solvers.sparse_coupled import CoupledFitter
+from regselect.solvers.sparse_factor import factor
 from regselect.solvers.sparse_fit import fits_sparsely
 from regselect.solvers.sparse_influence import sparse_parameters
+from regselect.solvers.sparse_subsets import SubsetFitter
 
 #: A sparse design's selected columns are made dense only up to this many entries.
 MAX_DENSE = 2 * 10**7
@@ -124,15 +125,15 @@ class Charges:
         if not ((rank or family.profiles_extras) and scale > 0):
             return float(df)
         family = family.given(obs, eta) if family.profiles_extras else family
-        change = invert_upper(root[:rank, :rank]) * np.sqrt(self.problem.total_weight)
-        basis = self.problem.some(columns)
+        root = root[:rank, :rank] / np.sqrt(self.problem.total_weight)
         if self.problem.is_sparse:
-            change = np.kron(change, np.eye(len(family.free_outputs)))
+            basis, root = SubsetFitter(self.problem).distinct_values(columns, root)
+            change = np.kron(invert_upper(root), np.eye(len(family.free_outputs)))
             change = linalg.block_diag(change, np.eye(len(family.extras)))
             information = np.nan_to_num(family.joint_information(obs, eta, basis))
             whitening = change @ inverse_root(change.T @ information @ change)[0]
         else:
-            basis = change.T @ basis
+            basis = invert_upper(root).T @ self.problem.dense(columns)
             whitening = inverse_root(np.nan_to_num(family.joint_information(obs, eta, basis)))[0]
         rows = FittedRows(family, obs, eta, basis)
         trace = rows.trace(self.ways, whitening, whitening / np.sqrt(scale))
@@ -140,14 +141,10 @@ class Charges:
 
 
 def _factored(dataset: Dataset) -> tuple[Problem, Array]:
-    """The problem, and a root of the cross-products of its columns and responses.
-
-    Sparse columns stay so, unless cross-products would keep too few digits.
-    """
+    """The problem, and a root of the cross-products of its columns and responses."""
     if by_bands(dataset) and not dataset.family.quadratic:
-        fitter = CoupledFitter(standardized(dataset))
-        if fitter.is_accurate():
-            return fitter.problem, fitter.triangle(np.arange(fitter.problem.width + 1))
+        problem = standardized(dataset)
+        return problem, factor(problem, np.arange(problem.width))
     problem = standardized(replace(dataset, exog=dataset.exog.dense()))
     return problem, triangle(_stacked(problem))
 
