@@ -37,9 +37,9 @@ def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, 
     axes, lengths = np.linalg.qr(root[places].T)
     effects, q = np.linalg.solve(lengths.T, coef[places]), len(places)
     influence, ways = Influence(dataset, fit.family, fit.eta, root), ways_of(dataset.obs.sampling)
-    shares = Influence(dataset, fit.family, fit.eta, root @ axes)
-    shares = replace(shares, root=shares.root @ inverse_root(shares.variance())[0])
-    df = min(_degrees_of_freedom(way, shares, q) for way in ways[:2])
+    tested_only = replace(influence, root=root @ axes)
+    unit = inverse_root(tested_only.variance())[0]
+    df = min(_degrees_of_freedom(way, tested_only, unit) for way in ways[:2])
     if df <= q - 1:
         return NO_EVIDENCE
     covariances = []
@@ -56,13 +56,14 @@ def robust_test(dataset: Dataset, others: Array, tested: Array) -> tuple[float, 
     return statistic, float(special.fdtrc(q, df - q + 1, statistic))
 
 
-def _degrees_of_freedom(way: Clusters, whitened: Influence, q: int) -> float:
+def _degrees_of_freedom(way: Clusters, influence: Influence, unit: Array) -> float:
     """One less than the number of equal clusters that would estimate the covariance as well.
 
-    In the coordinates of ``whitened``, the score of independent rows would have unit variance.
+    Times ``unit``, the score of independent rows would have the identity as its variance.
     """
-    variance = 0.0
-    for members, blocks in whitened.weighted_blocks(way.labels):
+    q, variance = len(unit), 0.0
+    for members, roots in influence.weighted_blocks(way.labels):
+        blocks = np.tensordot(roots, unit, 1)
         turned = blocks.transpose(0, 2, 1)
         shares = turned @ blocks if blocks.shape[1] > q else blocks @ turned
         spread = (shares**2).sum(axis=(1, 2)) + np.einsum("uii->u", shares) ** 2

@@ -128,9 +128,11 @@ class Influence:
 
     def batches(self, units: Array | None) -> list[Batch]:
         """All the units, or all the rows. Those of sparse columns come a few at a time."""
-        labels = np.arange(self.dataset.exog.rows) if units is None else units
         width = COPIES * self._parts.depth * len(self.root) if self._parts else 0
-        found = by_size(labels, (lambda height: height * width) if width else None)
+        if units is None:
+            rows = np.arange(self.dataset.exog.rows)
+            return [Batch(rows[some], rows[some, None]) for some in bands(len(rows), width)]
+        found = by_size(units, (lambda height: height * width) if width else None)
         return [Batch(*each) for each in found]
 
     def bands(self) -> Iterable[slice]:
@@ -143,10 +145,12 @@ class Influence:
         return self._parts.scores(rows, self.root) if self._parts else self.scores()[band]
 
     def blocks(self, batch: Batch) -> Array:
-        """For each unit, the stack of its `rows`."""
+        """For each unit, the stack of its `rows`, to be read only."""
         if self._parts:
             blocks = self._parts.roots(batch.rows.ravel(), self.root)
             blocks[batch.rows.ravel() < 0] = 0.0
+        elif np.array_equal(batch.rows, np.arange(len(self._rows))[:, None]):
+            blocks = self._rows
         else:
             blocks = gathered(self._rows, batch.rows)
         return blocks.reshape(len(batch.members), -1, blocks.shape[-1])
@@ -161,7 +165,8 @@ class Influence:
         """Batches of units, and roots of the variance of their scores, were rows independent."""
         for batch in self.batches(units):
             blocks = self.blocks(batch)
-            blocks *= np.sqrt(self.sampling_weights(batch, blocks.shape[1]))
+            if self.dataset.obs.sampling.weights is not None:
+                blocks = blocks * np.sqrt(self.sampling_weights(batch, blocks.shape[1]))
             yield batch.members, blocks
 
     def variance(self) -> Array:
