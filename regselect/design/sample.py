@@ -31,7 +31,7 @@ class Sample:
 
     response: list[pd.Series]
     arguments: dict[str, pd.Series]
-    offset: Array  # from every source, with the log of the exposure
+    offset: Array  # from every source, with the log of the exposure; zeros are stored once
     rows: Rows
     #: The columns that were left out because they give the status away.
     revealing: tuple[str, ...] = ()
@@ -50,6 +50,7 @@ class Sample:
             offset = offset + arguments["offset"].to_numpy()
         if "exposure" in arguments:
             offset = offset + log_exposure(arguments["exposure"].to_numpy())
+        offset = offset if offset.any() else np.broadcast_to(0.0, len(offset))
         return cls(response, arguments, offset, rows)
 
     def numbers(self, name: str, default: float) -> Array:

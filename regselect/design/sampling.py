@@ -94,7 +94,9 @@ class Sampling:
     @cached_property
     def frequency(self) -> Array:
         """Each row's weight in the log-likelihood."""
-        return self.repeats if self.weights is None else self.repeats * self.weights
+        if self.weights is None:
+            return self.repeats
+        return self.weights if (self.repeats == 1).all() else self.repeats * self.weights
 
     def take(self, part: Part) -> "Sampling":
         rows = part.rows

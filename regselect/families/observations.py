@@ -45,8 +45,8 @@ class Observations:
         """The observations of a sample. They keep ``y`` itself, if it is in their form."""
         precision = sample.numbers("var_weights", 1.0)
         precision *= extra.get("trials", 1)
-        y = np.require(np.atleast_2d(y), float, ["C", "W"])
-        return cls(y, sample.sampling(), precision, sample.offset, extra, sample.effects)
+        y, offset = _for_kernels(np.atleast_2d(y)), _for_kernels(sample.offset)
+        return cls(y, sample.sampling(), precision, offset, extra, sample.effects)
 
     @property
     def frequency(self) -> Array:
@@ -54,7 +54,11 @@ class Observations:
 
     @cached_property
     def weights(self) -> Array:
-        return self.precision if (self.frequency == 1).all() else self.frequency * self.precision
+        """Frequency times precision, to be read only. If either is all ones, it is the other."""
+        if (self.frequency == 1).all():
+            return self.precision
+        frequency = _for_kernels(self.frequency)
+        return frequency * self.precision if self._has_precision else frequency
 
     @cached_property
     def nobs(self) -> float:
@@ -200,6 +204,11 @@ class Holdout(Generic[F]):
     @cached_property
     def test(self) -> tuple[Observations, Array]:
         return self.fits[0].held_out(self)
+
+
+def _for_kernels(values: Array) -> Array:
+    """The one type of array that kernels are compiled for, copied only if it has another."""
+    return np.require(values, float, ["C", "W"])
 
 
 def quantiles(values: Array, weights: Array, shares: list[float]) -> Array:
