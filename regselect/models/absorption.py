@@ -11,9 +11,6 @@ from regselect.effects.separation import absorbed_columns, separated_rows
 from regselect.results.selection import ModelLike
 from regselect.solvers.problem import Dataset
 
-#: Beside fixed effects, a sparse matrix pays only if it stores less than this share of its entries.
-SPARSE_SHARE = 0.04
-
 
 @with_serial_blas
 def absorb(model: ModelLike) -> None:
@@ -22,8 +19,7 @@ def absorb(model: ModelLike) -> None:
     It edits a model that a formula has just built, so that each part is freed as it is replaced.
     """
     exog, before = model.dataset.exog, None
-    if exog.entries >= SPARSE_SHARE * exog.rows * exog.width:
-        exog = exog.dense()
+    if not exog.compact:
         exog = replace(exog, values=np.asfortranarray(exog.values))
         model.dataset = replace(model.dataset, exog=exog)
     while found := _uninformative(model.dataset):
@@ -46,19 +42,17 @@ def _drop_rows(model: ModelLike, lost: Array, cause: str) -> None:
     kept, exact = np.flatnonzero(~lost), model.rows.exact
     count = exact.get(cause, 0) + int(lost.sum())
     model.rows = replace(model.rows.take(kept), exact=exact | {cause: count})
-    model.dataset = _on_rows(model.dataset, kept)
-
-
-def _on_rows(dataset: Dataset, kept: Array) -> Dataset:
-    """Some rows, with each column still stored whole, as sweeps read them."""
-    obs, unweighted = dataset.obs.take(Part(kept)), dataset.obs.sampling.unweighted
-    groups = tuple(obs.sampling.clusters)  # Numbered anew, so that they are held once.
-    sampling = replace(obs.sampling.normalized(), unweighted=unweighted, groups=groups)
-    exog = dataset.exog
+    exog = model.dataset.exog  # Each column stays stored whole, as sweeps read them.
     exog = (
         exog.part(kept) if exog.compact else replace(exog, values=_closed_up(exog.values.T, kept).T)
     )
-    return replace(dataset, exog=exog, obs=replace(obs, sampling=sampling))
+    unweighted = model.dataset.obs.sampling.unweighted
+    model.dataset = replace(
+        model.dataset, exog=exog, obs=(obs := model.dataset.obs.take(Part(kept)))
+    )
+    groups = tuple(obs.sampling.clusters)  # Numbered anew, so that they are held once.
+    sampling = replace(obs.sampling.normalized(), unweighted=unweighted, groups=groups)
+    model.dataset = replace(model.dataset, obs=replace(obs, sampling=sampling))
 
 
 def _closed_up(columns: Array, kept: Array) -> Array:
