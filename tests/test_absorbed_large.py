@@ -51,3 +51,66 @@ def test_a_large_factor_stays_sparse_and_changes_nothing(kind, job):
     assert model.dataset.exog.compact
     assert model.schema.absorbed == ["f[T.110]"]
     assert_allclose(job(model), job(model.with_data(exog=model.dataset.exog.dense())), atol=1e-5)
+
+
+def with_factor(rows, levels):
+    """A table with a large factor, weights, gaps, and a level that has only zero counts."""
+    data, rng = table(rows, 3), np.random.default_rng(2)
+    codes = rng.integers(levels, size=rows)
+    data["f"], data["w"] = pd.Categorical(codes), rng.integers(1, 4, size=rows)
+    data["y"] = (data.y + rng.poisson(codes % 7 == 0)) * (codes != 5)
+    data["c"] = rng.integers(rows // 50, size=rows)
+    data.loc[1:20, "x1"] = np.nan
+    return data
+
+
+def search(selector):
+    def job(model):
+        fit = selector.fit(model)
+        return [*fit.params, fit.aic]
+
+    return job
+
+
+JOBS = {
+    "fit": lambda model: [*(fit := model.fit()).params, *fit.bse, fit.aic],
+    "HC3": lambda model: model.fit("HC3").bse,
+    "raw": lambda model: model.fit_regularized(alpha=0.001, L1_wt=0.5, standardize=False).params,
+    "grouped": lambda model: model.fit_regularized(alpha=0.003, grouped=True).aic,
+    "ridge": lambda model: model.fit_regularized(alpha=0.1, L1_wt=0).aic,
+    "cv": search(rs.LassoCV(cv=2, alphas=[0.02, 0.005], refit=True)),
+    "ic": search(rs.PenalizedIC(alphas=[0.02, 0.005])),
+    "stepwise": search(rs.Stepwise()),
+    "bruteforce": search(rs.Bruteforce(criterion="aic")),
+    "double": lambda model: rs.double_selection(model, "x0", keep="x1").results.params,
+}
+
+
+@MODELS
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize(
+    "options", [{"freq_weights": "w"}, {"prob_weights": "w", "groups": ["g", "c"]}], ids=str
+)
+def test_sparse_columns_give_the_dense_answer(kind, job, options, monkeypatch):
+    monkeypatch.setattr("regselect.design.predictors.SMALL_ENTRIES", 1000)
+    monkeypatch.setattr("regselect.selection.scorers.is_small", lambda *shape: False)
+    monkeypatch.setattr("regselect.effects.residuals.BAND_ENTRIES", 2000)
+    model = kind.from_formula("y ~ x0 + x1 + x2 + f | g + t", with_factor(3000, 30), **options)
+    assert model.dataset.exog.compact
+    twin = model.with_data(exog=model.dataset.exog.dense())
+    assert_allclose(JOBS[job](model), JOBS[job](twin), rtol=1e-6, atol=1e-5)
+
+
+@MODELS
+@pytest.mark.parametrize("extra", ["C(f.astype(int) // 10)", "C(f.astype(int) % 29)", "I(x0 + g)"])
+def test_collinear_sparse_columns_are_aliased_as_dense_ones_are(kind, extra, monkeypatch):
+    data = with_factor(3000, 60)
+    data["y"] *= (data.f != 7) & (data.f != 0)  # The reference level is separated too.
+    formula = f"y ~ x0 + I(x0 + 1e-4 * x2) + f + {extra} | g + t"
+    twin = kind.from_formula(formula, data, groups="g").fit()
+    monkeypatch.setattr("regselect.design.predictors.SMALL_ENTRIES", 1000)
+    fit = kind.from_formula(formula, data, groups="g").fit()
+    assert fit.model.dataset.exog.compact and not twin.model.dataset.exog.compact
+    assert fit.nobs == twin.nobs
+    assert_allclose([*fit.params, *fit.bse], [*twin.params, *twin.bse], rtol=1e-6, atol=1e-8)
+    assert_allclose(fit.aic, twin.aic, rtol=1e-8)

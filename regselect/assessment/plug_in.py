@@ -1,6 +1,8 @@
 """The lasso at a penalty that theory gives, and the partialling out of terms that are kept."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg, stats
@@ -8,10 +10,12 @@ from scipy import linalg, stats
 from regselect._cached import cached_property
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
+from regselect.effects.residuals import SparseResiduals
 from regselect.families.base import summing
 from regselect.models.base import Model
 from regselect.results.results import Results
-from regselect.solvers.problem import Problem, standardized
+from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.swept_charges import solved, suits_bands, weighted_squares
 
 #: The plug-in lasso starts from the residuals of this many columns, and has so many rounds.
 START_COLUMNS, MAX_ROUNDS = 5, 15
@@ -28,13 +32,18 @@ def plug_in_lasso(model: Model, kept: Array) -> Array:
     obs, free = model.dataset.obs, len(model.schema.names) - len(kept)
     level = 0.1 / np.log(max(obs.sampling.independent, 3))
     alpha = 1.1 * stats.norm.isf(level / (2 * free)) / obs.nobs
-    problem = standardized(model.dataset)
-    strongest = _Partialled(problem, kept, model.refit(kept)).strongest()
+    if suits_bands(model.dataset):
+        partialled: Callable[[Results], _Partialled] = partial(
+            _SweptPartialled, model.dataset, kept
+        )
+    else:
+        partialled = partial(_PlainPartialled, standardized(model.dataset), kept)
+    strongest = partialled(model.refit(kept)).strongest()
     fit = model.refit(np.union1d(kept, strongest))
     for attempt in range(MAX_ROUNDS):
         if fit.deviance <= 1e-20 * fit.null_deviance:
             break
-        before, loadings = fit.selected, _Partialled(problem, kept, fit).noise()
+        before, loadings = fit.selected, partialled(fit).noise()
         fit = model.fit_regularized(alpha=alpha, penalty_factor=loadings, refit=True)
         if attempt and fit.selected == before:
             break
@@ -46,7 +55,7 @@ def partial_out(model: Model, kept: Array) -> Model:
     if not len(kept):
         return model
     fit, problem = model.refit(kept), standardized(model.dataset)
-    exog = _Partialled(problem, kept, fit).residuals() * problem.scale
+    exog = _PlainPartialled(problem, kept, fit).residuals() * problem.scale
     exog[:, kept] = fit.model.dataset.exog.dense().values
     obs = replace(model.dataset.obs, offset=fit.estimate.eta[0])
     return model.with_data(exog=Predictors(exog), obs=obs)
@@ -58,56 +67,91 @@ def working_weights(fit: Results) -> Array:
     return np.maximum(weights, np.finfo(float).eps ** 2 * weights.max())
 
 
-@dataclass
 class _Partialled:
     """Standardized columns, less their regressions on those kept under a fit's working weights.
 
-    They are formed only by `residuals`, so that a sparse matrix can stay sparse.
+    They are not formed, so that a sparse matrix can stay sparse.
     """
 
-    problem: Problem
-    kept: Array
-    fit: Results
-
-    def __post_init__(self) -> None:
-        problem, self.weights = self.problem, working_weights(self.fit)
-        root = np.sqrt(self.weights)[:, None]
-        values = self.fit.family.partialled(problem.obs, self.fit.estimate.eta, problem.values)
-        self.basis = root * dense(values[problem.with_intercept(self.kept)]).T
-        self.basis = linalg.orth(self.basis) / root if self.basis.size else self.basis
-        self.columns: Matrix = values[problem.slopes].T
-        self.slopes = (self.basis.T * self.weights) @ self.columns
-        total = self.weights @ self.columns**2
-        self.sums_of_squares = total - (self.slopes**2).sum(axis=0)
-        self.is_free = self.sums_of_squares > LEAST_SHARE * total
+    def __init__(self, kept: Array, fit: Results, total: Array, left: Array) -> None:
+        """From each column's sum of squares, and what those kept have ``left`` of it."""
+        self.kept, self.fit, self.obs = kept, fit, fit.model.dataset.obs
+        self.sums_of_squares, self.is_free = left, left > LEAST_SHARE * total
 
     @cached_property
     def scores(self) -> Array:
-        obs = self.fit.model.dataset.obs
-        return self.fit.family.derivatives(obs, self.fit.estimate.eta)[1].score[0]
-
-    def residuals(self) -> Array:
-        return (dense(self.columns) - self.basis @ self.slopes) * self.is_free
+        return self.fit.family.derivatives(self.obs, self.fit.estimate.eta)[1].score[0]
 
     def strongest(self) -> Array:
         """The few columns with the largest score statistics."""
-        spare = int(self.problem.nobs) - self.problem.absorbed - len(self.kept)
+        spare = int(self.obs.nobs) - self.obs.absorbed - len(self.kept)
         free, count = np.flatnonzero(self.is_free), spare // 4
-        gains = (self.scores @ self.columns)[free] ** 2 / self.sums_of_squares[free]
+        gains = self._gradient()[free] ** 2 / self.sums_of_squares[free]
         return free[np.argsort(-gains, kind="stable")[: min(START_COLUMNS, count)]]
 
     def noise(self) -> Array:
         """The standard deviation of each column's score. Of two ways to cluster, the larger."""
-        ways = self.fit.model.dataset.obs.sampling.clusters or (None,)
+        ways = self.obs.sampling.clusters or (None,)
         variances = np.max([self._variances(clusters) for clusters in ways], axis=0, initial=0.0)
         noise = np.where(self.is_free, np.sqrt(variances), np.inf)
         noise[self.kept] = 0.0
         return noise
 
     def _variances(self, clusters: Array | None) -> Array:
-        repeats = self.fit.model.dataset.obs.sampling.cluster_repeats(clusters)
+        repeats = self.obs.sampling.cluster_repeats(clusters)
         units = np.arange(len(repeats)) if clusters is None else clusters
-        add_up = summing(units, self.scores / np.sqrt(repeats[units]))
+        return self._squared_sums(units, self.scores / np.sqrt(repeats[units]))
+
+    def _gradient(self) -> Array:
+        raise NotImplementedError
+
+    def _squared_sums(self, units: Array, weights: Array) -> Array:
+        """For each column, the sum of the squares of its weighted sums over units of rows."""
+        raise NotImplementedError
+
+
+class _PlainPartialled(_Partialled):
+    def __init__(self, problem: Problem, kept: Array, fit: Results) -> None:
+        weights = working_weights(fit)
+        root = np.sqrt(weights)[:, None]
+        values = fit.family.partialled(problem.obs, fit.estimate.eta, problem.values)
+        self.basis = root * dense(values[problem.with_intercept(kept)]).T
+        self.basis = linalg.orth(self.basis) / root if self.basis.size else self.basis
+        self.columns: Matrix = values[problem.slopes].T
+        self.slopes = (self.basis.T * weights) @ self.columns
+        total = weights @ self.columns**2
+        super().__init__(kept, fit, total, total - (self.slopes**2).sum(axis=0))
+
+    def residuals(self) -> Array:
+        return (dense(self.columns) - self.basis @ self.slopes) * self.is_free
+
+    def _gradient(self) -> Array:
+        return self.scores @ self.columns
+
+    def _squared_sums(self, units: Array, weights: Array) -> Array:
+        add_up = summing(units, weights)
         whole, shared = add_up @ self.columns, add_up @ self.basis
         cross = 2 * shared.T @ whole - shared.T @ shared @ self.slopes
         return (whole**2).sum(axis=0) - (self.slopes * cross).sum(axis=0)
+
+
+class _SweptPartialled(_Partialled):
+    """Sparse columns beside fixed effects. Each is a combination of the swept ones."""
+
+    def __init__(self, dataset: Dataset, kept: Array, fit: Results) -> None:
+        squares = weighted_squares(dataset, working_weights(fit))
+        assert isinstance(squares.x, SparseResiduals)
+        problem, root, self.swept = squares.problem, solved(squares, kept)[1], squares.x
+        factor = problem.values.T * problem.scale
+        sd = dataset.exog.moments(dataset.obs.weights / dataset.obs.total_weight)[1]
+        units = 1 / np.where(sd > 0, sd, 1.0)
+        self.coefs = (np.eye(problem.width) - root @ (factor @ root).T @ factor) * units
+        total, left = ((own**2).sum(axis=0) for own in (factor * units, factor @ self.coefs))
+        super().__init__(kept, fit, total, left)
+
+    def _gradient(self) -> Array:
+        return self.swept.shifted @ self.scores @ self.coefs
+
+    def _squared_sums(self, units: Array, weights: Array) -> Array:
+        bands = self.swept.combinations(self.coefs).sums(units, weights)
+        return np.sum([np.einsum("uj,uj->j", sums, sums) for sums in bands], axis=0)

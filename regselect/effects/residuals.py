@@ -1,6 +1,8 @@
 """What some effects leave of some columns, formed a block of rows at a time and never whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -8,7 +10,8 @@ from scipy import sparse
 
 from regselect._cached import cached_property
 from regselect._kernels.effects import add_residual_sums, fill_residuals
-from regselect._threads import thread_map
+from regselect._products import cross_products
+from regselect._threads import thread_count, thread_map
 from regselect._typing import Array, Matrix, dense
 from regselect.effects.sweep import Sweep, level_sums, level_totals
 
@@ -16,6 +19,10 @@ T = TypeVar("T")
 
 #: A block has about this many entries, so that it stays in the cache, and at least so many rows.
 BLOCK_ENTRIES, LEAST_ROWS = 2**16, 4096
+#: Sparse columns are made dense about so many entries at a time.
+BAND_ENTRIES = 2**19
+#: Subtraction loses few digits of a sum of squares of which the effects leave this share.
+FEW_DIGITS = 1e-3
 
 
 def residuals_of(sweep: Sweep, columns: Matrix) -> "Residuals":
@@ -32,20 +39,21 @@ class Residuals:
         probe = np.sort(dense(columns[:, :: max(self.rows // 15, 1)]))
         #: A typical value of each column comes off first. Without that, large means would cancel.
         self.origin = probe[:, probe.shape[1] // 2].copy()
-        self._sums = self._level_sums()
+        self._fit_effects()
+
+    def _fit_effects(self) -> None:
+        sweep = self.sweep
+        self._sums = level_sums(sweep.codes, sweep.levels, sweep.weights, self.columns, self.origin)
         self.effects = sweep.solve(self._sums)  # of the columns less their origins
 
-    def _level_sums(self) -> Array:
-        sweep = self.sweep
-        return level_sums(sweep.codes, sweep.levels, sweep.weights, self.columns, self.origin)
+    def _explained_squares(self) -> Array:
+        return np.einsum("jl,jl->j", self.effects, self._sums)
 
     def moments(self, squares: Array) -> tuple[Array, Array]:
         """The columns' own means and deviations, given the residuals' weighted sums of squares."""
         total = self.sweep.weights.sum()
         shift = self._sums[:, : self.sweep.first].sum(axis=1) / total
-        between = np.maximum(
-            np.einsum("jl,jl->j", self.effects, self._sums) / total - shift**2, 0.0
-        )
+        between = np.maximum(self._explained_squares() / total - shift**2, 0.0)
         return self.origin + shift, np.sqrt(between + squares / total)
 
     def effects_of(self, coef: Array) -> Array:
@@ -63,12 +71,23 @@ class Residuals:
     def _fill(self, rows: slice, out: Array) -> None:
         fill_residuals(self.sweep.codes, self.effects, self.columns, self.origin, rows.start, out)
 
-    def each_block(self, function: Callable[[slice], T]) -> list[T]:
-        """Call a function on the rows of each block. A block is far taller than it is wide."""
-        width, rows = self.width, self.rows
-        step = max(BLOCK_ENTRIES // (width + 1), LEAST_ROWS, 20 * width)
+    def each_block(self, function: Callable[[slice], T], merge: Callable[[list[T]], T]) -> T:
+        """Call a function on the rows of each block, and merge what it returns as that piles up."""
+        width, rows, found = self.width, self.rows, list[T]()
+        step = max(BLOCK_ENTRIES // (width + 1), LEAST_ROWS, 10 * width)
         blocks = [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
-        return thread_map(function, blocks, rows * width / 10)
+        count = max(BAND_ENTRIES // (width + 1) ** 2, 2 * thread_count())
+        for k in range(0, len(blocks), count):
+            found = [merge(found + thread_map(function, blocks[k : k + count], rows * width / 10))]
+        return found[0]
+
+    def add_combination(self, coef: Array, out: Array) -> None:
+        """Add a combination of the residuals to the one row of an array."""
+
+        def add(rows: slice) -> None:
+            out[0, rows] += coef @ self.block(rows)
+
+        self.each_block(add, lambda _: None)
 
     def products(self, *others: Array) -> Array:
         """The weighted cross-products, and as further columns the plain ones with other vectors."""
@@ -79,7 +98,7 @@ class Residuals:
             left *= np.sqrt(self.sweep.weights[rows])
             return np.column_stack([left @ left.T, *plain])
 
-        return np.sum(self.each_block(of_block), axis=0)
+        return self.each_block(of_block, partial(np.sum, axis=0))
 
     def rough_products(self, *others: Array) -> Array:
         """The same, where rounding may be a share of the whole columns' products."""
@@ -98,39 +117,127 @@ class Residuals:
 
 
 class SparseResiduals(Residuals):
-    """Sums skip the zeros. A column whose origin is not zero is mostly full already."""
+    """Sums skip the zeros, and nothing has an entry for each column and level of the first effect.
+
+    A column whose origin is not zero is mostly full already.
+    """
+
+    def _fit_effects(self) -> None:
+        sweep, self.shifted = self.sweep, self.columns
+        if self.origin.any():
+            shifts = sparse.csr_array(self.origin[:, None])
+            self.shifted = self.columns - shifts @ sparse.csr_array(np.ones((1, self.rows)))
+        sums = self.shifted @ _dummies(sweep.codes, sweep.levels, sweep.weights)
+        self._sums, others = sums[:, : sweep.first], sums[:, sweep.first :].T.toarray()
+        self._means = sparse.csr_array(sparse.diags_array(sweep.inverse) @ self._sums.T)
+        #: By level and column, the sums that the first effect leaves, and the other effects.
+        self._left = others - (sweep.links.T @ self._means).toarray()
+        self._others = sweep.reduced(self._left, self._sums**2 @ sweep.inverse, others)
 
     @cached_property
-    def _shifted(self) -> Matrix:
-        """The columns less their origins, by row and column."""
-        ones = sparse.csr_array(np.ones((self.rows, 1)))
-        return sparse.csr_array(self.columns.T) - ones @ sparse.csr_array(self.origin[None])
+    def whole_products(self) -> Array:
+        """The weighted cross-products of the shifted columns."""
+        return cross_products(self.shifted, self.sweep.weights)
 
-    def _level_sums(self) -> Array:
-        return self._summed(_dummies(self.sweep.codes, self.sweep.levels, self.sweep.weights))
+    @cached_property
+    def explained(self) -> Array:
+        """The part of those that is the effects'."""
+        products = cross_products(self._sums, self.sweep.inverse) + self._left.T @ self._others
+        return (products + products.T) / 2
 
-    def _summed(self, weights: Matrix) -> Array:
-        return (sparse.csr_array(weights.T) @ self._shifted).T.toarray(order="C")
+    def _explained_squares(self) -> Array:
+        return self.explained.diagonal()
+
+    def effects_of(self, coef: Array) -> Array:
+        effects, sweep = self.sweep.completed(self._others @ coef[:, None])[0], self.sweep
+        effects[: sweep.first] += self._means @ coef + (coef @ self.origin) * (sweep.inverse > 0)
+        return effects
+
+    def add_combination(self, coef: Array, out: Array) -> None:
+        out += self.sweep.residuals((coef @ self.shifted)[None])
 
     def _fill(self, rows: slice, out: Array) -> None:
-        self._shifted[rows].T.toarray(out=out)
-        codes = self.sweep.codes[:, rows].copy()
-        fill_residuals(codes, self.effects, out, np.zeros(self.width), 0, out)
+        out[:] = self._plain.at(np.arange(rows.start, rows.stop)).T
+
+    def products(self, *others: Array) -> Array:
+        rough = self.rough_products(*others)
+        kept = rough.diagonal() >= FEW_DIGITS * self.whole_products.diagonal()
+        return rough if kept.all() else super().products(*others)
 
     def rough_products(self, *others: Array) -> Array:
-        sweep, shifted = self.sweep, self._shifted
-        products = self._summed(sparse.diags_array(sweep.weights) @ shifted)
-        products -= self.effects @ self._sums.T
+        products = self.whole_products - self.explained
         np.fill_diagonal(products, np.maximum(products.diagonal(), 0.0))
-        plain = (
-            v @ shifted - self.effects @ level_totals(sweep.codes, sweep.levels, v) for v in others
-        )
-        return np.column_stack([(products + products.T) / 2, *plain])
+        return np.column_stack([products, *map(self._times, others)])
+
+    def _times(self, vector: Array) -> Array:
+        sweep = self.sweep
+        first, others = np.split(level_totals(sweep.codes, sweep.levels, vector), [sweep.first])
+        others -= (first * sweep.inverse) @ sweep.links
+        return self.shifted @ vector - first @ self._means - others @ self._others
 
     def sums(self, units: Array, weights: Array) -> Array:
-        by_unit = _dummies(units[None], units.max() + 1, weights)
-        levels = _dummies(self.sweep.codes, self.sweep.levels, np.ones(self.rows))
-        return self._summed(by_unit) - self.effects @ (levels.T @ by_unit)
+        return np.vstack([*self._plain.sums(units, weights)]).T
+
+    @cached_property
+    def _by_row(self) -> tuple[Matrix, Matrix]:
+        """The shifted columns and the dummies, with a row for each observation."""
+        dummies = _dummies(self.sweep.codes, self.sweep.levels, np.ones(self.rows))
+        return sparse.csr_array(self.shifted.T), dummies
+
+    @property
+    def _plain(self) -> "Combinations":
+        return self.combinations(sparse.eye_array(self.width, format="csr"))
+
+    def combinations(self, coefs: Matrix) -> "Combinations":
+        """The residuals of some combinations, which are the columns of ``coefs``."""
+        return Combinations(self.sweep, *self._by_row, self._means, self._others @ coefs, coefs)
+
+
+@dataclass
+class Combinations:
+    """What effects leave of some combinations of sparse columns, formed for a few rows."""
+
+    sweep: Sweep
+    values: Matrix  # by row and column
+    dummies: Matrix  # by row and level
+    means: Matrix  # by level of the first effect and column
+    others: Array  # by other level and combination
+    coefs: Matrix  # by column and combination
+
+    @property
+    def band(self) -> int:
+        """How many rows to form at once."""
+        return BAND_ENTRIES // (self.coefs.shape[1] + 1) + 1
+
+    def at(self, rows: Array) -> Array:
+        """The residuals, by row and combination."""
+        return self._left(self.values[rows], self.dummies[rows])
+
+    def sums(self, units: Array, weights: Array) -> Iterator[Array]:
+        """Their weighted sums over units of rows, for a band of units at a time."""
+        adding = sparse.csr_array(_dummies(units[None], units.max() + 1, weights).T)
+        for start in range(0, adding.shape[0], self.band):
+            some = adding[start : start + self.band]
+            yield self._left(some @ self.values, some @ self.dummies)
+
+    def _left(self, values: Matrix, dummies: Matrix) -> Array:
+        left, first = dense(values @ self.coefs), self.sweep.first
+        if first <= self.band:
+            return np.subtract(left, dummies @ self._effects, out=left)
+        left -= dummies[:, first:] @ self.others
+        levels = np.unique(dummies.indices[dummies.indices < first])
+        for some in np.split(levels, range(self.band, len(levels), self.band)):
+            left -= dummies[:, some] @ self._first_effects(some)
+        return left
+
+    @cached_property
+    def _effects(self) -> Array:
+        return np.vstack([self._first_effects(np.arange(self.sweep.first)), self.others])
+
+    def _first_effects(self, levels: Array) -> Array:
+        linked = self.sweep.links[levels] @ self.others
+        linked *= -self.sweep.inverse[levels, None]
+        return np.add(linked, dense(self.means[levels] @ self.coefs), out=linked)
 
 
 def _dummies(codes: Array, levels: int, weights: Array) -> Matrix:

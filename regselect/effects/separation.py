@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from regselect._kernels.scaling import ROUNDING
 from regselect._typing import Array, Matrix, dense
 from regselect.effects.levels import CANCELLED, Effects
-from regselect.effects.residuals import residuals_of
+from regselect.effects.residuals import BAND_ENTRIES, residuals_of
 from regselect.effects.sweep import Sweep, add_to
 
 #: A column is absorbed if the effects leave less than this share of its spread.
@@ -33,13 +33,17 @@ def absorbed_columns(sweep: Sweep, exog: Matrix) -> Array:
     sweep.take_out(probe)
     probe *= weights
     absorbed = np.abs(probe[0] @ exog) <= SUSPECT * weights.max() * _lengths(exog)
-    if not absorbed.any():
-        return absorbed
-    whole = dense(exog.T[absorbed])
+    suspects, step = np.flatnonzero(absorbed), 4 * BAND_ENTRIES // len(weights) + 1
+    for some in (suspects[k : k + step] for k in range(0, len(suspects), step)):
+        absorbed[some] = _leave_nothing(sweep, dense(exog.T[some]))
+    return absorbed
+
+
+def _leave_nothing(sweep: Sweep, whole: Array) -> Array:
+    weights = sweep.weights
     centred = whole - (whole @ weights / weights.sum())[:, None]
     floor = np.maximum(LEAST_SHARE**2 * centred**2 @ weights, ROUNDING**2 * whole**2 @ weights)
-    absorbed[absorbed] = sweep.residuals(centred) ** 2 @ weights <= floor
-    return absorbed
+    return sweep.residuals(centred) ** 2 @ weights <= floor
 
 
 def separated_rows(effects: Effects, positive: Array, exog: Matrix | None = None) -> Array:
@@ -54,17 +58,34 @@ def separated_rows(effects: Effects, positive: Array, exog: Matrix | None = None
     moves = [sum(fitted.idle[own] for own in codes)]
     # So many columns as fit the positive rows exactly separate by chance, and need a penalty.
     few = exog is not None and 0 < exog.shape[1] < positive.sum() - fitted.rank
-    if exog is not None and few and _may_vanish(effects.sweep(1.0 * positive), exog):
-        moves.append(sparse.csr_array(_vanishing(fitted, dense(exog), positive, zeros, codes)))
+    if exog is not None and few and _may_vanish(sweep := effects.sweep(1.0 * positive), exog):
+        if sparse.issparse(exog):
+            # A column that is zero wherever the count is not, such as a level's, needs no search.
+            alone = positive @ abs(exog) == 0
+            moves.append(exog[:, alone][zeros] / np.maximum(_lengths(exog[:, alone]), 1e-300))
+            idle = absorbed_columns(effects.sweep(np.ones(len(positive))), exog)
+            exog = _involved(sweep, exog[:, ~(alone | idle)])
+        if exog.shape[1]:
+            moves.append(sparse.csr_array(_vanishing(fitted, exog, positive, zeros, codes)))
     separated[zeros] = _of_one_sign(sparse.hstack(moves, format="csr"))
     return separated
 
 
 def _may_vanish(sweep: Sweep, exog: Matrix) -> bool:
     """Whether the effects leave little of some combination of columns. It copies none of them."""
-    lengths = np.maximum(_lengths(exog), 1e-300)
-    products = residuals_of(sweep, exog.T).rough_products() / lengths / lengths[:, None]
-    return bool(np.linalg.eigvalsh(products)[0] <= SUSPECT**2)
+    return bool(np.linalg.eigvalsh(_shares(sweep, exog, _lengths(exog)))[0] <= SUSPECT**2)
+
+
+def _shares(sweep: Sweep, exog: Matrix, lengths: Array) -> Array:
+    lengths = np.maximum(lengths, 1e-300)
+    return residuals_of(sweep, exog.T).rough_products() / lengths / lengths[:, None]
+
+
+def _involved(sweep: Sweep, exog: Matrix) -> Array:
+    """A few dense combinations of sparse columns, which span all that may vanish."""
+    lengths = _lengths(exog)
+    shares, axes = np.linalg.eigh(_shares(sweep, exog, lengths))
+    return exog @ (axes[:, shares <= SUSPECT**2] / lengths[:, None])
 
 
 def _vanishing(fitted: Effects, exog: Array, positive: Array, zeros: Array, codes: Array) -> Array:

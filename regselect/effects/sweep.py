@@ -109,17 +109,21 @@ class Sweep:
         means, others = sums[:, : self.first] * self.inverse, sums[:, self.first :].T
         if not others.size:
             return np.hstack([means, others.T])
-        lengths = np.einsum("jl,jl->j", means, sums[:, : self.first]) + self._lengths(others)
-        effects = self._completed(self._reduced(others - self.links.T @ means.T, lengths))
+        lengths = np.einsum("jl,jl->j", means, sums[:, : self.first])
+        effects = self.completed(self.reduced(others - self.links.T @ means.T, lengths, others))
         effects[:, : self.first] += means
         return effects
+
+    def reduced(self, right: Array, explained: Array, sums: Array) -> Array:
+        """The other effects, given what the first leaves of their ``sums``, and its squares."""
+        return self._reduced(right, explained + self._lengths(sums)) if right.size else right
 
     def idle(self, count: int) -> Array:
         """Random effects that add up to zero in every row that has weight."""
         drawn = np.random.default_rng(0).standard_normal((self.size, count))
         if self.size:
             drawn -= self._reduced(self._times(drawn), np.full(count, self.totals.sum()))
-        return self._completed(drawn)
+        return self.completed(drawn)
 
     def leverages(self) -> Array:
         """The diagonal of the projection."""
@@ -132,11 +136,11 @@ class Sweep:
         if self.size:
             root = linalg.lapack.dtrtri(self._cholesky, lower=True)[0].T
             for some in np.array_split(root, self.size // 16 + 1, axis=1):
-                basis = add_to(np.zeros((some.shape[1], rows)), self.codes, self._completed(some))
+                basis = add_to(np.zeros((some.shape[1], rows)), self.codes, self.completed(some))
                 squares += np.einsum("ji,ji->i", basis, basis)
         return self.weights * squares
 
-    def _completed(self, others: Array) -> Array:
+    def completed(self, others: Array) -> Array:
         """Effects of the other levels, after those of the first that best cancel them."""
         effects = np.empty((others.shape[1], self.levels))
         np.multiply((self.links @ others).T, -self.inverse, out=effects[:, : self.first])

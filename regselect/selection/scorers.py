@@ -23,6 +23,8 @@ from regselect.solvers.problem import Dataset
 from regselect.solvers.sparse_factor import factor
 from regselect.solvers.sparse_subsets import fitter_for, is_small
 from regselect.solvers.swept import SweptSquares, sweeps_by_blocks
+from regselect.solvers.swept_charges import SweptCharges, suits_bands
+from regselect.solvers.swept_subsets import SweptFitter
 
 #: Where each column has this share of its variance to itself, fits need no orthonormal basis.
 INDEPENDENT = 1e-5
@@ -85,8 +87,7 @@ def make_scorer(dataset: Dataset, space: TermSpace) -> "Scorer":
             f"A search cannot hold the cross-products of {width:,} sparse columns. Screen them "
             "with a penalized fit, and search its selection: model.restrict(results.selected)."
         )
-    sweeps_whole = dataset.obs.effects and not dataset.family.quadratic
-    if rows <= 2 * width or is_small(rows, width) or sweeps_whole:
+    if rows <= 2 * width or is_small(rows, width):
         dataset = replace(dataset, exog=dataset.exog.dense())
     if dataset.family.has_profile:
         return ProfileScorer(dataset, space)
@@ -161,12 +162,14 @@ class Scorer:
     def charged(self, fit: Fit) -> Fit:
         """The fit, which now has its effective parameters if the sampling calls for them."""
         if self.charges and fit.effective is None:
-            fit.effective = (self._refitted if self.problem.is_sparse else self._effective)(fit)
+            refits = self.problem.is_sparse and not self.problem.absorbed
+            fit.effective = (self._refitted if refits else self._effective)(fit)
         return fit
 
     @cached_property
-    def _charges(self) -> Charges:
-        return Charges(self.dataset, many=True)
+    def _charges(self) -> Charges | SweptCharges:
+        dataset = self.dataset
+        return SweptCharges(dataset) if suits_bands(dataset) else Charges(dataset, many=True)
 
     def _refitted(self, fit: Fit) -> float:
         """The effective parameters as results find them, from the subset's own columns."""
@@ -274,6 +277,12 @@ class LikelihoodScorer(Scorer):
         self.fixed_scale = not (self.family.estimates_scale or self.family.extras)
         self.highest = self.family.saturated(dataset.obs) if self.fixed_scale else np.inf
         self.bounds = MoveBounds(self.fitter, self.independent)
+
+    @cached_property
+    def projection(self) -> Projection:
+        if isinstance(self.fitter, SweptFitter):
+            return Projection(self.fitter.factor.T.copy(), self.problem.aliasing())
+        return super().projection
 
     def fit(self, subset: Array, near: Fit | None = None) -> Fit:
         columns, obs = self.columns(subset), self.problem.obs

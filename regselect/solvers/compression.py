@@ -16,14 +16,16 @@ from scipy.linalg import lapack
 from regselect._cached import cached_property
 from regselect._kernels.columns import Dense
 from regselect._kernels.scaling import ROUNDING
+from regselect._products import mixed_products
 from regselect._threads import stop_flag, thread_map
 from regselect._typing import Array, dense
 from regselect.design.sampling import Part, Sampling, Split
 from regselect.families.observations import Observations
 from regselect.penalties import Penalty
-from regselect.solvers.problem import Dataset, Problem, from_moments, standardized
+from regselect.solvers.problem import Dataset, Problem, from_moments
 from regselect.solvers.sharing import Shared, can_share, share
-from regselect.solvers.sparse import mixed_products, suits_products
+from regselect.solvers.sparse import suits_products
+from regselect.solvers.swept import without_filling
 
 #: Cross-products are trusted while each column keeps this share of its variance to itself.
 LEAST_PIVOT = 1e-7
@@ -63,7 +65,7 @@ class Problems:
         if self.shares:
             return self._shared[1]
         compressed = self._compress(self.total, self.dataset.obs, self.total) if self.tall else None
-        return compressed or standardized(self.dataset, None, self.unit_scale)
+        return compressed or without_filling(self.dataset, None, self.unit_scale)
 
     def training(self, fold: int) -> Problem:
         train, test = self.splits[fold]
@@ -78,7 +80,7 @@ class Problems:
         if not self.dataset.family.quadratic:
             self.dataset.family.check(self.dataset.obs.take(train))
         view = self._shared[0].view(train) if self.shares else None
-        return compressed or view or standardized(self.dataset, train, self.unit_scale)
+        return compressed or view or without_filling(self.dataset, train, self.unit_scale)
 
     @cached_property
     def _origin(self) -> Array:

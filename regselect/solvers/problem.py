@@ -12,7 +12,7 @@ from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
 from regselect.design.compressed import combination
 from regselect.design.grouping import Block
-from regselect.design.predictors import Predictors, check_entries
+from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part
 from regselect.effects.separation import absorbed_columns
 from regselect.effects.sweep import Sweep
@@ -98,6 +98,11 @@ class Problem:
     @property
     def rows(self) -> int:
         return self.obs.y.shape[1]
+
+    @property
+    def height(self) -> int:
+        """The rows that the effects were swept out of."""
+        return self.rows
 
     @property
     def centred(self) -> bool:
@@ -237,8 +242,6 @@ class Problem:
         Least squares has them swept out of the response too, and is then a plain problem.
         Other losses profile the effects out, and so their sparse columns can stay sparse.
         """
-        if self.is_sparse and self.family.quadratic:
-            return self._filled().swept(sweep, absorbed)
         if self.is_sparse:
             norm = self.norm * ~absorbed_columns(sweep, self.values.T)
             self.values.data[np.repeat(norm == 0, np.diff(self.values.indptr))] = 0.0
@@ -255,13 +258,11 @@ class Problem:
         changes = replace(self, obs=obs, norm=norm, y_scale=y_scale, absorbed=absorbed)
         return replace(changes, between=(effects, sweep.codes))
 
-    def _filled(self) -> "Problem":
-        """A sparse problem with no intercept, made dense and centred."""
-        check_entries(self.rows, self.width)
-        values, means = self.values.toarray(), self.obs.average(self.values)
-        values -= means[:, None]
-        centre = self.centre + means * self.scale
-        return replace(self, matrix=Dense(values), centre=centre, norm=self.spread)
+    def unswept(self, columns: Array) -> Array:
+        """Some columns, weighted to mean squares, with what lies ``between`` put back."""
+        levels, sets = self.between or (np.zeros((self.width, 0)), ())
+        whole = sum((levels[columns][:, own] for own in sets), self.values[columns])
+        return whole * np.sqrt(self.obs.weights / self.nobs)
 
     def orthonormalized(self, blocks: list[Block]) -> "Problem":
         """The problem with some blocks of columns made orthonormal, and free of their margins."""
@@ -270,15 +271,12 @@ class Problem:
         if self.is_sparse:
             return self._orthonormalized_sparse(blocks)
         values, norm, bases = self.values.copy(), self.norm.copy(), []
-        root = np.sqrt(self.obs.weights / self.nobs)
         unit = np.sqrt(self.total_weight / self.nobs)
         for members, margins in blocks:
             made = self.positions(members)
             source = np.concatenate([self.positions(margins), made])
             columns, floor = self.values[source], 1e-9 * self.norm[made].max()
-            levels, sets = self.between or (np.zeros((self.width, 0)), ())
-            whole = sum((levels[source][:, own] for own in sets), columns)
-            weights = unit * whitening(whole * root, len(margins), floor)
+            weights = unit * whitening(self.unswept(source), len(margins), floor)
             values[made], norm[made] = weights.T @ columns, unit * weights.any(axis=0)
             bases.append((source, made, weights))
         return replace(self, matrix=Dense(values), norm=norm, bases=bases)
@@ -350,10 +348,11 @@ def from_moments(
 def standardized(dataset: Dataset, part: Part | None = None, unit_scale: bool = True) -> Problem:
     """The problem on some rows, with all scaling learnt from those rows."""
     obs = dataset.obs if part is None else dataset.obs.take(part)
+    exog = dataset.exog.dense() if obs.effects and dataset.family.quadratic else dataset.exog
     rows, shares = part and part.rows, obs.weights / obs.weights.sum()
     matrix, mean, sd = interruptible(
-        lambda: dataset.exog.scaled(rows, shares, dataset.intercept, dataset.centred, unit_scale),
-        dataset.exog.entries / 50,
+        lambda: exog.scaled(rows, shares, dataset.intercept, dataset.centred, unit_scale),
+        exog.entries / 50,
     )
     problem = from_moments(dataset, obs, mean, sd, unit_scale, matrix)
     if obs.effects:

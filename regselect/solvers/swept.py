@@ -1,6 +1,6 @@
 """Tall models with fixed effects, fitted with no second copy of their columns."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +9,20 @@ from regselect._kernels import newton
 from regselect._kernels.columns import Dense
 from regselect._kernels.scaling import ROUNDING
 from regselect._typing import Array
-from regselect.design.sampling import Sampling
-from regselect.effects.residuals import Residuals, residuals_of
+from regselect.design.predictors import check_entries
+from regselect.design.sampling import Part, Sampling
+from regselect.effects.residuals import Residuals, SparseResiduals, residuals_of
 from regselect.families.observations import Observations
-from regselect.solvers.likelihood import Fitter, Optimum, gradient_share
-from regselect.solvers.linalg import invert_upper, triangle
-from regselect.solvers.problem import Dataset, Problem
+from regselect.solvers.likelihood import Fitter, gradient_share
+from regselect.solvers.linalg import invert_upper
+from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.swept_factor import swept_factor
 
 #: Newton's method needs no orthonormal basis while the correlations have no eigenvalue below this,
 #: and the effects leave this share of each column's length.
 DISTINCT = 1e-4
+#: A smaller share of some cross-products is rounding.
+NOTHING = 1e-13
 
 
 class SweptFit(NamedTuple):
@@ -37,6 +41,18 @@ def sweeps_by_blocks(dataset: Dataset) -> bool:
     return bool(dataset.obs.effects) and dataset.exog.rows >= 2 * (dataset.exog.width + 2)
 
 
+def without_filling(dataset: Dataset, part: Part | None, unit_scale: bool) -> Problem:
+    """`standardized`, but square if effects would be swept out of tall sparse columns."""
+    if dataset.exog.compact and dataset.family.quadratic and sweeps_by_blocks(dataset):
+        check_entries(dataset.exog.width, dataset.exog.width)
+        if part:
+            dataset = replace(
+                dataset, exog=dataset.exog.part(part.rows), obs=dataset.obs.take(part)
+            )
+        return SweptSquares(dataset, unit_scale).problem
+    return standardized(dataset, part, unit_scale)
+
+
 def fit_by_blocks(dataset: Dataset) -> SweptFit | None:
     """The unpenalized fit, unless it needs the general solver's basis or its care of runaways."""
     if not sweeps_by_blocks(dataset):
@@ -44,57 +60,69 @@ def fit_by_blocks(dataset: Dataset) -> SweptFit | None:
     return SweptSquares(dataset).fit() if dataset.family.quadratic else _fit_counts(dataset)
 
 
-class SweptSquares:
-    """Least squares, reduced by QR to a square ``problem`` that is free of the effects."""
+@dataclass(frozen=True, kw_only=True)
+class SquareProblem(Problem):
+    """A few rows that have the cross-products of some swept columns."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    residuals: Residuals
+
+    @property
+    def height(self) -> int:
+        return self.residuals.rows
+
+    def unswept(self, columns: Array) -> Array:
+        """The swept columns, beside a root of the orthogonal part that the effects took."""
+        swept, whole = self.residuals, self.norm[columns] * self.scale[columns] * np.sqrt(self.nobs)
+        assert isinstance(swept, SparseResiduals)
+        shift, units = (self.centre - swept.origin)[columns], 1 / np.where(whole, whole, np.inf)
+        taken = swept.explained[np.ix_(columns, columns)]
+        taken -= self.total_weight * np.outer(shift, shift)
+        shares, axes = np.linalg.eigh(taken * np.outer(units, units))
+        root = self.norm[columns, None] * axes * np.sqrt(shares * (shares > NOTHING))
+        return np.hstack([super().unswept(columns), root])
+
+
+class SweptSquares:
+    """Least squares, reduced to a square ``problem`` that is free of the effects."""
+
+    def __init__(self, dataset: Dataset, unit_scale: bool = True) -> None:
         self.dataset, obs = dataset, dataset.obs
         self.x = residuals_of(obs.sweep, dataset.exog.values.T)
         self.y = residuals_of(obs.sweep, obs.net)
-        self.problem = self._square(triangle(np.vstack(self.x.each_block(self._root)).T.copy()))
+        self.problem = self._square(swept_factor(self.x, self.y), unit_scale)
 
-    def _root(self, rows: slice) -> Array:
-        stacked = np.empty((self.dataset.exog.width + 1, rows.stop - rows.start))
-        self.x.block(rows, stacked[:-1])
-        self.y.block(rows, stacked[-1:])
-        if ((weights := self.dataset.obs.weights[rows]) != 1).any():
-            stacked *= np.sqrt(weights)
-        return triangle(stacked)
-
-    def _square(self, root: Array) -> Problem:
+    def _square(self, root: Array, unit_scale: bool) -> Problem:
         values, squares, ones = root.T.copy(), (root**2).sum(axis=0), np.ones(len(root))
         obs = Observations(values[-1:], Sampling(ones), ones, np.zeros(len(root)))
         problem = _scaled(self.dataset, self.x, squares[:-1])
+        if not unit_scale:
+            problem = replace(
+                problem, norm=problem.norm * problem.scale, scale=np.ones(self.x.width)
+            )
         columns = values[:-1] * ((problem.norm > 0) / problem.scale)[:, None]
         y_scale = float(self.y.moments(squares[-1:])[1][0]) or 1.0
-        return replace(problem, obs=obs, matrix=Dense(columns), y_scale=y_scale)
+        changes = {"obs": obs, "matrix": Dense(columns), "y_scale": y_scale, "residuals": self.x}
+        return SquareProblem(**vars(problem) | changes)
 
     def fit(self) -> SweptFit:
         problem, obs = self.problem, self.dataset.obs
         best = Fitter(problem).fit_by_precedence(self.dataset.exog.precedence)
         assert best.root is not None
-        coef, eta, scale = np.zeros(problem.width), obs.y.copy(), problem.scale[best.columns]
+        coef, scale = np.zeros(problem.width), problem.scale[best.columns]
         coef[best.columns] = best.coef[:, 0] / scale
-
-        def subtract_residuals(rows: slice) -> None:
-            eta[:, rows] -= self.y.block(rows) - coef @ self.x.block(rows)
-
-        self.x.each_block(subtract_residuals)
+        eta = self.residuals(coef)
+        np.subtract(obs.y, eta, out=eta)
         y = problem.obs.y
         left, initial = (np.abs(problem.values @ v.T).max(initial=0.0) for v in (y - best.eta, y))
         residual = gradient_share(problem.total_weight, left, initial, (y**2).sum())
         root = invert_upper(best.root)
         return SweptFit(best.columns, coef, eta, best.loss, residual, root / scale[:, None])
 
-
-class SweptFitter(Fitter):
-    """Fits subsets of sparse columns, which are made dense and swept only then."""
-
-    def values(self, columns: Array) -> Array:
-        return self.problem.obs.sweep.residuals(super().values(columns))
-
-    def fit_directly(self, columns: Array, start: Array | None = None) -> Optimum:
-        return self.fit(columns, start)
+    def residuals(self, coef: Array) -> Array:
+        """What some slopes and their best effects leave of the response."""
+        left = self.y.block(slice(0, self.y.rows))
+        self.x.add_combination(-coef, left)
+        return left
 
 
 def _scaled(dataset: Dataset, swept: Residuals, squares: Array) -> Problem:
