@@ -80,6 +80,8 @@ JOBS = {
     "ridge": lambda model: model.fit_regularized(alpha=0.1, L1_wt=0).aic,
     "cv": search(rs.LassoCV(cv=2, alphas=[0.02, 0.005], refit=True)),
     "ic": search(rs.PenalizedIC(alphas=[0.02, 0.005])),
+    "adjusted": lambda model: model.fit().pvalues_adjusted,
+    "tests": search(rs.Stepwise(criterion="pvalue")),
     "stepwise": search(rs.Stepwise()),
     "bruteforce": search(rs.Bruteforce(criterion="aic")),
     "double": lambda model: rs.double_selection(model, "x0", keep="x1").results.params,
@@ -94,7 +96,8 @@ JOBS = {
 def test_sparse_columns_give_the_dense_answer(kind, job, options, monkeypatch):
     monkeypatch.setattr("regselect.design.predictors.SMALL_ENTRIES", 1000)
     monkeypatch.setattr("regselect.selection.scorers.is_small", lambda *shape: False)
-    monkeypatch.setattr("regselect.effects.residuals.BAND_ENTRIES", 2000)
+    monkeypatch.setattr("regselect.effects.residuals.BAND_ENTRIES", 4000)
+    monkeypatch.setattr("regselect.effects.residuals.HELD_BANDS", int("groups" in options) * 10)
     model = kind.from_formula("y ~ x0 + x1 + x2 + f | g + t", with_factor(3000, 30), **options)
     assert model.dataset.exog.compact
     twin = model.with_data(exog=model.dataset.exog.dense())
@@ -114,3 +117,26 @@ def test_collinear_sparse_columns_are_aliased_as_dense_ones_are(kind, extra, mon
     assert fit.nobs == twin.nobs
     assert_allclose([*fit.params, *fit.bse], [*twin.params, *twin.bse], rtol=1e-6, atol=1e-8)
     assert_allclose(fit.aic, twin.aic, rtol=1e-8)
+
+
+@MODELS
+def test_no_selector_holds_rows_by_levels(kind, monkeypatch):
+    monkeypatch.setattr("regselect.effects.residuals.BAND_ENTRIES", 50_000)
+    monkeypatch.setattr("regselect.solvers.factored.BATCH_ENTRIES", 200_000)
+    data = with_factor(40_000, 100)
+    for name in "HC3", "cv", "ic", "bruteforce", "double":
+        for _ in range(2 if name == "HC3" else 1):  # Compiling takes memory too.
+            tracemalloc.start()
+            with threadpool_limits(1):
+                JOBS[name](kind.from_formula("y ~ x0 + x1 + f | g + t", data, groups="g"))
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+        assert peak < 8 * 40_000 * 100, name
+
+
+@MODELS
+def test_fitted_values_keep_their_digits_beside_a_huge_mean(kind):
+    data = table(500, 2)
+    data["x0"] = np.round(data.x0 * 64) / 64  # So adding the mean rounds nothing.
+    near, far = (kind.from_formula("y ~ . | g + t", data.assign(x0=data.x0 + m)) for m in (0, 1e9))
+    assert_allclose(far.fit().fittedvalues, near.fit().fittedvalues, rtol=1e-10, atol=1e-10)

@@ -21,6 +21,8 @@ T = TypeVar("T")
 BLOCK_ENTRIES, LEAST_ROWS = 2**16, 4096
 #: Sparse columns are made dense about so many entries at a time.
 BAND_ENTRIES = 2**19
+#: Their effects are found once, and held, if they take no more than so many bands.
+HELD_BANDS = 10
 #: Subtraction loses few digits of a sum of squares of which the effects leave this share.
 FEW_DIGITS = 1e-3
 
@@ -222,7 +224,7 @@ class Combinations:
 
     def _left(self, values: Matrix, dummies: Matrix) -> Array:
         left, first = dense(values @ self.coefs), self.sweep.first
-        if first <= self.band:
+        if first <= HELD_BANDS * self.band:
             return np.subtract(left, dummies @ self._effects, out=left)
         left -= dummies[:, first:] @ self.others
         levels = np.unique(dummies.indices[dummies.indices < first])
@@ -232,7 +234,11 @@ class Combinations:
 
     @cached_property
     def _effects(self) -> Array:
-        return np.vstack([self._first_effects(np.arange(self.sweep.first)), self.others])
+        first, effects = self.sweep.first, np.empty((self.sweep.levels, self.coefs.shape[1]))
+        for some in np.split(np.arange(first), range(self.band, first, self.band)):
+            effects[some] = self._first_effects(some)
+        effects[first:] = self.others
+        return effects
 
     def _first_effects(self, levels: Array) -> Array:
         linked = self.sweep.links[levels] @ self.others

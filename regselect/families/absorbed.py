@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from regselect._kernels.effects import EFFECTS, ProfiledPoissonLoss
 from regselect._kernels.losses import Derivatives, Loss, evaluate_loss, new_derivatives
@@ -16,12 +17,34 @@ from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Split
 from regselect.effects.levels import Effects, can_predict
 from regselect.effects.poisson import NEVER, Maximum
-from regselect.effects.residuals import residuals_of
+from regselect.effects.residuals import Combinations, SparseResiduals, residuals_of
 from regselect.effects.sweep import Sweep
 from regselect.families.base import Coordinates, Family
 from regselect.families.gaussian import Gaussian
 from regselect.families.glm import Exponential
 from regselect.families.observations import Holdout, Observations
+from regselect.families.row_parts import RowParts
+
+
+@dataclass
+class SweptParts:
+    """The `RowParts` of what the effects leave of sparse columns."""
+
+    swept: SparseResiduals
+    score: Array
+    depth: ClassVar[int] = 1
+    _last: Combinations | None = None  # Band after band comes with the same root.
+
+    def scores(self, rows: Array, root: Array) -> Array:
+        return self._times(root).at(rows) * self.score[rows, None]
+
+    def roots(self, rows: Array, root: Array) -> Array:
+        return (self._times(root).at(rows) * np.sqrt(self.swept.sweep.weights[rows, None]))[:, None]
+
+    def _times(self, root: Array) -> Combinations:
+        if (found := self._last) is None or found.coefs is not root:
+            found = self._last = self.swept.combinations(root)
+        return found
 
 
 class Absorbing(Family):
@@ -93,6 +116,10 @@ class Absorbing(Family):
 
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         return super().information_rows(obs, eta, self.partialled(obs, eta, exog.T).T)
+
+    def row_parts(self, obs: Observations, eta: Array, exog: Matrix) -> RowParts:
+        swept = SparseResiduals(self._sweep_at(obs, eta), sparse.csr_array(exog.T))
+        return SweptParts(swept, self.score(obs, eta)[0])
 
     def held_out(self, holdout: Holdout[Family]) -> tuple[Observations, Array]:
         """The effects are those of the training rows. What these leave open, the test rows fit."""

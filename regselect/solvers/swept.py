@@ -101,8 +101,8 @@ class SweptSquares:
             )
         columns = values[:-1] * ((problem.norm > 0) / problem.scale)[:, None]
         y_scale = float(self.y.moments(squares[-1:])[1][0]) or 1.0
-        changes = {"obs": obs, "matrix": Dense(columns), "y_scale": y_scale, "residuals": self.x}
-        return SquareProblem(**vars(problem) | changes)
+        problem = replace(problem, obs=obs, matrix=Dense(columns), y_scale=y_scale)
+        return SquareProblem(**vars(problem), residuals=self.x)
 
     def fit(self) -> SweptFit:
         problem, obs = self.problem, self.dataset.obs

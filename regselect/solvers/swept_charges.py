@@ -1,6 +1,5 @@
 """The effective parameters of sparse columns beside fixed effects, by bands of clusters."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +12,15 @@ from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
 from regselect.solvers.clusters import Clusters, combined, ways_of
 from regselect.solvers.estimate import Estimate
+from regselect.solvers.influence import COPIES
 from regselect.solvers.likelihood import Fitter
 from regselect.solvers.linalg import invert_upper
-from regselect.solvers.problem import Dataset
+from regselect.solvers.problem import Dataset, Problem
 from regselect.solvers.swept import SweptSquares, sweeps_by_blocks
 
 
 def suits_bands(dataset: Dataset) -> bool:
+    """Whether there are effects, and sparse columns too tall to sweep whole."""
     return dataset.exog.compact and sweeps_by_blocks(dataset)
 
 
@@ -57,8 +58,11 @@ class SweptCharges:
         root = solved(squares, np.arange(len(columns)))[1]
         return self._count(squares.x, root, at.score[0] / np.sqrt(scale), df)
 
-    def shrunken(self, fit: Estimate, root: Array) -> float:
-        """The count of a penalized fit, from a root of the inverse of its whole curvature."""
+    def shrunken(self, fit: Estimate, problem: Problem, free: Array, root: Array) -> float:
+        """The count of a penalized fit, from a root of the inverse curvature of what is free."""
+        coefs = np.zeros((root.shape[1], problem.width, 1))
+        coefs[:, free, 0] = root.T
+        root = problem.restore(coefs, np.arange(problem.width))[1][..., 0].T
         obs, used = self.dataset.obs, np.flatnonzero(root.any(axis=1))
         assert obs.effects
         at, columns = fit.family.derivatives(obs, fit.eta)[1], self.dataset.select(used).exog.values
@@ -83,7 +87,8 @@ class SweptCharges:
             left *= roots[rows, None]
             return part.trace(left[:, None], own)
 
-        traces = [sum(trace(*part) for part in _parts(way, whitened.band)) for way in self.ways]
+        parts = (way.parts(lambda height: COPIES * height * root.shape[1]) for way in self.ways)
+        traces = [sum(trace(*part) for part in own) for own in parts]
         return max(float(df), self.dataset.obs.absorbed + combined(traces))
 
 
@@ -95,13 +100,3 @@ def solved(squares: SweptSquares, columns: Array) -> tuple[Array, Array, float]:
     coef, root = np.zeros(problem.width), np.zeros((problem.width, len(fit.columns)))
     coef[fit.columns], root[fit.columns] = fit.coef[:, 0], invert_upper(fit.root)
     return coef / scale, root / scale[:, None], fit.loss
-
-
-def _parts(way: Clusters, band: int) -> Iterator[tuple[Clusters, Array]]:
-    """Whole clusters that have about so many rows in all, and those rows."""
-    for members, index in way.batches:
-        step = band // index.shape[1] + 1
-        for some in (slice(k, k + step) for k in range(0, len(members), step)):
-            labels, turn = np.nonzero(index[some] >= 0)
-            rows, own = index[some][labels, turn], members[some]
-            yield Clusters(labels, way.frequency[rows], way.repeats[own], way.distinct[own]), rows
