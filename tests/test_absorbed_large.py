@@ -123,7 +123,7 @@ def test_collinear_sparse_columns_are_aliased_as_dense_ones_are(kind, extra, mon
 def test_no_selector_holds_rows_by_levels(kind, monkeypatch):
     monkeypatch.setattr("regselect.effects.residuals.BAND_ENTRIES", 50_000)
     monkeypatch.setattr("regselect.solvers.factored.BATCH_ENTRIES", 200_000)
-    data = with_factor(40_000, 100)
+    data = with_factor(40_000, 200)
     for name in "HC3", "cv", "ic", "bruteforce", "double":
         for _ in range(2 if name == "HC3" else 1):  # Compiling takes memory too.
             tracemalloc.start()
@@ -131,7 +131,7 @@ def test_no_selector_holds_rows_by_levels(kind, monkeypatch):
                 JOBS[name](kind.from_formula("y ~ x0 + x1 + f | g + t", data, groups="g"))
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-        assert peak < 8 * 40_000 * 100, name
+        assert peak < 8 * 40_000 * 200, name
 
 
 @MODELS

@@ -15,6 +15,7 @@ from regselect.families.base import summing
 from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.solvers.problem import Dataset, Problem, standardized
+from regselect.solvers.swept import SweptSquares
 from regselect.solvers.swept_charges import solved, suits_bands, weighted_squares
 
 #: The plug-in lasso starts from the residuals of this many columns, and has so many rounds.
@@ -32,12 +33,7 @@ def plug_in_lasso(model: Model, kept: Array) -> Array:
     obs, free = model.dataset.obs, len(model.schema.names) - len(kept)
     level = 0.1 / np.log(max(obs.sampling.independent, 3))
     alpha = 1.1 * stats.norm.isf(level / (2 * free)) / obs.nobs
-    if suits_bands(model.dataset):
-        partialled: Callable[[Results], _Partialled] = partial(
-            _SweptPartialled, model.dataset, kept
-        )
-    else:
-        partialled = partial(_PlainPartialled, standardized(model.dataset), kept)
+    partialled = _partialling(model.dataset, kept)
     strongest = partialled(model.refit(kept)).strongest()
     fit = model.refit(np.union1d(kept, strongest))
     for attempt in range(MAX_ROUNDS):
@@ -48,6 +44,19 @@ def plug_in_lasso(model: Model, kept: Array) -> Array:
         if attempt and fit.selected == before:
             break
     return fit.selection.columns
+
+
+def _partialling(dataset: Dataset, kept: Array) -> Callable[[Results], "_Partialled"]:
+    """What partials the kept columns out of the others, under the working weights of any fit."""
+    if not suits_bands(dataset):
+        return partial(_PlainPartialled, standardized(dataset), kept)
+    sd = dataset.exog.moments(dataset.obs.weights / dataset.obs.total_weight)[1]
+    units = 1 / np.where(sd > 0, sd, 1.0)
+    if dataset.family.quadratic:  # Every fit has the same weights.
+        return partial(_SweptPartialled, SweptSquares(dataset), units, kept)
+    return lambda fit: _SweptPartialled(
+        weighted_squares(dataset, working_weights(fit)), units, kept, fit
+    )
 
 
 def partial_out(model: Model, kept: Array) -> Model:
@@ -138,13 +147,10 @@ class _PlainPartialled(_Partialled):
 class _SweptPartialled(_Partialled):
     """Sparse columns beside fixed effects. Each is a combination of the swept ones."""
 
-    def __init__(self, dataset: Dataset, kept: Array, fit: Results) -> None:
-        squares = weighted_squares(dataset, working_weights(fit))
+    def __init__(self, squares: SweptSquares, units: Array, kept: Array, fit: Results) -> None:
         assert isinstance(squares.x, SparseResiduals)
         problem, root, self.swept = squares.problem, solved(squares, kept)[1], squares.x
         factor = problem.values.T * problem.scale
-        sd = dataset.exog.moments(dataset.obs.weights / dataset.obs.total_weight)[1]
-        units = 1 / np.where(sd > 0, sd, 1.0)
         self.coefs = (np.eye(problem.width) - root @ (factor @ root).T @ factor) * units
         total, left = ((own**2).sum(axis=0) for own in (factor * units, factor @ self.coefs))
         super().__init__(kept, fit, total, left)
