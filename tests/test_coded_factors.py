@@ -18,7 +18,7 @@ from regselect._typing import dense
 from regselect.design import contrasts, predictors
 from regselect.results.adjusted import seconds_to_fit
 from regselect.results.selection import BUDGET
-from regselect.solvers import jackknife
+from regselect.solvers import factored
 
 GAMMA = partial(rs.GLM, family=sm.families.Gamma(sm.families.links.Log()))
 PROBIT = partial(rs.GLM, family=sm.families.Binomial(sm.families.links.Probit()))
@@ -332,7 +332,7 @@ def test_cross_validation_adds_a_few_numbers_for_each_row():
 def test_sample_splitting_takes_a_few_clusters_at_a_time(
     both, monkeypatch, kind, response, options
 ):
-    monkeypatch.setattr(jackknife, "BATCH_ENTRIES", 1000)
+    monkeypatch.setattr(factored, "BATCH_ENTRIES", 1000)
 
     def run():
         model = kind.from_formula(f"{response} ~ x + g + h", table(6), **options)

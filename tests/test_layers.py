@@ -10,7 +10,7 @@ ROOT = Path(regselect.__file__).parent
 # Lowest first. A module may import from its own layer and from those before it.
 LAYERS = [
     "_typing", "_checks", "_cached", "_options", "_kernels", "_threads", "_progress", "_executor",
-    "datasets", "effects", "design", "criteria",
+    "_products", "datasets", "effects", "design", "criteria",
     "penalties", "families", "solvers", "plots", "results", "models", "selection", "assessment",
     "discriminant", "partitioned", "sklearn", "archive", "ahead", "__init__",
 ]  # fmt: skip

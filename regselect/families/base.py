@@ -27,6 +27,7 @@ from regselect.design.sampling import Shuffle, Split
 from regselect.design.schema import Schema
 from regselect.effects.poisson import Maximum
 from regselect.families.observations import Edges, Holdout, Observations
+from regselect.families.row_parts import RowParts, SparseParts
 
 #: The column and the output of each of some coefficients.
 Coordinates = tuple[Array, Array]
@@ -378,6 +379,13 @@ class Family:
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         """For each row a matrix R, such that R'R is its part in the coefficients' information."""
         return (np.sqrt(self.working_weights(obs, eta))[:, None] * exog)[:, None]
+
+    def row_parts(self, obs: Observations, eta: Array, exog: Matrix) -> RowParts:
+        """`scores` and `information_rows` of sparse columns, if the family is `design_based`."""
+        ones = np.ones((exog.shape[0], 1))
+        scores = self.scores(obs, eta, Predictors(ones), False, np.arange(len(ones)))
+        roots = self.information_rows(obs, eta, ones)
+        return SparseParts.of(exog, len(self.free_outputs), scores, roots)
 
     def default_cov_type(self, obs: Observations) -> str:
         """The kind of covariance of independent rows."""

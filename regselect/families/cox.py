@@ -11,12 +11,13 @@ from statsmodels.genmod import families as sm_families
 
 from regselect._checks import listing
 from regselect._kernels.losses import HAZARD, CoxLoss
-from regselect._typing import Array, dense
+from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.families.base import Coupled, Family, summing
 from regselect.families.observations import Holdout, Observations, quantiles
+from regselect.families.risk_parts import RiskParts
 from regselect.families.risk_sets import RiskSets, copies_of, linked_rows, tie_close_times
 
 
@@ -177,6 +178,10 @@ class Cox(Coupled):
         expected = self.risk_sets(obs, eta, exog).score_parts()[1] * obs.weights[:, None]
         roots = np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))
         return (expected / roots[:, None])[:, None]
+
+    def row_parts(self, obs: Observations, eta: Array, exog: Matrix) -> RiskParts:
+        sets = self.risk_sets(obs, eta, np.empty((exog.shape[0], 0)))
+        return RiskParts(sets, self.working_weights(obs, eta), exog)
 
     def default_cov_type(self, obs: Observations) -> str:
         """Case weights that are not whole cannot be counts, so the information misleads."""

@@ -153,6 +153,7 @@ class Model(PointsToStatsmodels, LikelihoodModel):
         visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
         parts = from_formula(formula, data, given, visible, subset, missing, specials=cls.specials)
         model._observe(family, *parts)
+        del parts  # The model's own rows can then be freed as `absorb` replaces them.
         model.formula, model.rows = formula, replace(model.rows, source=data.copy(deep=False))
         if model.schema.effects:
             absorb(model)
@@ -193,7 +194,7 @@ class Model(PointsToStatsmodels, LikelihoodModel):
         family.check(obs)
         if schema.intercept and not family.has_intercept:
             schema = replace(schema, intercept=None, absorbs_intercept=True)
-        self.schema, self.rows = schema, sample.rows
+        self.schema, self.rows = schema, sample.rows.keeping(schema.variables)
         self.dataset = Dataset(family, Predictors.of(exog), obs, bool(schema.intercept))
 
     def _consult_full_model(self) -> None:

@@ -484,9 +484,9 @@ class Results(Findings, Saveable, Displayed, Idioms):
             return exog.map_partitions(each, meta=each(exog._meta))
         rows = self._new_rows(exog, offset, exposure)
         eta = self._linear(rows.exog) + rows.offset
-        if exog is None:
-            eta = self.family.completed(self.model.dataset.obs, eta)
-        elif effects := self.model.schema.effects:
+        if (effects := self.model.schema.effects) and exog is None:
+            eta = self.estimate.eta.copy()  # It has the digits that a column's large mean cancels.
+        elif effects:
             eta += self._effects().of_new_rows(effects, self._as_rows(exog))
         return prediction.predict(self.family, eta, which, rows.index)
 

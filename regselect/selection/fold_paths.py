@@ -27,6 +27,8 @@ from regselect.solvers.ridge import leave_one_out
 KEPT_ENTRIES = 4_000_000
 #: Folds that share a matrix hold about so many predictions at once.
 PREDICTIONS = 250_000
+#: Fixed effects need predictions of the training rows too, and sparse fits hold about so many.
+WITH_EFFECTS = 3_000_000
 
 
 class _Packed(Sequence[Split]):
@@ -168,6 +170,8 @@ class CrossValidation:
             return exog.times(own.ravel(), flat).reshape(*own.shape, len(rows))
 
         step = PREDICTIONS // len(split.test.rows) + 1 if self.problems.shares else len(scores)
+        if self.dataset.obs.effects and self.dataset.exog.compact:
+            step = max(WITH_EFFECTS // self.dataset.exog.rows, 10)
         for some in (slice(k, k + step) for k in range(0, len(places), step)):
             families = [fits.families[k] for k in places[some]]
             holdout = Holdout(self.dataset.obs, split, families, partial(linear, some))

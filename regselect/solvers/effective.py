@@ -29,6 +29,7 @@ from regselect.solvers.sparse_factor import factor
 from regselect.solvers.sparse_fit import fits_sparsely
 from regselect.solvers.sparse_influence import sparse_parameters
 from regselect.solvers.sparse_subsets import SubsetFitter
+from regselect.solvers.swept_charges import SweptCharges, suits_bands
 
 #: A sparse design's selected columns are made dense only up to this many entries.
 MAX_DENSE = 2 * 10**7
@@ -53,8 +54,8 @@ def effective_parameters(dataset: Dataset, family: Family, eta: Array, df: float
     def count() -> float:
         if fits_sparsely(dataset) and not family.extras:
             return sparse_parameters(dataset, family, eta, df)
-        charges = Charges(dataset)
-        columns = np.arange(charges.problem.width)
+        charges = SweptCharges(dataset) if suits_bands(dataset) else Charges(dataset)
+        columns = np.arange(dataset.intercept + dataset.exog.width)
         if family.quadratic:
             return charges.least_squares(columns)
         return charges.likelihood(columns, family, eta, df)
@@ -176,6 +177,8 @@ def _shrunken_parameters(
     if problem.is_sparse and large and not obs.effects:
         return fit.df * max(1.0, _design_effect(ways, obs, fit, problem.values[free.used]))
     columns, (column, output), root, _ = free.factorized(family)
+    if suits_bands(dataset):
+        return SweptCharges(dataset).shrunken(fit, problem, free.used[column], root)
     compressed = problem.rows < dataset.exog.rows
     if compressed:
         columns = _all_rows(dataset, problem)[free.used]

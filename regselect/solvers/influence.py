@@ -15,6 +15,7 @@ from regselect.families.row_parts import RowParts
 from regselect.solvers.clusters import by_size, gathered
 from regselect.solvers.factored import batches as bands
 from regselect.solvers.problem import Dataset
+from regselect.solvers.swept import sweeps_by_blocks
 
 #: A leverage this near to one is one: the fit passes through the rows, whatever they are.
 EXACT_FIT = 1e-9
@@ -28,7 +29,8 @@ def by_bands(dataset: Dataset) -> bool:
     """Whether a dataset's rows are made dense only a few at a time."""
     exog = dataset.exog
     large = exog.compact and is_better_sparse(exog.rows, exog.width, exog.entries)
-    return large and dataset.family.design_based and not dataset.obs.effects
+    suits = sweeps_by_blocks(dataset) if dataset.obs.effects else dataset.family.design_based
+    return large and suits
 
 
 class Batch(NamedTuple):
@@ -103,10 +105,12 @@ class Influence:
         own = self.family.scores(data.obs, self.eta, data.exog, data.intercept, units) @ self.root
         if self.crossing is None:
             return own
-        at = self.family.derivatives(data.obs, self.eta)[1]
-        return np.hstack(
-            [own, summing(units, at.score[0] / at.curvature[0] ** 0.5) @ self.crossing]
-        )
+        return np.hstack([own, summing(units, self._pearson) @ self.crossing])
+
+    @cached_property
+    def _pearson(self) -> Array:
+        at = self.family.derivatives(self.dataset.obs, self.eta)[1]
+        return at.score[0] / at.curvature[0] ** 0.5
 
     def rows(self) -> Array:
         """For each row a matrix R, such that the eigenvalues of R'R are its leverages."""
@@ -148,6 +152,8 @@ class Influence:
         """For each unit, the stack of its `rows`, to be read only."""
         if self._parts:
             blocks = self._parts.roots(batch.rows.ravel(), self.root)
+            if self.crossing is not None:
+                blocks = np.dstack([blocks, self.crossing[batch.rows.ravel(), None]])
             blocks[batch.rows.ravel() < 0] = 0.0
         elif np.array_equal(batch.rows, np.arange(len(self._rows))[:, None]):
             blocks = self._rows
@@ -181,8 +187,11 @@ class Influence:
             yield from (scores[batch.members] for batch in batches)
             return
         for _, rows in batches:
-            own = np.nonzero(rows >= 0)[0]
-            yield summing(own, np.ones(len(own))) @ self._parts.scores(rows[rows >= 0], self.root)
+            own, rows = np.nonzero(rows >= 0)[0], rows[rows >= 0]
+            scores = self._parts.scores(rows, self.root)
+            if self.crossing is not None:
+                scores = np.hstack([scores, self.crossing[rows] * self._pearson[rows, None]])
+            yield summing(own, np.ones(len(own))) @ scores
 
     def corrected(
         self, units: Array | None, power: float

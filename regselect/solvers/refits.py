@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from regselect._kernels import newton
+from regselect._products import cross_products
 from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.solvers.compression import LEAST_PIVOT
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Problem
-from regselect.solvers.sparse import cross_products
 from regselect.solvers.sparse_subsets import fitter_for
 
 
@@ -41,7 +41,7 @@ def supports_of(solver: PenalizedSolver, path: Path) -> Array:
 def can_refit(problem: Problem, supports: Array) -> Array:
     """Which supports leave residual degrees of freedom."""
     spare = problem.nobs if problem.family.quadratic else problem.family.sample_size(problem.obs)
-    return supports.sum(axis=1) < min(spare, problem.rows + 1) - problem.absorbed
+    return supports.sum(axis=1) < min(spare, problem.height + 1) - problem.absorbed
 
 
 def refit_path(problem: Problem, path: Path, supports: Array) -> Path:

@@ -6,6 +6,7 @@ from scipy import sparse
 from regselect._kernels.by_rows import count_rows, index_rows
 from regselect._kernels.columns import Columns, Crossed, Dense, Sparse
 from regselect._kernels.packed import Packed
+from regselect._products import cross_products
 from regselect._typing import Array, Matrix
 from regselect.solvers.linalg import triangle
 
@@ -91,12 +92,6 @@ def centre_full(matrix: Sparse, rows: int, shifts: Array) -> Array:
     return full
 
 
-def cross_products(columns: sparse.csr_array, weights: Array) -> Array:
-    """The weighted cross-products, as a dense matrix. Columns that are half full go to BLAS."""
-    filled = 2 * np.diff(columns.indptr) > len(weights)
-    return mixed_products(columns[filled].toarray(), columns[~filled], filled, weights)
-
-
 def weighted_products(columns: Matrix, weights: Array) -> Array:
     """The same, of dense or sparse columns."""
     if sparse.issparse(columns):
@@ -110,17 +105,6 @@ def weighted_root(columns: Matrix, weights: Array, added: Array) -> Array:
         products = cross_products(columns, weights) + added
         return np.linalg.cholesky(products + np.diag(DAMPING * products.diagonal())).T
     return triangle(np.hstack([columns * np.sqrt(weights), np.linalg.cholesky(added)]))
-
-
-def mixed_products(thick: Array, thin: sparse.csr_array, filled: Array, weights: Array) -> Array:
-    """The cross-products of dense and sparse columns. ``filled`` marks the dense ones."""
-    weighted, products = thick * weights, np.empty((len(filled),) * 2)
-    products[np.ix_(filled, filled)] = weighted @ thick.T
-    products[np.ix_(~filled, filled)] = mixed = thin @ weighted.T
-    products[np.ix_(filled, ~filled)] = mixed.T
-    parts = thin.data * weights[thin.indices], thin.indices, thin.indptr
-    products[np.ix_(~filled, ~filled)] = (sparse.csr_array(parts, thin.shape) @ thin.T).toarray()
-    return products
 
 
 def wavelets(

@@ -1,50 +1,73 @@
 """A triangular factor of sparse columns, which reveals their rank as accurately as QR would."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from regselect._typing import Array
+from regselect._products import cross_products
+from regselect._typing import Array, Matrix
 from regselect.families.base import summing
 from regselect.solvers.linalg import solve_upper, triangle
 from regselect.solvers.problem import Problem
-from regselect.solvers.sparse import cross_products
 
 #: Cross-products are trusted for the columns that keep this share of their squares to themselves.
 TRUSTED = 1e-5
 
 
 def factor(problem: Problem, columns: Array) -> Array:
-    """A small matrix with the weighted cross-products of some columns and then the responses.
+    """A small matrix with the weighted cross-products of some columns and then the responses."""
+    obs, averaging = problem.obs, _averaging(problem)
+    values = problem.values[columns]
+    products, between = cross_products(values, obs.weights), values @ averaging.T
+    lengths = np.sqrt(products.diagonal()) * (problem.norm[columns] > 0)
 
-    Columns that are far from collinear are factored from their cross-products. What they leave
-    of the others is computed on the rows, so that aliasing is judged with the accuracy of QR.
-    """
-    obs, live = problem.obs, np.flatnonzero(problem.norm[columns] > 0)
-    values, root_weights = problem.values[columns[live]], np.sqrt(obs.weights)
-    products = cross_products(values, obs.weights)
-    lengths, averaging = np.sqrt(products.diagonal()), _averaging(problem)
-    between = values @ averaging.T
+    def seen(rows: Array) -> Array:
+        return rows - rows @ averaging.T @ averaging / obs.weights
+
     products -= (between @ between.T).toarray()
-    root, order, rank = products, np.zeros(0, int), 0
-    if live.size:
-        root, order, rank, _ = lapack.dpstrf(products / np.outer(lengths, lengths), TRUSTED)
-    trusted, doubtful = np.split(order - 1, [rank])
-    root, basis = np.triu(root[:rank, :rank]) * lengths[trusted], values[trusted]
-    rest = np.vstack([values[doubtful].toarray(), obs.y]) * root_weights
-    along = np.zeros((rank, len(rest)))
-    rest -= rest / root_weights @ averaging.T @ averaging / root_weights
-    for _ in range(3):  # Each round wins back digits that the cross-products lost.
-        step = solve_upper(root, basis @ (rest * root_weights).T, transposed=True)
-        fitted = solve_upper(root, step).T @ basis
-        rest -= fitted * root_weights - fitted @ averaging.T @ averaging / root_weights
-        along += step
-    last = triangle(rest)
-    others = np.concatenate([live[doubtful], len(columns) + np.arange(len(obs.y))])
-    square = np.zeros((len(columns) + len(obs.y),) * 2)
-    square[:rank, live[trusted]], square[:rank, others] = root, along
-    square[rank : rank + len(last), others] = last
-    return square
+    return Trusted.of(products, lengths).completed(values, obs.y, obs.weights, seen)
+
+
+class Trusted(NamedTuple):
+    """Cholesky's factor of the columns that are far from collinear."""
+
+    root: Array
+    columns: Array
+    doubtful: Array  # the others, besides those of no length
+
+    @classmethod
+    def of(cls, products: Array, lengths: Array) -> "Trusted":
+        if not (live := np.flatnonzero(lengths)).size:
+            return cls(np.zeros((0, 0)), live, live)
+        shares = products[np.ix_(live, live)] / np.outer(lengths[live], lengths[live])
+        root, order, rank, _ = lapack.dpstrf(shares, TRUSTED)
+        rank = np.count_nonzero(root.diagonal()[:rank] ** 2 > TRUSTED)  # It takes any first pivot.
+        columns, doubtful = np.split(live[order - 1], [rank])
+        return cls(np.triu(root[:rank, :rank]) * lengths[columns], columns, doubtful)
+
+    def completed(
+        self, values: Matrix, y: Array, weights: Array, seen: Callable[[Array], Array]
+    ) -> Array:
+        """The factor of all the columns and responses, of which only a part may be ``seen``.
+
+        What these leave of the others is computed on the rows, so that aliasing is judged with
+        the accuracy of QR.
+        """
+        root, basis, width = self.root, values[self.columns], values.shape[0]
+        rest, rank = seen(np.vstack([values[self.doubtful].toarray(), y])), len(root)
+        along = np.zeros((rank, len(rest)))
+        for _ in range(3):  # Each round wins back digits that the cross-products lost.
+            step = solve_upper(root, basis @ (rest * weights).T, transposed=True)
+            rest = seen(rest - solve_upper(root, step).T @ basis)
+            along += step
+        others = np.concatenate([self.doubtful, width + np.arange(len(y))])
+        square, last = np.zeros((width + len(y),) * 2), triangle(rest * np.sqrt(weights))
+        square[:rank, self.columns], square[:rank, others] = root, along
+        square[rank : rank + len(last), others] = last
+        return square
 
 
 def _averaging(problem: Problem) -> sparse.csr_array:

@@ -12,16 +12,17 @@ from regselect._cached import cached_property
 from regselect._kernels import newton
 from regselect._kernels.columns import Columns, columns_of
 from regselect._kernels.losses import Loss, is_diagonal
+from regselect._products import cross_products
 from regselect._typing import Array, Matrix
 from regselect.design.predictors import Predictors, check_entries
 from regselect.solvers.likelihood import Fitter, Optimum
 from regselect.solvers.linalg import drop_aliased, invert_upper, solve_upper, triangle
 from regselect.solvers.problem import Dataset, Problem, standardized
-from regselect.solvers.sparse import cross_products, indexed
+from regselect.solvers.sparse import indexed
 from regselect.solvers.sparse_basis import Independent
 from regselect.solvers.sparse_factor import TRUSTED, factor
 from regselect.solvers.sparse_fit import Solution, SparseFitter
-from regselect.solvers.swept import SweptFitter
+from regselect.solvers.swept_subsets import SweptFitter
 
 #: Sparse columns are made dense if they then have no more entries than this.
 SMALL = 500_000
@@ -38,8 +39,7 @@ def fitter_for(problem: Problem, precise: bool = False) -> Fitter:
 
 def precise_fitter(dataset: Dataset) -> Fitter:
     """The fitter of all of a dataset's columns."""
-    exog = dataset.exog.dense() if dataset.obs.effects else dataset.exog.suited()
-    return fitter_for(standardized(replace(dataset, exog=exog)), precise=True)
+    return fitter_for(standardized(replace(dataset, exog=dataset.exog.suited())), precise=True)
 
 
 def kernel_columns(problem: Problem, loss: Loss) -> Columns:
@@ -160,11 +160,16 @@ class SubsetFitter(Fitter):
         matrix = kernel_columns(self.problem.with_matrix(columns_of(values)), self.loss)
         return Distinct(matrix, np.arange(len(columns)), change, np.triu(root @ change))
 
+    def distinct_values(self, columns: Array, root: Array) -> tuple[Matrix, Array]:
+        """The values of those columns, one in each row, and their R factor."""
+        matrix, places, _, root = self._distinct(columns, root)
+        return self._read(matrix, places), root
+
     def _in_basis(self, fit: Optimum, form: Callable[[Matrix], Array]) -> Array:
         """A quadratic form of a fit's columns, in their orthonormal basis."""
         assert fit.root is not None
-        matrix, places, _, root = self._distinct(fit.columns, fit.root)
-        return self._changed(form(self._read(matrix, places)), invert_upper(root))
+        values, root = self.distinct_values(fit.columns, fit.root)
+        return self._changed(form(values), invert_upper(root))
 
     def _changed(self, form: Array, change: Array) -> Array:
         """A quadratic form in the coefficients, after a change of the columns' basis."""
