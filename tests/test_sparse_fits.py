@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from numpy.testing import assert_allclose
 from test_coded_factors import assert_same, both, build, coupled_figures, peak_of, table, tall
 
 import regselect as rs
-from regselect.solvers import sparse_subsets
+from regselect.solvers import factored, sparse_subsets
 
 __all__ = ["both"]
 
@@ -82,3 +83,17 @@ def test_refits_of_separated_levels(both, kind, response):
 def test_no_dense_matrix_is_made(kind, formula):
     frame = tall(20_000, levels=150).assign(near=lambda own: own.x + 1e-4 * np.sin(own.z))
     assert peak_of(lambda: build(kind, formula, frame).fit().params) < 4 * 20_000 * 150
+
+
+def test_survival_intervals_come_from_a_few_columns_at_a_time(monkeypatch):
+    frame = table(5)
+    fit = build(COX, "positive ~ x + g + h", frame, strata="region").fit()
+    expected = fit.predict_survival(frame[:40], [1.0, 4.0], alpha=0.05)
+    monkeypatch.setattr(factored, "BATCH_ENTRIES", 100)
+    assert_allclose(fit.predict_survival(frame[:40], [1.0, 4.0], alpha=0.05), expected, 1e-10)
+
+
+@pytest.mark.parametrize("options", [{"groups": "cluster"}, {"prob_weights": "w"}])
+def test_criteria_of_several_responses_under_a_design(both, options):
+    model = partial(rs.OLS.from_formula, "y + k ~ g + x + level", table(6), **options)
+    assert_allclose(*both(lambda: model().fit().aic), 1e-10)

@@ -275,13 +275,22 @@ def _add_by_columns(self: Columns, coefs: Coefficients, eta: Array) -> None:
 add_predictor = method("add_predictor", _add_by_columns)
 
 
+@inner
+def begin_at(offset: Array, eta: Array) -> None:
+    """Set a linear predictor to the offset, which is empty if there is none."""
+    if offset.size:
+        assign(eta, offset)
+    else:
+        clear(eta)
+
+
 @helper
 def loss_at(
     matrix: Columns, loss: Loss, offset: Array, coefs: Coefficients, eta: Array, at: Derivatives
 ) -> float:
     """Fill in the linear predictor and the loss's derivatives there. Returns the loss."""
     for k in range(eta.shape[0]):
-        assign(eta[k], offset)
+        begin_at(offset, eta[k])
     add_predictor(matrix, coefs, eta)
     return evaluate(loss, eta, at)
 

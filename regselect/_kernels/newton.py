@@ -156,7 +156,7 @@ def firth(
     """
     size, memory = coef.size, 12
     columns, outputs = np.arange(size), np.zeros(size, np.int64)
-    eta, factor = np.empty((1, offset.size)), np.empty((size, size))
+    eta, factor = np.empty(loss.y.shape), np.empty((size, size))
     gradient, old, step = np.empty(size), np.empty(size), np.empty(size)
     moves, changes = np.zeros((memory, size)), np.zeros((memory, size))
     best, gain, length, taken = math.inf, math.inf, 1.0, 0

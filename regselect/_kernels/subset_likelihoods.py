@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from regselect._kernels import tolerances as tol
-from regselect._kernels.columns import Dense, fill_gradient, fill_hessian
+from regselect._kernels.columns import Dense, begin_at, fill_gradient, fill_hessian
 from regselect._kernels.compiler import allocating_helper, by_reference, helper, kernel
 from regselect._kernels.loss_bounds import UNKNOWN, Expansion, least_rise, take_newton_step
 from regselect._kernels.losses import evaluate
@@ -126,7 +126,7 @@ def _fit(
             break
         assign(e.coef, old)
         add_scaled(e.coef, length, e.step)
-        assign(w.eta[0], model.offset)
+        begin_at(model.offset, w.eta[0])
         add_combination(w.eta[0], e.coef, e.values, e.columns)
         value = evaluate(model.loss, w.eta, w.at)
         if not value <= best + tol.LOSS_ROUNDING * abs(best) + no_gain / 100:

@@ -59,7 +59,10 @@ RECORDS: dict[tuple[str, type], str] = {
     ("code", Expression): "code label variables is_column names learned integers texts only_rows",
     ("layout", Layout): "columns intercept outputs extras",
     # The data
-    ("rows", Rows): "index=given positions labelled incomplete gaps weightless variables exact",
+    (
+        "rows",
+        Rows,
+    ): "index=given positions=picked labelled incomplete gaps weightless variables exact",
     ("matrix", Predictors): "values precedence",
     ("sampling", Sampling): "counts groups weights unweighted",
     ("observations", Observations): "response=y sampling precision offset others=extra effects",

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -223,7 +223,9 @@ def _frequencies(model: Model, fits: _Fits, names: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(np.column_stack(shares), index=columns, columns=names)
 
 
-def _predictions(model: Model, fits: _Fits, names: pd.Index, splits: list[Split]) -> pd.DataFrame:
+def _predictions(
+    model: Model, fits: _Fits, names: pd.Index, splits: Sequence[Split]
+) -> pd.DataFrame:
     places = [(j, k) for j, own in enumerate(fits) for k in own]
     tests = [splits[k].test.rows for _, k in places]
     procedure, split = np.repeat(places, list(map(len, tests)), axis=0).T
@@ -236,7 +238,7 @@ def _predictions(model: Model, fits: _Fits, names: pd.Index, splits: list[Split]
     return pd.DataFrame(keys | model.family.prediction_table(held_out, predicted))
 
 
-def _comparisons(scores: pd.DataFrame, splits: list[Split], sampling: Sampling) -> pd.DataFrame:
+def _comparisons(scores: pd.DataFrame, splits: Sequence[Split], sampling: Sampling) -> pd.DataFrame:
     """Nadeau and Bengio's corrected t test of each pair, on the splits where both worked."""
     overlap = np.divide(
         *np.sum([[sampling.size(test), sampling.size(train)] for train, test in splits], 0)

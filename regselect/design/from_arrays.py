@@ -86,7 +86,7 @@ def from_arrays(
         encoder.fills = learn_fills(matrix, names, row_weights(columns, rows))
         schema, matrix = _marked(schema, matrix)
     taken = [frames.take(column, rows.positions) for column in response.values()]
-    sample = Sample.gather(taken, columns, rows, np.zeros(len(rows.positions)))
+    sample = Sample.gather(taken, columns, rows, np.zeros(len(rows)))
     return replace(schema, arguments=sources), matrix, sample
 
 

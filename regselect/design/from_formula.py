@@ -135,7 +135,7 @@ class _Builder:
         parsed = parser.Parser(tokens, meanings).parse()
         self.sort_factors(list(written.values()))
         self.has_intercept = bool(parsed.intercept or effects)
-        check_entries(len(self.rows.positions), sum(len(term) > 1 for term in parsed.terms))
+        check_entries(len(self.rows), sum(len(term) > 1 for term in parsed.terms))
         self.set_terms(list(parsed.terms.values()))
         for response in self.response:
             if (response.code,) in self.terms or [response.label] in self.absorbed:
@@ -210,7 +210,7 @@ class _Builder:
         computed = {e.code: e for e in self.computed()}
         self.offsets = [computed[e.code] for e in self.offsets]
         self.expressions = {code: computed[code] for code in self.expressions}
-        if not len(self.rows.positions):
+        if not len(self.rows):
             raise ValueError("No rows are left: the data is empty, or the subset is.")
         results = {code: e.learn(self.columns) for code, e in computed.items()}
         left_out = set(self.left_out)
@@ -224,7 +224,7 @@ class _Builder:
         self.grouping = {n: frames.tidy(self.frame[n]) for names in self.absorbed for n in names}
         gaps |= gaps_in(self.arguments, self.rows) | gaps_in(self.grouping, self.rows)
         self.rows = self.rows.complete(gaps, missing).weighted(self.arguments)
-        kept, count = self.rows.chosen, len(self.rows.positions)
+        kept, count = self.rows.chosen, len(self.rows)
         self.variables = {name: frames.take(column, kept) for name, column in self.columns.items()}
         self.results, self.values = {}, {}
         for code, e in computed.items():
@@ -285,7 +285,7 @@ class _Builder:
 
     def code_effects(self) -> Effects | None:
         self.effects: list[Effect] = []
-        labels = np.empty((len(self.absorbed), len(self.rows.positions)), np.uint32)
+        labels = np.empty((len(self.absorbed), len(self.rows)), np.uint32)
         for own, names in zip(labels, self.absorbed):
             columns = {name: frames.take(self.grouping[name], self.rows.chosen) for name in names}
             effect, own[:] = Effect.learn(columns)
@@ -359,7 +359,7 @@ class _Builder:
                 result = pd.Categorical.from_codes(value.data, pd.Index(value.levels or []))
             parts = np.asarray(result).T if np.ndim(result) == 2 else [result]
             response += [pd.Series(part, name=expression.label, copy=False) for part in parts]
-        offset = np.zeros(len(self.rows.positions))
+        offset = np.zeros(len(self.rows))
         for expression in self.offsets:
             result = self.results[expression.code]
             if is_declared(result) or np.ndim(result) != 1 or np.asarray(result).dtype == bool:

@@ -55,7 +55,7 @@ def with_gap_level(levels: list[object] | None) -> list[object] | None:
 
 def row_weights(arguments: Mapping[str, pd.Series], rows: Rows) -> Array:
     """What each row in use counts for in a mean."""
-    weights = np.ones(len(rows.positions))
+    weights = np.ones(len(rows))
     for name in arguments.keys() & {"freq_weights", "prob_weights"}:
         weights *= arguments[name].to_numpy()[rows.positions]
     return weights

@@ -48,7 +48,7 @@ class Rows:
     """The rows in use, as positions in the user's data."""
 
     given: pd.Index
-    positions: Array
+    picked: Array | None  # None for all of them, in order
     labelled: bool  # whether the index is the user's own
     incomplete: int = 0
     gaps: tuple[tuple[str, int], ...] = ()  # the missing values of each column, most first
@@ -65,7 +65,7 @@ class Rows:
     @classmethod
     def of(cls, index: pd.Index, labelled: bool = True, subset: Data = None) -> "Rows":
         """All rows, or those picked by a mask or by index labels."""
-        rows = cls(index, np.arange(len(index)), labelled)
+        rows = cls(index, None, labelled)
         if subset is None:
             return rows
         if pd.api.types.is_bool_dtype(pd.Series(subset).dtype):
@@ -77,13 +77,21 @@ class Rows:
             raise ValueError(f"subset has labels that the data lacks: {lacking}.")
         return rows.take(positions)
 
+    def __len__(self) -> int:
+        return len(self.given if self.picked is None else self.picked)
+
+    @property
+    def positions(self) -> Array:
+        return np.arange(len(self.given)) if self.picked is None else self.picked
+
     @property
     def index(self) -> pd.Index:
         return self.given if self.are_all else self.given[self.positions]
 
     @cached_property
     def are_all(self) -> bool:
-        positions = self.positions
+        if (positions := self.picked) is None:
+            return True
         return len(positions) == len(self.given) and bool((positions[1:] > positions[:-1]).all())
 
     @property
@@ -93,7 +101,7 @@ class Rows:
 
     def take(self, chosen: Array) -> "Rows":
         variables = {k: v.iloc[chosen].reset_index(drop=True) for k, v in self.variables.items()}
-        return replace(self, positions=self.positions[chosen], variables=variables)
+        return replace(self, picked=self.positions[chosen], variables=variables)
 
     def keeping(self, variables: set[str]) -> "Rows":
         return replace(self, variables={k: v for k, v in self.variables.items() if k in variables})
@@ -134,7 +142,7 @@ class Rows:
             if self.source is None or values not in self.source.columns:
                 raise ValueError(f"{name} names the column {values!r}, which the data lacks.")
             values = self.source[values]
-        in_use = np.ndim(values) == 1 and len(values) == len(self.positions) != len(self.given)
+        in_use = np.ndim(values) == 1 and len(values) == len(self) != len(self.given)
         by_label = isinstance(values, pd.Series) and self.labelled
         if in_use and (not by_label or values.index.equals(self.index)):
             return pd.Series(values).reset_index(drop=True)
@@ -158,7 +166,7 @@ class Rows:
 
     def weighted(self, columns: Mapping[str, pd.Series]) -> "Rows":
         """Drop the rows of zero weight, as repeating a row no times would."""
-        keep = np.ones(len(self.positions), dtype=bool)
+        keep = np.ones(len(self), dtype=bool)
         for name in ("freq_weights", "var_weights", "prob_weights"):
             if name in columns:
                 keep &= columns[name].to_numpy()[self.positions] != 0

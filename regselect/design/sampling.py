@@ -1,6 +1,6 @@
 """How a model's rows were sampled, and so how to draw from them again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -45,6 +45,21 @@ class Split(NamedTuple):
     @classmethod
     def testing(cls, held_out: Array) -> "Split":
         return cls(Part(np.flatnonzero(~held_out)), Part(np.flatnonzero(held_out)))
+
+
+class Partitions(Sequence[Split]):
+    """Splits that hold out each label in turn. They list their rows only when asked."""
+
+    def __init__(self, labellings: list[Array], count: int) -> None:
+        self.labels, kind = count, np.min_scalar_type(count)
+        self.labellings = [labels.astype(kind) for labels in labellings]
+
+    def __len__(self) -> int:
+        return len(self.labellings) * self.labels
+
+    def __getitem__(self, place: int) -> Split:  # type: ignore[override]
+        turn, label = divmod(place, self.labels)
+        return Split.testing(self.labellings[turn] == label)
 
 
 class Shuffle(NamedTuple):
@@ -123,15 +138,14 @@ class Sampling:
         counts = self.counts[part.rows] if part.counts is None else part.counts
         return float(counts.sum() if part.copies is None else counts @ part.copies)
 
-    def is_partition(self, parts: list[Part] | Split) -> bool:
+    def is_partition(self, parts: Iterable[Part]) -> bool:
         """Whether each observation is in just one of the parts, once."""
-        if any(part.copies is not None for part in parts):
-            return False
-        rows = np.concatenate([part.rows for part in parts])
-        counts = np.concatenate(
-            [self.counts[p.rows] if p.counts is None else p.counts for p in parts]
-        )
-        return np.array_equal(np.bincount(rows, counts, len(self.counts)), self.counts)
+        left = self.counts.astype(float)
+        for rows, copies, counts in parts:
+            if copies is not None:
+                return False
+            left[rows] -= self.counts[rows] if counts is None else counts
+        return not left.any()
 
     # Independent clusters, for covariances and criteria
 
@@ -203,15 +217,18 @@ class Sampling:
     def unit_means(self, values: Array) -> Array:
         return np.bincount(self.units, values) / np.bincount(self.units)
 
-    def folds(self, k: int, strata: Array | None, generator: Generator) -> list[Split]:
+    def folds(
+        self, k: int, repeats: int, strata: Array | None, generator: Generator
+    ) -> Sequence[Split]:
         """The units are shuffled, put in order of stratum, and dealt out in turn."""
-        if self.is_table:
-            dealt = self._deal_table(
-                lambda end: (end + k - 1 - np.arange(k)) // k, strata, generator
-            )
-            return [self._holding_out(counts) for counts in dealt]
-        labels = self._turns(strata, generator) % k
-        return [Split.testing(labels == fold) for fold in range(k)]
+        if not self.is_table:
+            return Partitions([self._turns(strata, generator) % k for _ in range(repeats)], k)
+
+        def dealt(end: int) -> Array:
+            return (end + k - 1 - np.arange(k)) // k
+
+        deals = (self._deal_table(dealt, strata, generator) for _ in range(repeats))
+        return [self._holding_out(counts) for deal in deals for counts in deal]
 
     def holdout(self, share: float, strata: Array | None, generator: Generator) -> Split:
         turns, count = None if self.is_table else self._turns(strata, generator), self.count
@@ -227,11 +244,11 @@ class Sampling:
         )
         return self._holding_out(dealt[0])
 
-    def leave_one_out(self) -> list[Split]:
+    def leave_one_out(self) -> Sequence[Split]:
         """A table gets one split for each row, whose test has a copy for each observation."""
         labels = range(self.units.max() + 1)
         if not self.is_table:
-            return [Split.testing(self.units == unit) for unit in labels]
+            return Partitions([self.units], len(labels))
         splits = (self._holding_out((self.units == row).astype(int)) for row in labels)
         return [
             Split(train, test._replace(copies=self.counts[test.rows])) for train, test in splits

@@ -4,6 +4,7 @@ A linear predictor counts here only up to the effects: `completed` adds the best
 carry no effects, because those are already swept out or added in, have the plain likelihood.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -139,7 +140,7 @@ class Absorbing(Family):
             etas[..., rows] = self._each_completed(own, etas[..., rows])
         return replace(test, effects=None), etas
 
-    def held_out_notes(self, obs: Observations, splits: list[Split]) -> list[str]:
+    def held_out_notes(self, obs: Observations, splits: Sequence[Split]) -> list[str]:
         assert obs.effects
         unseen = 0
         for train, test in splits:

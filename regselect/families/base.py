@@ -1,6 +1,6 @@
 """What every family provides."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol, Self
 
@@ -478,7 +478,7 @@ class Family:
         """The test rows, and their linear predictors."""
         return holdout.at(holdout.split.test)
 
-    def held_out_notes(self, obs: Observations, splits: list[Split]) -> list[str]:
+    def held_out_notes(self, obs: Observations, splits: Sequence[Split]) -> list[str]:
         """What has to be said for a score on these splits to be read rightly."""
         return []
 

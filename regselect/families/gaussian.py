@@ -1,6 +1,6 @@
 """Least squares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -29,8 +29,7 @@ class Gaussian(Family):
         if np.ptp(obs.net) == 0:
             name = sample.response[0].name
             raise ValueError(f"The response {name!r} is constant, so there is nothing to explain.")
-        # Least squares takes the offset out of the response, so no kernel needs its zeros.
-        return self, replace(obs, offset=sample.offset) if self.quadratic else obs
+        return self, obs
 
     def loss(self, obs: Observations, scale: float = 1.0) -> SquaredLoss:
         return SquaredLoss(obs.y, obs.weights if scale == 1 else obs.weights * scale)

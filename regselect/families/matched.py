@@ -1,5 +1,6 @@
 """Conditional logistic regression."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -123,7 +124,7 @@ class Matched(Coupled):
         obs, etas = holdout.test
         return np.array([self.chances(obs, eta) for eta in etas])
 
-    def held_out_notes(self, obs: Observations, splits: list[Split]) -> list[str]:
+    def held_out_notes(self, obs: Observations, splits: Sequence[Split]) -> list[str]:
         return [
             "Held-out probabilities are given each set's number of cases. Where the sets' shares "
             "of cases differ, that alone lifts a ROC curve above chance."

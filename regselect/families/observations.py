@@ -36,7 +36,7 @@ class Observations:
     y: Array
     sampling: Sampling
     precision: Array  # variance weights, times the trials of a binomial
-    offset: Array
+    offset: Array  # to be read only: zeros may be stored once
     extra: dict[str, Array] = field(default_factory=dict)  # whatever else a family needs
     effects: Effects | None = None
 
@@ -45,8 +45,8 @@ class Observations:
         """The observations of a sample. They keep ``y`` itself, if it is in their form."""
         precision = sample.numbers("var_weights", 1.0)
         precision *= extra.get("trials", 1)
-        y, offset = _for_kernels(np.atleast_2d(y)), _for_kernels(sample.offset)
-        return cls(y, sample.sampling(), precision, offset, extra, sample.effects)
+        y = _for_kernels(np.atleast_2d(y))
+        return cls(y, sample.sampling(), precision, sample.offset, extra, sample.effects)
 
     @property
     def frequency(self) -> Array:
@@ -148,6 +148,11 @@ class Observations:
     def net(self) -> Array:
         """The response less the offset, to be read only."""
         return self.y - self.offset if self._has_offset else self.y
+
+    @property
+    def kernel_offset(self) -> Array:
+        """The offset for a kernel. It is empty if it is all zeros."""
+        return _for_kernels(self.offset) if self._has_offset else np.empty(0)
 
     @cached_property
     def _has_offset(self) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import ClassVar, NoReturn, Self
 
-import numpy as np
 import pandas as pd
 
 from regselect._typing import Array, Data
@@ -38,8 +37,7 @@ class Reduced(Model):
         rows = source.stand_ins(source.groups or (Deal(),) * family.quadratic)
         whole = self._dataset(rows, SummedGaussian() if family.quadratic else family)
         self.dataset = self.whole = whole
-        self.rows = replace(dropped, given=pd.RangeIndex(len(rows.counts)))
-        self.rows.positions = np.arange(len(rows.counts))
+        self.rows = replace(dropped, given=pd.RangeIndex(len(rows.counts)), picked=None)
 
     def _dataset(self, rows: StandIns, family: Family) -> Dataset:
         """The first keys of the rows are the model's groups."""

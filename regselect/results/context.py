@@ -12,6 +12,7 @@ import pandas as pd
 from regselect._threads import with_serial_blas
 from regselect._typing import Array
 from regselect.criteria import charge_for
+from regselect.design.rows import Rows
 from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.results.selection import ModelLike
@@ -72,7 +73,7 @@ class Context:
         null = cache(partial(with_serial_blas(null_loglike), model.dataset, spans_constant))
         sizes = obs.nobs, sample_size(model.dataset)
         response = partial(_response_digest, family, obs)
-        rows = len(model.rows.given), partial(_digest, model.rows.positions)
+        rows = len(model.rows.given), partial(_rows_digest, model.rows)
         fit = *sizes, lambda: null()[0], lambda: 2 * null()[1]
         context = cls(schema.labels, schema.term_names, *fit, response, *rows)
         if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
@@ -88,6 +89,10 @@ class Context:
 
 def _response_digest(family: Family, obs: Observations) -> str:
     return _digest(*family.fingerprint(unweighted(obs)))
+
+
+def _rows_digest(rows: Rows) -> str:
+    return _digest(rows.positions)
 
 
 def _digest(*arrays: Array) -> str:

@@ -8,11 +8,12 @@ from regselect._typing import Array, Data, Matrix, dense
 from regselect.design import frames
 from regselect.design.specials import strata_of
 from regselect.families.cox import Cox
-from regselect.families.risk_sets import RiskSets
 from regselect.results import curves
 from regselect.results.hazards import Transform, hazard_tests
 from regselect.results.inference import NoInference, critical_value
 from regselect.results.results import Results
+from regselect.solvers.factored import batches
+from regselect.solvers.influence import COPIES
 
 _WITHHELD = "No tests or intervals are shown, as they would ignore the selection. See the summary."
 
@@ -32,10 +33,6 @@ class SurvivalResults(Results):
         """The estimate's own linear predictor may come from centred columns."""
         rows = self._new_rows(None)
         return self._linear(rows.exog) + rows.offset
-
-    def _risk_sets(self, eta: Array) -> RiskSets:
-        dataset = self.model.dataset
-        return self.family.risk_sets(dataset.obs, eta, dense(dataset.exog.values))
 
     @property
     def hazard_ratios(self) -> pd.Series:
@@ -79,7 +76,9 @@ class SurvivalResults(Results):
         blocks = [*np.split(columns, schema.term_starts()[1:-1]), columns]
         fitted = (np.setdiff1d(block, self.estimate.aliased) for block in blocks)
         terms = list(zip([*schema.term_names, "global"], fitted))
-        table = hazard_tests(self._risk_sets(self.estimate.eta), terms, transform)
+        dataset = self.model.dataset
+        sets = self.family.risk_sets(dataset.obs, self.estimate.eta, dense(dataset.exog.values))
+        table = hazard_tests(sets, terms, transform)
         return self._withholding(table, ["statistic", "pvalue"])
 
     def _withholding(self, table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -162,11 +161,24 @@ class SurvivalResults(Results):
         if self.separated:
             raise NoInference("This fit is separated, so its curves have no intervals.")
         self._need_data()  # The risk sets' means are never kept: they would give the rows away.
-        moments, exog = curves.curve_moments(self._risk_sets(self._training_eta())), dense(exog)
-        errors = np.zeros((len(codes), len(times)))
+        baseline, errors = self.training["baseline"], np.zeros((len(codes), len(times)))
+        passed = [at.searchsorted(times, "right") for at, _ in baseline]
+        moments = self._curve_moments([np.maximum(own - 1, 0) for own in passed])
         for code, rows in pd.Series(codes).groupby(codes).indices.items():
-            passed = self.training["baseline"][code][0].searchsorted(times, "right")
-            if code != -1 and passed.any():  # Before its first event a curve is exactly one.
-                reached = moments[code][np.maximum(passed - 1, 0)]
-                errors[rows] = curves.log_hazard_errors(exog[rows], reached, cov)
+            if code != -1 and passed[code].any():  # Before its first event a curve is exactly one.
+                for band in batches(len(rows), COPIES * len(cov)):
+                    some = rows[band]
+                    errors[some] = curves.log_hazard_errors(exog[some], moments[code], cov)
         return errors
+
+    def _curve_moments(self, events: list[Array]) -> list[Array]:
+        """`curves.curve_moments` at some events of each stratum, a few columns at a time."""
+        dataset, eta = self.model.dataset, self._training_eta()
+        found: list[list[Array]] = []
+        columns = np.arange(dataset.exog.width)
+        for band in [slice(0), *batches(len(columns), COPIES * dataset.exog.rows)]:
+            values = dense(dataset.exog.part(columns=columns[band]).values)
+            strata = curves.curve_moments(self.family.risk_sets(dataset.obs, eta, values))
+            first = 1 if found else 0  # Every band begins with the same column.
+            found.append([own[at[at < len(own)], first:] for own, at in zip(strata, events)])
+        return [np.hstack(parts) for parts in zip(*found)]

@@ -1,6 +1,6 @@
 """The cross-validation of penalized paths."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +9,6 @@ import numpy as np
 from regselect._executor import execute
 from regselect._threads import LONG_JOB
 from regselect._typing import Array, Data
-from regselect.design.sampling import Split
 from regselect.families.observations import Holdout
 from regselect.models.base import Model
 from regselect.penalties import Penalty
@@ -31,30 +30,6 @@ PREDICTIONS = 250_000
 WITH_EFFECTS = 3_000_000
 
 
-class _Packed(Sequence[Split]):
-    """Splits that list their rows only when asked. One that parts the rows is a bit for each."""
-
-    def __init__(self, splits: list[Split], rows: int) -> None:
-        self.rows = rows
-        self.splits = [self._packed(split) for split in splits]
-
-    def _packed(self, split: Split) -> Split | Array:
-        held_out = np.bincount(split.test.rows, minlength=self.rows) > 0
-        plain = all(
-            own.copies is None and own.counts is None and np.array_equal(own.rows, like.rows)
-            for own, like in zip(split, Split.testing(held_out))
-        )
-        return np.packbits(held_out) if plain else split
-
-    def __len__(self) -> int:
-        return len(self.splits)
-
-    def __getitem__(self, fold: int) -> Split:  # type: ignore[override]
-        if isinstance(split := self.splits[fold], Split):
-            return split
-        return Split.testing(np.unpackbits(split, count=self.rows).view(bool))
-
-
 class CrossValidation:
     """Judges an alpha by the mean score of the folds."""
 
@@ -74,9 +49,7 @@ class CrossValidation:
         self.tally = Tally.of(splits, self.dataset.obs.sampling)
         self.scheme = describe_splits(splits, self.dataset.obs.sampling)
         self.notes = self.dataset.family.held_out_notes(self.dataset.obs, splits)
-        fewest, tall = min(len(train.rows) for train, _ in splits), exog.rows > LONG_JOB / 10
-        self.splits = _Packed(splits, exog.rows) if tall and exog.compact else splits
-        del splits
+        self.splits, fewest = splits, min(len(train.rows) for train, _ in splits)
         self.scores_zero = self.scores_refits and exog.width + self.dataset.constants < fewest
         self.problems = Problems(self.dataset, self.options.standardize, self.splits, penalties)
         return self.problems.whole()

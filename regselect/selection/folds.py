@@ -1,7 +1,7 @@
 """Splits of the rows into training and test parts."""
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import pandas as pd
 from regselect._checks import check_between, check_count
 from regselect._typing import Array, Data
 from regselect.design.rows import Rows, each_way
-from regselect.design.sampling import Part, Sampling, Split
+from regselect.design.sampling import Part, Partitions, Sampling, Split
 from regselect.models.base import Model
 
 #: Leave-one-out and the like stop here, because the splits' row numbers alone fill memory.
@@ -70,7 +70,7 @@ class Folds:
             model = _with_blocks(model, np.arange(model.dataset.exog.rows))
         return [(train.rows, test.rows) for train, test in self.draw(model)]
 
-    def draw(self, model: Model, bootstrap: bool = False) -> list[Split]:
+    def draw(self, model: Model, bootstrap: bool = False) -> Sequence[Split]:
         """The splits or, for each repeat, a bootstrap sample and the rows that it lacks."""
         sampling, whole = self.grouped(model).dataset.obs.sampling, self.test_size is None
         if sampling.count < (self.k if whole else 2):
@@ -86,7 +86,7 @@ class Folds:
             return [sampling.bootstrap(strata, generator) for _ in turns]
         if self.test_size is not None:
             return [sampling.holdout(self.test_size, strata, generator) for _ in turns]
-        return [split for _ in turns for split in sampling.folds(self.k, strata, generator)]
+        return sampling.folds(self.k, self.repeats, strata, generator)
 
     def grouped(self, model: Model) -> Model:
         """The model, with these groups as the units of its resamples at every depth."""
@@ -184,7 +184,7 @@ def read_cv(cv: Data) -> Data:
     return cv
 
 
-def make_splits(cv: Data, model: Model) -> list[Split]:
+def make_splits(cv: Data, model: Model) -> Sequence[Split]:
     """The splits that ``cv`` stands for, as positions among the model's rows."""
     cv, sampling = read_cv(cv), model.dataset.obs.sampling
     cv = folds_for(int(cv), model) if isinstance(cv, Integral) else cv
@@ -200,7 +200,7 @@ def make_splits(cv: Data, model: Model) -> list[Split]:
     else:
         codes = model.rows.codes(cv, "cv")
         check_size(codes.max() + 1, len(codes))
-        splits = [Split.testing(codes == k) for k in range(codes.max() + 1)]
+        splits = Partitions([codes], codes.max() + 1)
     if not splits or any(len(train.rows) < 2 or not len(test.rows) for train, test in splits):
         raise ValueError("Each fold of cv needs a row to test on, and at least two to train on.")
     _check_whole_groups(model, (sampling.draws(part) for split in splits for part in split), "cv")
@@ -243,7 +243,7 @@ def _positions(part: Data, rows: int) -> Array:
 def positions_of(pairs: Iterable[Data], rows: Rows) -> list[tuple[Array, Array]]:
     """Pairs count the rows of the user's data or, if they cover just those, the rows in use."""
     parts = [np.asarray(part) for pair in pairs for part in pair]
-    given, used = len(rows.given), len(rows.positions)
+    given, used = len(rows.given), len(rows)
     reach = max(len(part) if part.dtype == bool else np.max(part, initial=0) + 1 for part in parts)
     parts = [_positions(part, given if reach > used else used) for part in parts]
     if reach > used:
@@ -267,7 +267,7 @@ class Tally(NamedTuple):
     per_round: float
 
     @classmethod
-    def of(cls, splits: list[Split], sampling: Sampling) -> "Tally":
+    def of(cls, splits: Sequence[Split], sampling: Sampling) -> "Tally":
         tests = [test for _, test in splits]
         repeated = all(test.counts is not None and test.copies is not None for test in tests)
         tested = np.array([sampling.size(test) for test in tests])
@@ -288,8 +288,9 @@ class Tally(NamedTuple):
         return np.sqrt(variance / self.per_round)
 
 
-def describe_splits(splits: list[Split], sampling: Sampling) -> str:
-    parts = [[test for _, test in splits], *map(list, splits)]
-    if all(map(sampling.is_partition, parts)):
+def describe_splits(splits: Sequence[Split], sampling: Sampling) -> str:
+    if sampling.is_partition(test for _, test in splits) and all(
+        map(sampling.is_partition, splits)
+    ):
         return f"{len(splits)}-fold CV"
     return f"{len(splits)} split{'s' * (len(splits) > 1)}"

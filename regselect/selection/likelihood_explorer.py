@@ -55,7 +55,7 @@ class LikelihoodExplorer:
         cold[: problem.first] = fitter.constant / problem.values[: problem.first, 0]
         cold_loss = scorer.family.derivatives(obs, problem.predictor(cold[:, None]))[0]
         design = live, problem.first, widths, cold, cold_loss
-        self.model = Likelihood(fitter.loss, obs.offset, *design, fitter.limits, stop_flag())
+        self.model = Likelihood(fitter.loss, obs.kernel_offset, *design, fitter.limits, stop_flag())
         self.lowest = 0.0 if isinstance(fitter.loss, GlmLoss) else -np.inf
         self.arithmetic = problem.rows * (problem.width**2 + 100)
         self.budget, self.most = 8, int(np.clip(ARITHMETIC / self.arithmetic, 1, MOST_FITS))

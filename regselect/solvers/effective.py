@@ -20,7 +20,7 @@ from regselect.solvers.clusters import Clusters, combined, inverse_root, ways_of
 from regselect.solvers.degrees import MAX_SPARSE, FreeCoefficients
 from regselect.solvers.estimate import Estimate, shrunken
 from regselect.solvers.fitted_rows import FittedRows
-from regselect.solvers.influence import by_bands
+from regselect.solvers.influence import COPIES, by_bands
 from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
@@ -89,6 +89,17 @@ class Charges:
             for way in self.ways
         ]
 
+    @cached_property
+    def _by_row(self) -> Matrix:
+        return self.problem.values.T.tocsr()
+
+    def _band(self, rows: Array) -> Array:
+        """Some rows of `weighted`, from sparse columns."""
+        obs = self.problem.obs
+        return (
+            np.hstack([dense(self._by_row[rows]), obs.y.T[rows]]) * obs.weights[rows, None] ** 0.5
+        )
+
     def _factorize(self, columns: Array) -> tuple[Array, Array]:
         """The R factor of the columns that are not aliased and the response, and those columns."""
         chosen = self.factor.T[np.append(columns, np.arange(-self.responses, 0))]
@@ -115,6 +126,10 @@ class Charges:
             residuals = (data[:, -count:] - rows @ root[:rank, rank:]) @ whitening
             return sum(way.trace(rows[:, None], rows * own[:, None]) for own in residuals.T)
 
+        if self.problem.is_sparse:
+            parts = (way.parts(lambda height: COPIES * height * len(root)) for way in self.ways)
+            traces = [sum(trace(part, self._band(rows)) for part, rows in own) for own in parts]
+            return absorbed + max(float(rank * count), combined(traces))
         quick = [trace(*pair) for pair in self.compressed]
         traces = [trace(w, self.weighted) if np.isnan(t) else t for w, t in zip(self.ways, quick)]
         return absorbed + max(float(rank * count), combined(traces))
@@ -143,7 +158,7 @@ class Charges:
 
 def _factored(dataset: Dataset) -> tuple[Problem, Array]:
     """The problem, and a root of the cross-products of its columns and responses."""
-    if by_bands(dataset) and not dataset.family.quadratic:
+    if by_bands(dataset) and not (dataset.family.quadratic and dataset.obs.effects):
         problem = standardized(dataset)
         return problem, factor(problem, np.arange(problem.width))
     problem = standardized(replace(dataset, exog=dataset.exog.dense()))

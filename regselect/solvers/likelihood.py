@@ -173,7 +173,7 @@ class Fitter:
         """A basis, Firth's estimates in it, and whether they converged."""
         assert isinstance(self.loss, GlmLoss)
         coef, loss = np.zeros((len(values), 1)), self.loss._replace(information=EXPECTED)
-        at, offset = new_derivatives(loss), self.problem.obs.offset
+        at, offset = new_derivatives(loss), self.problem.obs.kernel_offset
 
         def run() -> bool:
             return newton.firth(Dense(basis), loss, offset, stop_flag(), coef.reshape(-1), at)
@@ -252,7 +252,7 @@ class Fitter:
         limits = (PRECISE_STEP, self.limits[1], -np.inf) if ridge.size else self.limits
 
         def run() -> tuple[float, int]:
-            fixed = (matrix, loss, obs.offset, *places, ridge, limits, stop_flag())
+            fixed = (matrix, loss, obs.kernel_offset, *places, ridge, limits, stop_flag())
             return newton.maximize_likelihood(*fixed, flat, eta, at, hessian)
 
         value, status = interruptible(run, eta.size * flat.size**2 / 100)

@@ -245,7 +245,7 @@ class PenalizedSolver:
         first = np.clip(start[groups.column, groups.output], groups.lower, groups.upper)
 
         def run() -> Array:
-            fixed = (self.columns, loss, problem.obs.offset, self.groups)
+            fixed = (self.columns, loss, problem.obs.kernel_offset, self.groups)
             own = workspace._replace(stop=stop_flag())
             return follow_path(*fixed, own, first, alphas, tolerances, residuals)
 
