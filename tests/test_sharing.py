@@ -9,7 +9,7 @@ from statsmodels.genmod import families
 import regselect as rs
 from regselect._kernels.views import View
 from regselect.design import predictors
-from regselect.design.sampling import Part, Split
+from regselect.design.sampling import Part, Partitions, Split
 from regselect.selection import fold_paths
 from regselect.solvers import sharing
 from regselect.solvers.penalized import PenalizedSolver
@@ -159,12 +159,7 @@ def test_a_fold_in_a_lean_workspace_is_optimal(family, L1_wt):
         assert (left[:, 0] <= 1e-5 * solver.gradient_scale * copy.norm[1:]).all()
 
 
-def test_packed_splits_come_back_as_they_were():
-    rows = np.arange(13)
-    splits = [
-        Split.testing(rows % 3 == 0),
-        Split(Part(rows[:5]), Part(rows[8:])),
-        Split(Part(rows[:4:-1]), Part(rows[:5])),
-        Split(Part(rows[5:]), Part(rows[:5], copies=rows[1:6])),
-    ]
-    np.testing.assert_equal(list(fold_paths._Packed(splits, len(rows))), splits)
+def test_partitions_hold_out_each_label_in_turn():
+    labellings = [np.arange(13) % 3, np.arange(13) // 5]
+    splits = [Split.testing(labels == label) for labels in labellings for label in range(3)]
+    np.testing.assert_equal(list(Partitions(labellings, 3)), splits)

@@ -237,6 +237,11 @@ class Family:
         """Of some parameters, those that the residual degrees of freedom lose."""
         return df / self.scales if self.scales > 1 else df
 
+    @property
+    def output_units(self) -> Array:
+        """With several `scales`, the size of each output's scores."""
+        return np.ones(1)
+
     def classical_covariance(self, inverse: Matrix, scale: float) -> Matrix:
         """The covariance of the estimates, from the inverse Hessian of the loss."""
         return inverse * scale

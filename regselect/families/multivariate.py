@@ -82,6 +82,12 @@ class Multivariate(JointGaussian):
         assert self.products is not None
         return self.products * (scale / (self.products.diagonal().mean() or 1.0))
 
+    @property
+    def output_units(self) -> Array:
+        assert self.products is not None
+        squares = self.products.diagonal()
+        return np.sqrt(np.where(squares > 0, squares, 1.0))
+
     def classical_covariance(self, inverse: Array, scale: float) -> Array:
         return np.kron(inverse[:: self.outputs, :: self.outputs], self.residual_covariance(scale))
 

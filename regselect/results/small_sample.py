@@ -49,7 +49,8 @@ class Clustering:
         total, lost = np.zeros(()), []
         for number, scores in enumerate(self.influence.scores_of(self.units, self.batches)):
             leverages, repeats = self._batch(number)[1], self.repeats[self.batches[number].members]
-            scores = leverages.adjusted(scores, self.power) / np.sqrt(repeats)[:, None]
+            scores = leverages.adjusted(scores, self.power, self.influence.family.output_units)
+            scores /= np.sqrt(repeats)[:, None]
             total = total + scores.T @ scores
             lost.append(leverages.axes[leverages.exact])
         return total, np.concatenate(lost)

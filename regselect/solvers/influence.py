@@ -54,9 +54,11 @@ class Leverages(NamedTuple):
         """What ``(I - R'R)**-power`` adds along each axis. It takes away those of leverage one."""
         return np.where(self.exact, 0.0, np.maximum(1 - self.sizes, EXACT_FIT) ** -power) - 1
 
-    def adjusted(self, scores: Array, power: float) -> Array:
-        along = np.einsum("uak,uk->ua", self.axes, scores)
-        return scores + np.einsum("ua,uak->uk", self.stretch(power) * along, self.axes)
+    def adjusted(self, scores: Array, power: float, output_units: Array) -> Array:
+        """Responses share their leverages. In like units, rounding cannot mix one into another."""
+        units = np.resize(output_units, scores.shape[1])
+        along = np.einsum("uak,uk->ua", self.axes, scores / units)
+        return scores + np.einsum("ua,uak->uk", self.stretch(power) * along, self.axes) * units
 
 
 @dataclass
@@ -206,7 +208,7 @@ class Influence:
         for batch, scores in zip(batches, wide.scores_of(units, batches)):
             sizes, axes = principal(wide.blocks(batch), repeats[batch.members])
             own = Leverages(sizes + absorbed[batch.members], axes)
-            scores = own.adjusted(scores, power)[:, :width]
+            scores = own.adjusted(scores, power, self.family.output_units)[:, :width]
             yield batch.members, scores, Leverages(own.sizes, axes[..., :width])
 
     def products(self, units: Array | None, power: float = 0) -> tuple[Array, Array | None]:
