@@ -273,7 +273,9 @@ def test_the_files_of_every_release_open_whole(file):
 
 
 def test_an_old_search_can_still_be_averaged():
-    model = rs.OLS.from_formula("y ~ a + b + g", FRAME)
+    # The response as it was saved: the last digit of a generated one depends on the CPU.
+    frame = FRAME.assign(y=rs.load(SAVED / "v1_more" / "HAC.zip").model.endog)
+    model = rs.OLS.from_formula("y ~ a + b + g", frame)
     old = rs.average(rs.load(SAVED / "v1_more" / "bare_search.zip"), model=model)
     assert_allclose(old.params, rs.average(rs.Bruteforce(top=3).fit(model)).params)
 

@@ -74,7 +74,7 @@ class Cox(Coupled):
         tied = np.bincount(leave, obs.y[0] * copies_of(obs), len(times))
         steps = (tied if self.ties == "efron" else tied > 0).astype(np.int64)
         events = np.bincount(leave, obs.y[0] * obs.weights * scale, len(times))
-        return CoxLoss(obs.y, obs.weights * scale, entry, leave, steps, events)
+        return CoxLoss(obs.y, obs.weights_times(scale), entry, leave, steps, events)
 
     def start(self, obs: Observations) -> Array:
         return np.zeros(1)

@@ -32,7 +32,7 @@ class Gaussian(Family):
         return self, obs
 
     def loss(self, obs: Observations, scale: float = 1.0) -> SquaredLoss:
-        return SquaredLoss(obs.y, obs.weights if scale == 1 else obs.weights * scale)
+        return SquaredLoss(obs.y, obs.weights_times(scale))
 
     def score(self, obs: Observations, eta: Array) -> Array:
         return (obs.y - eta) * obs.weights

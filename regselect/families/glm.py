@@ -163,7 +163,7 @@ class Exponential(Family):
 
     def loss(self, obs: Observations, scale: float = 1.0) -> losses.GlmLoss:
         shape = KINDS[self.kind], LINKS[self.link], self.power, self.dispersion
-        return losses.GlmLoss(obs.y, obs.weights * scale, *shape, losses.POSITIVE)
+        return losses.GlmLoss(obs.y, obs.weights_times(scale), *shape, losses.POSITIVE)
 
     def start(self, obs: Observations) -> Array:
         mean = obs.y @ obs.weights / obs.weights.sum()

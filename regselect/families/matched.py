@@ -70,7 +70,7 @@ class Matched(Coupled):
     def loss(self, obs: Observations, scale: float = 1.0) -> MatchedLoss:
         members, starts, copies = obs.sampling.members
         cases = np.add.reduceat(obs.y[0, members], starts[:-1]).astype(np.int64)
-        return MatchedLoss(obs.y, obs.weights * scale, members, starts, cases, copies * scale)
+        return MatchedLoss(obs.y, obs.weights_times(scale), members, starts, cases, copies * scale)
 
     def start(self, obs: Observations) -> Array:
         return np.zeros(1)

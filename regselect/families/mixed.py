@@ -77,7 +77,7 @@ class Mixed(Coupled):
             )
 
     def loss(self, obs: Observations, scale: float = 1.0) -> MixedLoss:
-        weights, blocks = obs.weights * scale, obs.blocks
+        weights, blocks = obs.weights_times(scale), obs.blocks
         groups = blocks.groups.astype(np.int64)
         return MixedLoss(obs.y, weights, np.sqrt(weights), groups, *blocks.principal(self.psi))
 

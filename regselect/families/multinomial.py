@@ -53,7 +53,7 @@ class Multinomial(Coupled):
         return replace(self, classes=classes), Observations.of(indicators, sample)
 
     def loss(self, obs: Observations, scale: float = 1.0) -> MultinomialLoss:
-        return MultinomialLoss(obs.y, obs.weights * scale)
+        return MultinomialLoss(obs.y, obs.weights_times(scale))
 
     def start(self, obs: Observations) -> Array:
         logs = np.log(np.maximum(obs.y @ obs.weights / obs.weights.sum(), 1e-10))

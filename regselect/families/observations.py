@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from regselect.effects.sweep import Sweep
 BAND = 2**15
 #: What plain sums of squares are taken about.
 ORIGIN = np.zeros((1, 1))
+#: Arrays of one value that are in use, by their length and that value.
+_EQUAL_WEIGHTS: WeakValueDictionary[tuple[int, float], Array] = WeakValueDictionary()
 
 
 class _Fitted(Protocol):
@@ -59,6 +62,14 @@ class Observations:
             return self.precision
         frequency = _for_kernels(self.frequency)
         return frequency * self.precision if self._has_precision else frequency
+
+    def weights_times(self, scale: float) -> Array:
+        """To be read only. Folds of one size, whose rows weigh the same, share one array."""
+        if scale == 1:
+            return self.weights
+        if self.weights is not self.precision or self._has_precision:
+            return self.weights * scale
+        return _EQUAL_WEIGHTS.setdefault((len(self.weights), scale), self.weights * scale)
 
     @cached_property
     def nobs(self) -> float:

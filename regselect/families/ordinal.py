@@ -70,7 +70,9 @@ class Ordinal(Coupled):
     def loss(self, obs: Observations, scale: float = 1.0) -> kernels.OrdinalLoss:
         null, normal = self.at_null(obs), self.distr == "probit"
         ranks = null._ranks(obs).astype(np.uint32)
-        return kernels.OrdinalLoss(obs.y, obs.weights * scale, ranks, np.array(null.cuts), normal)
+        return kernels.OrdinalLoss(
+            obs.y, obs.weights_times(scale), ranks, np.array(null.cuts), normal
+        )
 
     def start(self, obs: Observations) -> Array:
         return np.zeros(1)
