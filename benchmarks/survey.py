@@ -1,4 +1,4 @@
-"""Time every family under every selector and assessment, on small real sets, beside R.
+"""Time every family under every selector and assessment, on small real sets, beside peers.
 
     python -m benchmarks.survey DATA --only "Logit.*CV"
 
@@ -101,6 +101,20 @@ CASES = {
         "lme4::lmer(update(f, ~ . + (1 | g)), frame)",
         groups="School",
     ),
+    "FDA": Case(rs.FDA, "wine.csv", "class", "MASS::lda(f, frame)"),
+    "RRDA": Case(rs.RRDA, "wine.csv", "class", ""),
+    "LaDA": Case(rs.LaDA, "wine.csv", "class", ""),
+}
+#: statsmodels' fit, from a response, columns with a constant, and the model's options.
+STATSMODELS: dict[str, Callable[..., Any]] = {
+    "OLS": lambda y, x: sm.OLS(y, x).fit(),
+    "Logit": lambda y, x: sm.Logit(y, x).fit(disp=0),
+    "Probit": lambda y, x: sm.Probit(y, x).fit(disp=0),
+    "Poisson": lambda y, x: sm.Poisson(y, x).fit(disp=0),
+    "Gamma": lambda y, x, family: sm.GLM(y, x, family).fit(),
+    "Tweedie": lambda y, x, family: sm.GLM(y, x, family).fit(),
+    "MNLogit": lambda y, x: sm.MNLogit(y, x).fit(disp=0),
+    "PHReg": lambda y, x, status: sm.PHReg(y, x[:, 1:], status, ties="efron").fit(),
 }
 
 
@@ -108,11 +122,12 @@ def jobs(resamples: int) -> dict[str, Callable[[rs.Model], object]]:
     selectors = rs.Stepwise, rs.Bruteforce, rs.PenalizedIC, rs.LassoCV
     selectors += rs.PostLassoCV, rs.RidgeCV, rs.ElasticNetCV
     return {
-        "fit": lambda model: model.fit().bse,
+        "fit": lambda model: getattr(model.fit(), "bse", None),
         "fit_path": lambda model: model.fit_path(),
         **{selector.__name__: selector().fit for selector in selectors},
         "average": lambda model: rs.average(rs.Bruteforce().fit(model)),
         "cross_validate": lambda model: rs.cross_validate(model, rs.Stepwise(), resamples),
+        "pool": lambda model: rs.pool([model] * resamples, rs.Stepwise()),
         "validate": lambda model: rs.validate(model, n_boot=resamples),
         "split_inference": lambda model: rs.split_inference(model, rs.Stepwise(), resamples),
         "double_selection": lambda model: rs.double_selection(model, model.exog_names[-1]),
@@ -124,8 +139,8 @@ def peer_code(case: Case, job: str) -> str | None:
     """The same work in R, if a package does it."""
     fit = f"eval(bquote({case.fit.replace('(f,', '(.(f),')}))"  # step runs the call again.
     if job == "fit":
-        return fit
-    if job == "Stepwise" and not case.groups and "tweedie" not in fit:
+        return case.fit and fit
+    if job == "Stepwise" and not case.groups and case.fit and not re.search("tweedie|lda", fit):
         # step looks for the data from inside R, where "frame" is a function.
         setup = "rows <<- frame; full <- f; f <- y ~ 1"
         return f"{setup}; step({fit.replace('frame', 'rows')}, full, trace = 0)"
@@ -172,6 +187,11 @@ def survey(name: str, folder: Path, r: Worker, chosen: dict[str, Callable[..., o
         if code := peer_code(case, title):
             peer = best_time(partial(r.run, "code", theirs, code=setup + code))
             row += f"{1e3 * peer:10.1f}" + "".join(f"{peer / seconds:8.1f}x" for seconds in ours)
+        if title == "fit" and (fit := STATSMODELS.get(name)):
+            peer = best_time(
+                partial(clock, lambda fit=fit: fit(data.y, sm.add_constant(data.x), **options).bse)
+            )
+            row += f"{1e3 * peer:13.1f}{peer / ours[0]:8.1f}x"
         print(row, flush=True)
 
 
@@ -185,7 +205,9 @@ def main() -> None:
     arguments = parser.parse_args()
     rs.options.progress = False
     warnings.simplefilter("ignore")
-    print(f"{'Milliseconds':37}{'arrays':>10}{'formula':>10}{'R':>10}  R over each")
+    print(
+        f"{'Milliseconds':37}{'arrays':>10}{'formula':>10}{'R':>10}  R over each      statsmodels over arrays"
+    )
     command = [arguments.rscript, str(ROOT / "benchmarks/speed/peers.R")]
     with TemporaryDirectory() as folder, closing(Worker(command, Path(folder, "r"))) as r:
         for name in CASES:

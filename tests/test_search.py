@@ -13,6 +13,7 @@ from scipy import special, stats
 import regselect as rs
 
 FAMILIES = ["OLS", "Logit", "Poisson", "probit", "gamma", "NegativeBinomial", "MNLogit", "PHReg"]
+FAMILIES += ["skewed", "tweedie"]
 CRITERIA = ["aic", "bic", "aicc", "ebic", "cp", "r2", "r2_adj", "llf"]
 HIGHEST_WINS = ("r2", "r2_adj", "llf")
 
@@ -36,10 +37,14 @@ class Problem:
             "MNLogit": np.digitize(noisy, np.quantile(noisy, [0.3, 0.7])),
             "PHReg": np.ceil(20 * rng.exponential(np.exp(-signal))),
         }.get(family, noisy > 0)
+        if family in ("skewed", "tweedie"):  # Pearson's scale is far from the likeliest.
+            data["y"] = np.exp(noisy + signal) * ((family == "skewed") | (z[:, -1] > -1))
         links = sm.families.links
         options = {
             "probit": {"family": sm.families.Binomial(links.Probit())},
             "gamma": {"family": sm.families.Gamma(links.Log())},
+            "skewed": {"family": sm.families.Gamma(links.Log())},
+            "tweedie": {"family": sm.families.Tweedie(var_power=1.5)},
             "PHReg": {"status": rng.random(rows) < 0.8},
         }.get(family, {})
         self.family, self.terms = family, terms.split()
@@ -74,7 +79,7 @@ class Problem:
                 return 1 - (llf - adjust * (k - base)) / null
             return 1 - self.ssr(subset) / self.ssr(frozenset()) * ((n - 1) / (n - k)) ** adjust
         ways = special.comb(len(self.columns), (k - base) / (1 + (self.family == "MNLogit")))
-        counted = k + (self.family in ("OLS", "gamma"))
+        counted = k + (self.family in ("OLS", "gamma", "skewed", "tweedie"))
         return {
             "aic": 2 * k - 2 * llf,
             "aicc": 2 * k + 2 * counted * (counted + 1) / (n - counted - 1) - 2 * llf,
@@ -203,7 +208,8 @@ def naive_walk(problem, criterion, direction, **options):
         near = [subset for subset in allowed if len(subset ^ here) == 1 and subset not in walk]
         drops = [subset for subset in near if subset < here and direction != "forward"]
         adds = [subset for subset in near if subset > here and direction != "backward"]
-        if criterion == "pvalue":
+        if criterion == "pvalue":  # Of p-values that tie at 1, the last term's leaves.
+            drops.sort(key=lambda subset: -problem.terms.index(min(here - subset)))
             leaving = {s: -p for s in drops if (p := problem.pvalue(s, here)) > 0.2}
             moves = leaving or {s: p for s in adds if (p := problem.pvalue(here, s)) < 0.15}
         else:

@@ -21,6 +21,7 @@ from regselect._kernels.subset_splits import (
     Work,
     count_of,
     fill_ceilings,
+    fill_coefficients,
     push_additions,
     push_drops,
 )
@@ -44,11 +45,13 @@ def explore(
     stack: Stack,
     statuses: Array,
     fits: Array,
+    coefs: Array,
 ) -> tuple[int, int]:
     """Search below the first node of the stack, depth first, for a budget of fits.
 
     The subsets found go in ``statuses``, and their losses and ranks in ``fits``. That of a fit
-    that failed is minus infinity. Returns the numbers of subsets and of open nodes.
+    that failed is minus infinity. Its row of ``coefs`` begins with NaN unless it converged.
+    Returns the numbers of subsets and of open nodes.
     """
     model, w, ceilings = by_reference(likelihood), by_reference(work), search.ceilings
     status, subset = stack.statuses[0].copy(), stack.statuses[0].copy()
@@ -75,6 +78,10 @@ def explore(
             if not (outcome == FAILED or (outcome == RUNAWAY and e.shape == UNKNOWN)):
                 break
         if least <= own:
+            if outcome == CONVERGED:
+                fill_coefficients(e, coefs[len(found)])
+            else:
+                coefs[len(found), 0] = math.nan
             loss = -math.inf if outcome == FAILED else least
             report(subset, -1, -1, loss, size, rank, search, found)
         if adding:

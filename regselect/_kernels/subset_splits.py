@@ -87,13 +87,19 @@ def fill_ceilings(ceilings: Array, widths: Array, status: Array, out: Array) -> 
 
 
 @helper
+def fill_coefficients(e: Expansion, out: Array) -> None:
+    """Where Newton's step ends, for every column of the matrix."""
+    clear(out)
+    for j in range(e.columns.size):
+        out[e.columns[j]] = e.coef[j] + e.step[j]
+
+
+@helper
 def _push(stack: Stack, top: int, status: Array, floor: float, e: Expansion) -> None:
     """Put a node on the stack, to start where Newton's step ends."""
     assign(stack.statuses[top], status)
     stack.floors[top] = floor
-    clear(stack.starts[top])
-    for j in range(e.columns.size):
-        stack.starts[top, e.columns[j]] = e.coef[j] + e.step[j]
+    fill_coefficients(e, stack.starts[top])
 
 
 @helper

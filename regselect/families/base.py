@@ -130,6 +130,15 @@ class Family:
         """The log-likelihood of a fit with ``df`` parameters."""
         return self.best_loglike(obs, loss)
 
+    @property
+    def at_pearson_scale(self) -> bool:
+        """Whether `loglike` is at Pearson's scale, and so can be well below `best_loglike`."""
+        return False
+
+    def loglikes(self, obs: Observations, etas: Array, losses: Array, dfs: Array) -> Array:
+        """`loglike` of several fits."""
+        return np.array([self.loglike(obs, *fit) for fit in zip(etas, losses, dfs)])
+
     def sample_size(self, obs: Observations) -> float:
         """The n in BIC."""
         return obs.nobs

@@ -225,38 +225,54 @@ class Exponential(Family):
             hits, misses = trials * y, trials * (1 - y)
             terms = special.xlogy(hits, y) + special.xlogy(misses, 1 - y)
             terms -= np.log1p(trials) + special.betaln(hits + 1, misses + 1)
-        elif self.dispersion == 0:
-            terms = special.xlogy(y, y) - y - special.gammaln(y + 1)
-        else:
-            size = 1 / self.dispersion
-            terms = special.xlogy(y, y / (y + size)) - size * np.log1p(y / size)
-            terms -= np.log(y + size) + special.betaln(y + 1, size)
-        return float(terms @ (obs.weights / trials))
+            return float(terms @ (obs.weights / trials))
+        if self.dispersion == 0:
+            return float((special.xlogy(y, y) - y - special.gammaln(y + 1)) @ obs.weights)
+        (y, weights), size = obs.tally, 1 / self.dispersion
+        terms = special.xlogy(y, y / (y + size)) - size * np.log1p(y / size)
+        return float((terms - np.log(y + size) - special.betaln(y + 1, size)) @ weights)
 
     def scale(self, obs: Observations, eta: Array, df: float) -> float:
         """Pearson's estimate."""
-        if not self.estimates_scale:
-            return 1.0
-        mean = self.mean(eta)[0]
-        pearson = (obs.y[0] - mean) ** 2 / self.variance(mean) @ obs.weights
-        return float(pearson) / (obs.nobs - df) if obs.nobs > df else np.nan
+        return (
+            float(self._scales(obs, eta[None], np.array([df]))[0]) if self.estimates_scale else 1.0
+        )
 
-    def loglike_at_scale(self, obs: Observations, loss: float, scale: float) -> float:
-        shape, y = obs.precision / scale, obs.y[0]
+    def _scales(self, obs: Observations, etas: Array, dfs: Array) -> Array:
+        means = self.mean(etas)[:, 0]
+        pearson = (obs.y[0] - means) ** 2 / self.variance(means) @ obs.weights
+        return pearson / np.where(obs.nobs > dfs, obs.nobs - dfs, np.nan)
+
+    def _loglikes_at(self, obs: Observations, losses: Array, scales: Array) -> Array:
+        precisions, weights = _by_precision(obs)
+        shapes, logs = precisions / scales[:, None], 0.0
         if self.kind == "Gamma":
-            shapes, which = np.unique(shape, return_inverse=True)
             exact = shapes * (np.log(shapes) - 1) - special.gammaln(shapes)
             stirling = np.log(shapes / (2 * np.pi)) / 2 - 1 / (12 * shapes)
-            terms = np.where(shapes < 1e4, exact, stirling)[which] - np.log(y)
+            terms = np.where(shapes < 1e4, exact, stirling)
         else:
-            variance = y**3 if self.kind == "InverseGaussian" else 1
-            terms = np.log(shape / (2 * np.pi * variance)) / 2
-        return float(terms @ obs.frequency) - loss / scale
+            terms = np.log(shapes / (2 * np.pi)) / 2
+        if self.kind != "Gaussian":
+            logs = np.log(obs.y[0]) @ obs.frequency * (1 if self.kind == "Gamma" else 1.5)
+        return terms @ weights - logs - losses / scales
+
+    def loglike_at_scale(self, obs: Observations, loss: float, scale: float) -> float:
+        return float(self._loglikes_at(obs, np.array([loss]), np.array([scale]))[0])
+
+    @property
+    def at_pearson_scale(self) -> bool:
+        return self._is_continuous
 
     def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
-        if not self.estimates_scale:
+        if not self.at_pearson_scale:
             return self.best_loglike(obs, loss)
-        return self.loglike_at_scale(obs, max(loss, 0.0), max(self.scale(obs, eta, df), 1e-300))
+        return float(self.loglikes(obs, eta[None], np.array([loss]), np.array([df]))[0])
+
+    def loglikes(self, obs: Observations, etas: Array, losses: Array, dfs: Array) -> Array:
+        if not self.at_pearson_scale:
+            return super().loglikes(obs, etas, losses, dfs)
+        scales = np.maximum(self._scales(obs, etas, dfs), 1e-300)
+        return self._loglikes_at(obs, np.maximum(losses, 0.0), scales)
 
     def best_loglike(self, obs: Observations, loss: float) -> float:
         if not self.estimates_scale:
@@ -286,15 +302,20 @@ class Exponential(Family):
         return notes
 
 
+def _by_precision(obs: Observations) -> tuple[Array, Array]:
+    """The distinct precisions, and how many observations have each."""
+    precisions, which = np.unique(obs.precision, return_inverse=True)
+    return precisions, np.bincount(which, obs.frequency)
+
+
 def _likeliest_share(obs: Observations, scale: float) -> float:
     """The likeliest Gamma scale over the mean deviance, ``scale``. It is from a half to one."""
-    precisions, which = np.unique(obs.precision, return_inverse=True)
-    weights = np.bincount(which, obs.frequency) / obs.nobs
+    precisions, weights = _by_precision(obs)
 
-    def slope(share: float) -> float:
+    def slope(share: float) -> Array:
         shapes = precisions / (share * scale)
         exact = 2 * shapes * (np.log(shapes) - special.digamma(shapes))
-        return share * np.where(shapes < 1e4, exact, 1 + 1 / (6 * shapes)) @ weights - 1
+        return share * np.where(shapes < 1e4, exact, 1 + 1 / (6 * shapes)) @ weights - obs.nobs
 
     return optimize.brentq(slope, 0.49, 1.01, xtol=1e-9)
 
@@ -303,5 +324,5 @@ def _likeliest_share(obs: Observations, scale: float) -> float:
 class _KnownScale(Exponential):
     value: float = 1.0
 
-    def scale(self, obs: Observations, eta: Array, df: float) -> float:
-        return self.value
+    def _scales(self, obs: Observations, etas: Array, dfs: Array) -> Array:
+        return np.full(len(etas), float(self.value))

@@ -68,9 +68,6 @@ class Quasi(Exponential):
     def best_loglike(self, obs: Observations, loss: float) -> float:
         return (self.saturated(obs) - loss) / self.shared_scale
 
-    def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
-        return self.best_loglike(obs, loss)
-
     def loglike_scale(self, obs: Observations, eta: Array, df: float) -> tuple[float, float]:
         return self.shared_scale, np.inf
 

@@ -54,9 +54,6 @@ class Tweedie(Exponential):
     def best_loglike(self, obs: Observations, loss: float) -> float:
         return self._peak(obs, loss).loglike
 
-    def loglike(self, obs: Observations, eta: Array, loss: float, df: float) -> float:
-        return self.best_loglike(obs, loss)
-
     def loglike_scale(self, obs: Observations, eta: Array, df: float) -> tuple[float, float]:
         peak = self._peak(obs, self.derivatives(obs, eta)[0])
         return peak.scale, peak.information

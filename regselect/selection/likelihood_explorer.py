@@ -24,6 +24,8 @@ MOST_COLUMNS = 128
 ARITHMETIC, MOST_FITS = 4e8, 2048
 #: The losses at which a likelihood with an estimated scale is tabulated.
 KNOTS = 24
+#: Two fits of one subset differ by far less than this log-likelihood for each observation.
+PEARSON_SLACK = 1e-6
 #: A search of so few free units ends before anything could be compiled for it.
 FEW_UNITS = 5
 #: One of so many first tries to improve on the stepwise model, with so many others at a time.
@@ -89,9 +91,10 @@ class LikelihoodExplorer:
         )
         stack.statuses[0], stack.floors[0] = node.status, max(node.floor, self.lowest)
         stack.starts[0] = model.cold if node.start is None else node.start
-        found = np.empty((budget, units), np.int8), np.empty((budget, 2))
+        statuses, fits = np.empty((budget, units), np.int8), np.empty((budget, 2))
+        found = statuses, fits, (coefs := np.empty((budget, len(model.cold))))
         count, left = interruptible(lambda: self._run(limits, stack, *found), self.arithmetic / 100)
-        self._offer(found[0][:count] == KEPT, *found[1][:count].T)
+        self._offer(statuses[:count] == KEPT, fits[:count, 0], fits[:count, 1], coefs[:count])
         if left:
             self.budget = 2 * budget
         return [
@@ -116,7 +119,7 @@ class LikelihoodExplorer:
                 while nodes and time.monotonic() < deadline and not stop_flag()[0]:
                     nodes += self.explore(nodes.pop())
 
-    def _run(self, limits: Search, stack: Stack, statuses: Array, fits: Array) -> tuple[int, int]:
+    def _run(self, limits: Search, stack: Stack, *found: Array) -> tuple[int, int]:
         """Call the kernel, with this thread's flag and scratch of its own."""
         model, problem = self.model._replace(stop=stop_flag()), self.scorer.problem
         width, rows, units = problem.width, problem.rows, len(model.widths)
@@ -128,15 +131,27 @@ class LikelihoodExplorer:
         by_unit = np.empty(units), np.empty(units, np.int64), np.empty(units, np.int64)
         work = Work(at, *by_row, *by_column, *by_unit, outputs.copy(), np.empty(units + 1))
         return subset_likelihoods.explore(
-            model, expansion, work, limits, len(fits), stack, statuses, fits
+            model, expansion, work, limits, len(found[0]), stack, *found
         )
 
-    def _offer(self, chosen: Array, losses: Array, ranks: Array) -> None:
+    def _offer(self, chosen: Array, losses: Array, ranks: Array, coefs: Array) -> None:
         """Offer subsets to the incumbents. The scorer fits those whose loss does not rank them."""
         scorer, incumbents, ranks = self.scorer, self.incumbents, ranks.astype(int)
         known = np.isfinite(losses) & scorer.fixed_scale
         incumbents.offer(chosen[known], scorer.highest - losses[known], ranks[known])
-        for k in np.flatnonzero(~known)[np.argsort(losses[~known], kind="stable")]:
-            needed = incumbents.needed[np.count_nonzero(chosen[k]), ranks[k]]
-            if losses[k] <= self._losses(needed) and not stop_flag()[0]:
+        sizes, bounds = chosen.sum(axis=1), self._pearson_bounds(losses, ranks, coefs)
+        left = np.flatnonzero(~known & (bounds >= incumbents.needed[sizes, ranks]))
+        for k in left[np.lexsort([losses[left], -bounds[left]])]:
+            needed = incumbents.needed[sizes[k], ranks[k]]
+            if bounds[k] >= needed and losses[k] <= self._losses(needed) and not stop_flag()[0]:
                 incumbents.consider(scorer.fit(chosen[k]))
+
+    def _pearson_bounds(self, losses: Array, ranks: Array, coefs: Array) -> Array:
+        """Just above each log-likelihood that is at Pearson's scale. Others have no bound."""
+        family, problem = self.scorer.family, self.scorer.problem
+        bounds, fitted = np.full(len(losses), np.inf), ~np.isnan(coefs[:, 0])
+        if family.at_pearson_scale and fitted.any():
+            etas = (coefs[fitted] @ problem.values + problem.obs.offset)[:, None]
+            llf = family.loglikes(problem.obs, etas, losses[fitted], ranks[fitted] + problem.first)
+            bounds[fitted] = np.where(np.isfinite(llf), llf + PEARSON_SLACK * problem.nobs, np.inf)
+        return bounds

@@ -290,7 +290,8 @@ class LikelihoodScorer(Scorer):
         best = (self.fitter.fit_directly if self.independent else self.fitter.fit)(columns, start)
         llf = ceiling = self.highest - best.loss
         if not self.fixed_scale:
-            ceiling = best.family.best_loglike(obs, best.loss)
+            llf = ceiling = best.family.best_loglike(obs, best.loss)
+        if self.family.at_pearson_scale:
             llf = best.family.loglike(obs, best.eta, best.loss, len(best.columns))
         if best.status == newton.FAILED:
             self.failures += 1
@@ -329,7 +330,7 @@ class LikelihoodScorer(Scorer):
         assert best is not None
         unaliased = 0 < len(best.columns) == len(self.columns(fit.subset))
         regular = unaliased and best.status == newton.CONVERGED
-        if self.fixed_scale and self.bounds.shape != loss_bounds.UNKNOWN and regular:
+        if regular and self.bounds.shape != loss_bounds.UNKNOWN and not self.family.extras:
             own = self._bounds(fit, units, adding) if adding else self._ceilings(fit, units)
             bounds = np.minimum(bounds, own)
         return bounds, ranks
@@ -343,13 +344,27 @@ class LikelihoodScorer(Scorer):
         return known[units]
 
     def _bounds(self, fit: Fit, units: Array, adding: bool) -> Array:
-        bounds, best = np.full(len(units), np.inf), fit.optimum
+        changes, best = np.full(len(units), -np.inf), fit.optimum
         assert best is not None
         bound = self.bounds.most_gained if adding else self.bounds.least_lost
         for places, blocks in self.space.by_width(units):
             count = len(best.columns) + blocks.size
             if self.problem.is_sparse and not is_small(self.problem.rows, count):
                 continue  # Sparse fits cost less than this bound.
-            change = bound(best, self.problem.positions(blocks))
-            bounds[places] = fit.llf + (change if adding else -change)
+            changes[places] = bound(best, self.problem.positions(blocks)) * (-1 if adding else 1)
+        if self.fixed_scale:
+            return fit.ceiling - changes
+        return self._along_chord(fit.ceiling, best.loss, changes)
+
+    def _along_chord(self, ceiling: float, loss: float, changes: Array) -> Array:
+        """Bounds after some changes in the loss, all of one sign, where a scale is estimated.
+
+        The highest log-likelihood is convex in the loss, so it is below a chord to the farthest.
+        """
+        usable = (loss + changes > 0) & (changes != 0)
+        bounds = np.where(changes == 0, ceiling, np.inf)
+        if usable.any():
+            farthest = changes[usable][np.abs(changes[usable]).argmax()]
+            end = self.family.best_loglike(self.problem.obs, loss + farthest)
+            bounds[usable] = ceiling + (end - ceiling) * changes[usable] / farthest
         return bounds
