@@ -205,9 +205,8 @@ def main() -> None:
     arguments = parser.parse_args()
     rs.options.progress = False
     warnings.simplefilter("ignore")
-    print(
-        f"{'Milliseconds':37}{'arrays':>10}{'formula':>10}{'R':>10}  R over each      statsmodels over arrays"
-    )
+    times = f"{'Milliseconds':37}{'arrays':>10}{'formula':>10}{'R':>10}"
+    print(f"{times}{'R over each':>18}{'statsmodels':>13}  over arrays")
     command = [arguments.rscript, str(ROOT / "benchmarks/speed/peers.R")]
     with TemporaryDirectory() as folder, closing(Worker(command, Path(folder, "r"))) as r:
         for name in CASES:
