@@ -43,6 +43,7 @@ from regselect.selection.bruteforce import Bruteforce, SearchInterrupted
 from regselect.selection.folds import Folds
 from regselect.selection.penalized_cv import (
     ElasticNetCV,
+    L1HalfCV,
     LassoCV,
     PenalizedCV,
     PostLassoCV,
@@ -68,6 +69,7 @@ __all__ = [
     "DiscriminantResults",
     "ElasticNetCV",
     "Folds",
+    "L1HalfCV",
     "LaDA",
     "LassoCV",
     "Logit",

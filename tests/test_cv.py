@@ -160,6 +160,16 @@ def test_the_mixing_ratio_is_tuned_too():
     assert fit.cv_score == pytest.approx(min(alone.values()))
 
 
+def test_l1_half_takes_the_best_of_three_shares_of_ridge():
+    model = model_of("Logit")
+    fit = rs.L1HalfCV().fit(model)
+    alone = [rs.PenalizedCV(method="l1_half", L1_wt=mix).fit(model) for mix in (1, 0.5, 0.25)]
+    best = min(alone, key=lambda own: own.cv_score)
+    assert fit.shrunken
+    assert (fit.method, fit.L1_wt) == ("l1_half", best.L1_wt)
+    assert_allclose(fit.params, best.params, atol=1e-6)
+
+
 def test_post_lasso_reaches_the_full_model():
     data = frame("OLS")
     fit = rs.PostLassoCV(cv="loo").fit(model_of("OLS", plain=True))

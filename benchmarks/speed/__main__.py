@@ -67,8 +67,7 @@ def run(contest: Contest) -> Row:
         row["memory"] = measure.peak_bytes(contest.ours) / contest.data.nbytes
     peers, answers, remark = [], [], ""
     for peer, (seconds, answer) in zip(contest.peers, theirs):
-        kind = {"name": peer.name, "stated": peer.stated, "aside": peer.aside}
-        peers.append(kind | {"seconds": seconds, "residual": residual(answer)})
+        peers.append({"name": peer.name, "seconds": seconds, "residual": residual(answer)})
         answers.append(answer)
     try:
         remark = contest.check(ours, answers[0] if answers else None) if contest.check else ""
@@ -88,7 +87,7 @@ def run_all(jobs: list[Job], bench: Bench, table: Table) -> int:
             traceback.print_exc()
             row, failures = {"error": type(error).__name__}, failures + 1
         table.add(job, row)
-        print(f"[{time.perf_counter() - start:3.0f} s]", " | ".join(table.cells(job)), flush=True)
+        print(f"[{time.perf_counter() - start:3.0f} s]", table.report(job), flush=True)
     return failures
 
 

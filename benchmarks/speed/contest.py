@@ -25,8 +25,6 @@ class Bench:
 class Peer:
     name: str
     measure: Callable[[], Timed]
-    stated: bool = False  # Its time was not measured here, and is scaled by the leaps row.
-    aside: bool = False  # It is shown, but the target is not set against it.
 
 
 @dataclass(frozen=True)

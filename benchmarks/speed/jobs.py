@@ -59,8 +59,6 @@ def job(
 
 TALL, WIDE, CLASSES = made(20000, 200, 20), made(200, 10000, 20), made(10000, 200, 20, "binomial")
 PROSTATE, STEPS = real("prostate_singh"), made(5000, 100, 20)
-#: The row whose leaps time scales the stated baselines, and that time where they were taken.
-LEAPS_ROW, LEAPS_SECONDS = "Best subset of every size, 1000 x 40, 10", 6.3
 
 PATHS = [
     job("Lasso path", TALL, lasso_path),
@@ -89,8 +87,8 @@ by_aic = partial(best_subset, criterion="aic", time_limit=20)
 by_bic = partial(best_subset, criterion="bic", time_limit=20)
 SEARCHES = [
     job("Best subset of every size", made(1000, 40, 10), searches.every_size, 600),
-    job("Best subset by AIC", made(1000, 80, 20), by_aic, 5, stated=4.2),
-    job("Best subset by BIC", real("diabetes64"), by_bic, 8, stated=126, time_limit=40),
+    job("Best subset by AIC", made(1000, 80, 20), by_aic, seconds=0.84),
+    job("Best subset by BIC", real("diabetes64"), by_bic, seconds=15.75, time_limit=40),
     Job("Logistic best subset by AIC, 1000 x 14, 5", partial(searches.logistic_subset, p=14), 500),
     Job("Logistic best subset by AIC, 1000 x 30, 5", partial(searches.logistic_subset, p=30), 1),
     *(
@@ -156,7 +154,7 @@ OTHER_METHODS = [
         job(f"{name} CV", PROSTATE, penalized.discriminant_cv, name=name)
         for name in ("RFDA", "RRDA", "LaDA")
     ),
-    job("Stability selection", PROSTATE, penalized.stability, 4),
+    job("Stability selection of 20 half-samples", PROSTATE, penalized.stability, 4),
     job("Stability selection, n_jobs=2", PROSTATE, penalized.stability_jobs, 1.6),
     *(
         job("L1/2 CV from a formula", real(name, formula=True), penalized.l1_half_cv, seconds=1)
@@ -213,18 +211,23 @@ MATCHED = [
     job("Conditional logit", Source("wagepan", matched.union_years), matched.fit, 2),
     job("Conditional logit", Source("Sets of 20", matched.sets_of_twenty), matched.fit, 2),
 ]
-JOBS = [
-    *PATHS,
-    *CROSS_VALIDATIONS,
-    *SEARCHES,
-    *INTERFACE,
-    *OTHER_METHODS,
-    *OTHER_INPUTS,
-    *LARGE_DATA,
-    *MATCHED,
-    *classes.JOBS,
-    *tweedie.JOBS,
-    *ordinal.JOBS,
-    *mixed.JOBS,
-    *validation.JOBS,
-]
+#: The tables of the manual.
+SECTIONS = {
+    "Penalized paths": PATHS,
+    "Cross-validation": [*CROSS_VALIDATIONS, *classes.JOBS],
+    "Searches": SEARCHES,
+    "Large factors and absorbed effects": LARGE_DATA,
+    "Other models, and validation": [
+        *MATCHED[:2],
+        tweedie.JOBS[0],
+        *ordinal.JOBS[1:],
+        *mixed.JOBS[1::2],
+        *validation.JOBS,
+    ],
+    "Formulas, summaries and start-up": INTERFACE,
+}
+LISTED = [job for jobs in SECTIONS.values() for job in jobs]
+_VARIANTS = [*OTHER_METHODS, *OTHER_INPUTS, *MATCHED, *tweedie.JOBS, *ordinal.JOBS, *mixed.JOBS]
+#: The manual lists these only where a peer is faster.
+FURTHER = [job for job in _VARIANTS if job not in LISTED]
+JOBS = [*LISTED, *FURTHER]

@@ -27,10 +27,6 @@ def in_python(package: str, call: Callable[[], Any], label: str = "") -> Peer:
     return Peer(f"{package} {version(package)} {label}".strip(), lambda: timed(call))
 
 
-def stated(name: str, seconds: float, aside: bool = False) -> Peer:
-    return Peer(name, lambda: (seconds, None), stated=True, aside=aside)
-
-
 def after(seconds: float, peer: Peer) -> Peer:
     """A peer that needs some seconds of work done first."""
 

@@ -12,8 +12,8 @@ from benchmarks.speed.data import Data
 from benchmarks.speed.measure import timed
 from benchmarks.speed.standardize import standardize
 
-#: The half-samples that are timed in R, of the 100 that stability selection draws.
-TIMED_SPLITS = 10
+#: The half-samples of stability selection. R takes a minute for the default of 100.
+HALF_SAMPLES = 20
 
 
 def glmnet_grid(bench: Bench, data: Data, **options: Any) -> np.ndarray:
@@ -51,8 +51,7 @@ def lasso_path(bench: Bench, data: Data) -> Contest:
 def concave_path(bench: Bench, data: Data, method: str) -> Contest:
     alphas = glmnet_grid(bench, data)
     lasso = peers.in_r(bench, "glmnet", "path", data, "lasso", **{"lambda": alphas})
-    rivals = [lasso, peers.stated("ncvreg MCP", 0.34, aside=True)]
-    return _path_contest(data, alphas, rivals, method=method)
+    return _path_contest(data, alphas, [lasso], method=method)
 
 
 def sparse_path(bench: Bench, data: Data) -> Contest:
@@ -122,12 +121,10 @@ def discriminant_cv(bench: Bench, data: Data, name: str) -> Contest:
 
 
 def stability(bench: Bench, data: Data) -> Contest:
-    selector = rs.StabilitySelection(n_splits=bench.inputs.size(100, 4))
-    splits = bench.inputs.size(TIMED_SPLITS, 2)
+    splits = bench.inputs.size(HALF_SAMPLES, 2)
+    selector = rs.StabilitySelection(n_splits=splits)
     loop = peers.in_r(bench, "glmnet", "stability", data, "loop", splits=splits, alpha=(1, 0.5))
-    scaled = replace(loop, measure=lambda: (loop.measure()[0] * selector.n_splits / splits, None))
-    note = f"the peer's time is scaled from {splits} half-samples to {selector.n_splits}"
-    return Contest(lambda: selector.fit(data.model()), [scaled], data, note=note, search=True)
+    return Contest(lambda: selector.fit(data.model()), [loop], data, search=True)
 
 
 def stability_jobs(bench: Bench, data: Data) -> Contest:

@@ -31,7 +31,8 @@ def duration(seconds: float) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [".. list-table::", "   :header-rows: 1", ""]
-    for row in (header, *rows):
-        lines += [f"   {' ' if k else '*'} - {cell}".rstrip() for k, cell in enumerate(row)]
-    return "\n".join(lines) + "\n"
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    rule = ["=" * width for width in widths]
+    padded = (map(str.ljust, line, widths) for line in (rule, header, rule, *lines[1:], rule))
+    return "".join(" ".join(cells).rstrip() + "\n" for cells in padded)

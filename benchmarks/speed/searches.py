@@ -44,13 +44,10 @@ def every_size(bench: Bench, data: Data) -> Contest:
         return rs.Bruteforce().fit(data.model()).by_size
 
     leaps = peers.in_r(bench, "leaps", "subsets", data, method="exhaustive")
-    rivals = [leaps, peers.stated("lmSubsets", 0.022, aside=True)]
-    return Contest(ours, rivals, data, check=check, search=True)
+    return Contest(ours, [leaps], data, check=check, search=True)
 
 
-def best_subset(
-    bench: Bench, data: Data, criterion: str, time_limit: float, stated: float | None = None
-) -> Contest:
+def best_subset(bench: Bench, data: Data, criterion: str, time_limit: float) -> Contest:
     def check(results: Any, _: Any) -> str:
         # leaps cannot finish these, so it searches the columns that our best models use.
         _proved(results)
@@ -60,8 +57,7 @@ def best_subset(
         return "exact; " + agree(getattr(results, criterion), best, f"leaps on {len(used)} columns")
 
     selector = rs.Bruteforce(criterion, time_limit=time_limit)
-    rivals = [peers.stated("lmSubsets", stated)] if stated else []
-    return Contest(lambda: selector.fit(data.model()), rivals, data, check=check, search=True)
+    return Contest(lambda: selector.fit(data.model()), [], data, check=check, search=True)
 
 
 @cache
@@ -108,7 +104,7 @@ def real_logistic_subset(bench: Bench, name: str, criterion: str, least: float) 
             raise Missed(f"WRONG: the least {criterion.upper()} is {least}, not {found:.3f}")
         return _proved(results)
 
-    label = f"statsmodels {version('statsmodels')}, 10,000 fits of 15 columns"
+    label = f"statsmodels {version('statsmodels')}, 10,000 fits"
     loop = Peer(label, lambda: _logit_fits(bench.inputs, name))
     return Contest(lambda: selector.fit(data.model()), [loop], data, check=check, search=True)
 

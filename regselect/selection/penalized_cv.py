@@ -136,3 +136,21 @@ class ElasticNetCV(PenalizedCV):
 
     L1_wt: Data = (0.1, 0.5, 0.7, 0.9, 1.0)
     refit: bool | str = True
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class L1HalfCV(PenalizedCV):
+    """L1/2 with a ridge whose share is tuned with alpha, for few variables among very many.
+
+    It is `PenalizedCV` with ``method="l1_half"`` and ``L1_wt=(1, 0.5, 0.25)``, and is not
+    refitted. On wide data, L1/2 alone keeps too few variables: see :doc:`/studies/genes`.
+
+    Examples
+    --------
+    >>> model = rs.Logit.from_formula("diagnosis ~ .", rs.datasets.load_breast_cancer())
+    >>> rs.L1HalfCV().fit(model).L1_wt in (1, 0.5, 0.25)
+    True
+    """
+
+    method: str = "l1_half"
+    L1_wt: Data = (1.0, 0.5, 0.25)
