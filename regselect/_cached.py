@@ -1,7 +1,8 @@
-"""Properties that are computed once."""
+"""Properties and fields that are computed once."""
 
 import functools
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -15,3 +16,23 @@ class cached_property(functools.cached_property[T]):
             if instance is None:
                 return self
             return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+class Deferred(Generic[T]):
+    """A field that may be given as the call that computes it. That is made when it is read."""
+
+    def __init__(self, default: T | Callable[[], T]) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> T:
+        if instance is None:
+            return cast(T, self.default)
+        if callable(value := vars(instance)[self.name]):
+            value = vars(instance)[self.name] = value()
+        return cast(T, value)
+
+    def __set__(self, instance: object, value: T | Callable[[], T]) -> None:
+        vars(instance)[self.name] = value

@@ -1,7 +1,7 @@
 """Criteria that rank fitted models by their log-likelihood and their number of parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -201,7 +201,7 @@ class Criterion:
         if null.unit_llf is not None:
             columns["ssr"] = null.ssr(llf)
         for rule in ("r2", "aic", "bic"):
-            columns[rule] = replace(self, rule=rule).value(llf, df, effective)
+            columns[rule] = Criterion(rule, null).value(llf, df, effective)
         return columns | {self.name: self.value(llf, df, effective)}
 
     def needed_llf(self, cost: Numbers, df: Array) -> Array:
@@ -214,17 +214,19 @@ class Criterion:
             misfit = np.where(np.isinf(cost), np.inf, (cost - charge) / slope)
             return self.null.loglike(np.maximum(misfit, 0)) if self._on_ssr else -misfit / 2
 
-    def rounding(self, llf: Numbers, df: Numbers, effective: Numbers | None = None) -> Array:
-        """The difference in cost that counts as a tie."""
-        lower = llf - self.null.rounding(llf)
+    def cost_and_tie(
+        self, llf: Numbers, df: Numbers, effective: Numbers | None = None
+    ) -> tuple[Array, Array]:
+        """The cost, and the difference in it that counts as a tie."""
+        costs = self.cost(np.array([llf, llf - self.null.rounding(llf)]), df, effective)
         with np.errstate(invalid="ignore"):
-            change = np.abs(self.cost(lower, df, effective) - self.cost(llf, df, effective))
-        return np.where(change < np.inf, change, 0.0)
+            change = abs(costs[1] - costs[0])
+        return costs[0], np.where(change < np.inf, change, 0.0)
 
     def _call(self, llf: float, df: float, k: float) -> float:
         assert callable(self.rule)
         null = self.null
-        aic, bic = (float(replace(self, rule=rule).cost(llf, df, k)) for rule in ("aic", "bic"))
+        aic, bic = (float(Criterion(rule, null).cost(llf, df, k)) for rule in ("aic", "bic"))
         n, ssr = null.nobs, np.nan if null.unit_llf is None else float(null.ssr(llf))
         sizes = n, k + null.charged_scales, df - null.k_params, n - k
         value = self.rule(Candidate(llf, *sizes, aic, bic, ssr, null.sample_size))

@@ -132,8 +132,9 @@ class Predictors:
             standardize(exog[:, some], rows, shares, centred, out[some], mean[some], sd[some])
 
         # Columns that are stored whole can be shared among threads.
-        count = self.width // 2 if exog.flags.f_contiguous and len(rows) > LONG_JOB / 5 else 1
-        ends = np.linspace(0, self.width, max(count, 1) + 1).astype(int)
+        is_long = exog.flags.f_contiguous and len(rows) > LONG_JOB / 5
+        count = max(self.width // 2, 1) if is_long else 1
+        ends = [self.width * k // count for k in range(count + 1)]
         thread_map(fill, starmap(slice, pairwise(ends)), len(rows) / 10)
         if not unit_scale:
             values[ones:] *= np.where(sd > 0, sd, 1.0)[:, None]

@@ -123,7 +123,7 @@ class Schema:
         factors = self.encoder.factors(self.term_names)
         places = {frozenset(labels): term for term, labels in enumerate(factors)}
         margins = {}
-        for term, labels in enumerate(factors):
+        for term, labels in ((k, own) for k, own in enumerate(factors) if len(own) > 1):
             parts = (frozenset(c) for k in range(1, len(labels)) for c in combinations(labels, k))
             if found := [places[part] for part in parts if part in places]:
                 margins[term] = found

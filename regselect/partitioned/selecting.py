@@ -150,9 +150,9 @@ def _rank_exactly(
     effective = table["k_params"].to_numpy() if "k_params" in table else None
     order = np.argsort(criterion.cost(llf, df, effective), kind="stable")[: selector.top]
     table = table.assign(**criterion.columns(llf, df, effective)).iloc[order]
-    found.models = table.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank"))
+    found.models = table = table.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank"))
     found.columns, found.top_columns = subsets[order[0]], [subsets[k] for k in order]
-    found.tables["Best models"] = found.models.head(5)[[criterion.name, "terms"]]
+    found.tables["Best models"] = table.head(5)[[criterion.name, "terms"]]
     if callable(by_size := found.by_size):
         found.by_size = lambda seconds: by_size(seconds).assign(exact=False)
     elif by_size is not None:

@@ -1,14 +1,13 @@
 """What results know of the data and of the candidates, even once the rows are removed."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cache, partial
-from typing import Generic, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
+from regselect._cached import Deferred
 from regselect._threads import with_serial_blas
 from regselect._typing import Array
 from regselect.criteria import charge_for
@@ -19,27 +18,7 @@ from regselect.results.selection import ModelLike
 from regselect.solvers.effective import sample_size, unweighted
 from regselect.solvers.estimate import Estimate, null_loglike
 
-T = TypeVar("T", str, float)
-
-
-class _Deferred(Generic[T]):
-    """A field that may be given as the call that computes it. That is made when it is read."""
-
-    def __init__(self, default: T) -> None:
-        self.default: T = default
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, context: object, owner: type) -> T:
-        if context is None:
-            return self.default
-        if callable(value := vars(context)[self.name]):
-            value = vars(context)[self.name] = value()
-        return cast(T, value)
-
-    def __set__(self, context: object, value: T | Callable[[], T]) -> None:
-        vars(context)[self.name] = value
+_null_loglike = with_serial_blas(null_loglike)
 
 
 @dataclass
@@ -50,11 +29,11 @@ class Context:
     terms: list[str]
     nobs: float
     sample_size: float
-    llnull: _Deferred[float] = _Deferred(np.nan)
-    null_deviance: _Deferred[float] = _Deferred(np.nan)
-    response_digest: _Deferred[str] = _Deferred("")
+    llnull: Deferred[float] = Deferred(np.nan)
+    null_deviance: Deferred[float] = Deferred(np.nan)
+    response_digest: Deferred[str] = Deferred("")
     rows_given: int = 0
-    rows_digest: _Deferred[str] = _Deferred("")
+    rows_digest: Deferred[str] = Deferred("")
     has_data: bool = True
     #: Empty unless the criteria allow for clusters, or for sampling weights.
     groups_digest: str = ""
@@ -70,7 +49,7 @@ class Context:
     @classmethod
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":
         schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
-        null = cache(partial(with_serial_blas(null_loglike), model.dataset, spans_constant))
+        null = cache(partial(_null_loglike, model.dataset, spans_constant))
         sizes = obs.nobs, sample_size(model.dataset)
         response = partial(_response_digest, family, obs)
         rows = len(model.rows.given), partial(_rows_digest, model.rows)

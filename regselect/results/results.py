@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from regselect.results.inference import NoInference, Wald
 from regselect.results.prediction import NewRows
 from regselect.results.profiles import Profiles
 from regselect.results.ratios import ratio_table
-from regselect.results.selection import BUDGET, Findings, ModelLike, Selection
+from regselect.results.selection import BUDGET, FINDINGS, Findings, ModelLike, Selection
 from regselect.results.storage import Saveable
 from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
 from regselect.results.term_tests import TermTests
@@ -92,7 +92,13 @@ class Results(Findings, Saveable, Displayed, Idioms):
         self.nobs, self.llf, self.deviance = context.nobs, fit.llf, 2 * fit.loss
         self.converged, self.kkt_residual = fit.converged, fit.residual
         self.shrunken, self.separated = fit.shrunken, fit.separated
-        vars(self).update(self.selection.findings())
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in FINDINGS and (finding := getattr(self.selection, name)) is not None:
+                return finding
+            return super().__getattr__(name)
 
     @property
     def llnull(self) -> float:
@@ -112,11 +118,10 @@ class Results(Findings, Saveable, Displayed, Idioms):
         return table
 
     def __dir__(self) -> list[str]:
-        searched = self.selection.by_size is not None
-        return [name for name in super().__dir__() if searched or name != "by_size"]
+        return list(set(super().__dir__()) - {"by_size"} | set(self.selection.findings()))
 
     def _why_absent(self, name: str) -> str:
-        if name in Findings.__annotations__:
+        if name in FINDINGS:
             return f"It is a finding of other selectors, and this fit is {self.title}."
         return super()._why_absent(name)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from regselect._cached import Deferred
 from regselect._typing import Array
 from regselect.design.predictors import Predictors
 from regselect.design.rows import Rows
@@ -86,6 +87,16 @@ class Findings:
     path: PathResults = field(init=False)
 
 
+FINDINGS = tuple(item.name for item in fields(Findings))
+
+
+def excerpt(
+    title: str, table: Callable[[], pd.DataFrame], columns: list[str], rows: int | None = None
+) -> dict[str, pd.DataFrame]:
+    """The part of a table that a summary shows, under its title."""
+    return {title: table()[columns].iloc[:rows]}
+
+
 @dataclass(eq=False, repr=False)
 class Selection:
     """The columns that a selector chose, and what it has to say about how.
@@ -122,7 +133,7 @@ class Selection:
     title: str = "Selected"  # empty where nothing was selected
     _: KW_ONLY
     facts: dict[str, str] = field(default_factory=dict)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: Deferred[dict[str, pd.DataFrame]] = Deferred(dict)
     notes: list[str] = field(default_factory=list)
     picture: str = "coefficients"
     keep: tuple[str, ...] = ()
@@ -130,8 +141,8 @@ class Selection:
     shrunken: Estimate | None = None
     # Searches
     criterion: str | None = None
-    history: pd.DataFrame | None = None
-    models: pd.DataFrame | None = None
+    history: Deferred[pd.DataFrame | None] = Deferred(None)
+    models: Deferred[pd.DataFrame | None] = Deferred(None)
     top_columns: list[Array] | None = None
     exact: bool | None = None
     #: The table, or until it is first read the search for it, which takes a limit in seconds.
@@ -141,8 +152,8 @@ class Selection:
     alpha: float | None = None
     L1_wt: float | None = None
     path: PathResults | None = None
-    ic_table: pd.DataFrame | None = None
-    cv_table: pd.DataFrame | None = None
+    ic_table: Deferred[pd.DataFrame | None] = Deferred(None)
+    cv_table: Deferred[pd.DataFrame | None] = Deferred(None)
     fold_scores: pd.DataFrame | None = None
     scoring: str | None = None
     cv_score: float | None = None
@@ -169,10 +180,9 @@ class Selection:
             raise ValueError("This selection no longer holds its model. Read results.selected.")
         return [self.model.schema.names[j] for j in self.columns]
 
-    def findings(self) -> dict[str, object]:
-        """The findings that were made, by name, apart from ``by_size``, which may be put off."""
-        values = {item.name: getattr(self, item.name) for item in fields(Findings)}
-        return {name: value for name, value in values.items() if value is not None}
+    def findings(self) -> list[str]:
+        """The names of the findings that were made, whether or not they were put off."""
+        return [name for name in (*FINDINGS, "by_size") if vars(self)[name] is not None]
 
     def finding(self, name: str, seconds: float = np.inf) -> Any:
         """One of the findings. If it was put off, it is worked out now."""

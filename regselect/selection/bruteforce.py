@@ -14,7 +14,7 @@ from regselect.criteria import Criterion, check_criterion
 from regselect.models import fit_options
 from regselect.models.base import Model
 from regselect.results.results import Results
-from regselect.results.selection import Selection
+from regselect.results.selection import Selection, excerpt
 from regselect.selection.base import Selector
 from regselect.selection.branch_and_bound import search
 from regselect.selection.incumbents import ChargedIncumbents, Entry, Incumbents, entries_of, ranked
@@ -173,14 +173,14 @@ class Bruteforce(Search):
         """The best subset. ``cause`` is why it is not proved, if it is not."""
         space, criterion, exact = scorer.space, incumbents.criterion, cause is None
         best = _best(scorer, incumbents)
-        models = _table(best, incumbents, pd.RangeIndex(1, len(best) + 1, name="rank"))
+        models = partial(_ranking, _figures(best, incumbents))
         columns = [space.columns(entry.subset) for entry in best]
         found = Selection(model, columns[0], "Best subset", picture="subsets", exact=exact)
         found.criterion, found.models, found.top_columns = criterion.name, models, columns
         found.facts = self._facts(criterion.title, space)
         found.facts["Search"] = "exact" if exact else "not proved"
         found.by_size, shown = partial(self._by_size, scorer, criterion), [criterion.name, "terms"]
-        found.tables["Best models"] = models.head(5)[shown]
+        found.tables = partial(excerpt, "Best models", models, shown, 5)
         if criterion.favours_largest:
             found.notes.append(
                 f"{criterion.title} always favours the largest size allowed. Compare the best "
@@ -214,8 +214,8 @@ class Bruteforce(Search):
         incumbents = self._incumbents(scorer, criterion, seconds, per_size=True)
         exact = search(scorer, incumbents, seconds)
         best = _best(scorer, incumbents)
-        sizes = pd.Index([entry.size for entry in best])
-        return _table(best, incumbents, sizes).assign(exact=exact)
+        figures = _figures(best, incumbents)
+        return pd.DataFrame(figures | {"exact": exact}, figures["size"], copy=False)
 
 
 def _best(scorer: Scorer, incumbents: Incumbents) -> list[Entry]:
@@ -239,8 +239,12 @@ def _needs_max_size(space: TermSpace, nobs: float) -> str:
     )
 
 
-def _table(entries: list[Entry], incumbents: Incumbents, index: pd.Index) -> pd.DataFrame:
+def _figures(entries: list[Entry], incumbents: Incumbents) -> dict[str, Data]:
     criterion, (llf, ranks, effective) = incumbents.criterion, figures_of(entries)
     terms, sizes = [incumbents.space.label(e.subset) for e in entries], [e.size for e in entries]
     figures = criterion.columns(llf, criterion.null.df(ranks), effective)
-    return pd.DataFrame({"terms": terms, "size": sizes, **figures}, index)
+    return {"terms": terms, "size": np.array(sizes), **figures}
+
+
+def _ranking(figures: dict[str, Data]) -> pd.DataFrame:
+    return pd.DataFrame(figures, pd.RangeIndex(1, len(figures["size"]) + 1, name="rank"))

@@ -41,7 +41,7 @@ def entries_of(
     effective: Array | None = None,
 ) -> list[Entry]:
     fit, masks = (llf, criterion.null.df(ranks), effective), np.array(subsets, dtype=bool)
-    figures = llf, ranks, masks.sum(axis=-1), criterion.cost(*fit), criterion.rounding(*fit)
+    figures = llf, ranks, masks.sum(axis=-1), *criterion.cost_and_tie(*fit)
     entries = list(map(Entry, masks, *(figure.tolist() for figure in figures)))
     for entry, count in zip(entries, [] if effective is None else effective.tolist()):
         entry.effective = count
@@ -86,8 +86,9 @@ class Incumbents:
 
     def entries(self) -> list[Entry]:
         with self.lock:
-            for key in self.cells:
-                self._trim(key)
+            for key, cell in self.cells.items():
+                if len(cell) != self.sorted_length.get(key):
+                    self._trim(key)
             return [entry for cell in self.cells.values() for entry in cell.values()]
 
     def matters(self, size: int, rank: int, llf: float) -> bool:
@@ -134,7 +135,8 @@ class Incumbents:
         edge, reach = order[place].cost, ROUGHNESS * order[place].rounding
         low = bisect_left(order, edge - reach, key=_cost)
         high = bisect_right(order, edge + reach, key=_cost)
-        order[low:high] = ranked(order[low:high])
+        if high > low + 1:
+            order[low:high] = ranked(order[low:high])
         last, close = order[place], order[self.top : high][:10]
         self.cells[key] = {entry.subset.tobytes(): entry for entry in order[: self.top] + close}
         if len(order) >= self.top:

@@ -1,6 +1,7 @@
 """Penalized fits, tuned by cross-validation."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from regselect.selection.fold_paths import CrossValidation, RidgeLeaveOneOut
 from regselect.selection.folds import is_loo, read_cv
 from regselect.selection.relaxed import RelaxedCrossValidation
 from regselect.selection.scoring import Score, Scoring, check_scoring
-from regselect.selection.tuning import Tuned, first_within, grid_table, pick
+from regselect.selection.tuning import Tuned, first_within, grid_columns, pick
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -87,9 +88,12 @@ class PenalizedCV(Tuned):
         found.alpha_min, found.alpha_1se = curve.path.alphas[[at_min, at_1se]].tolist()
         found.blend_min, found.blend_1se = curves[best].blend, curves[simple].blend
         scores = [score.sign * curve.costs for curve in curves]
-        found.cv_table = grid_table(curves, score=scores, se=errors, size=sizes)
+        table = grid_columns(curves, score=scores, se=errors, size=sizes)
+        found.cv_table = partial(pd.DataFrame, table)
         by_fold = np.hstack([curve.figures for curve in curves]).T
-        found.fold_scores = pd.DataFrame(by_fold).rename_axis(columns="fold")
+        found.fold_scores = pd.DataFrame(
+            by_fold, columns=pd.RangeIndex(by_fold.shape[1], name="fold")
+        )
         scored = f"{found.cv_score:.5g} (SE {errors[chosen][place]:.3g})"
         facts = {"Tuned by": f"{judge.scheme}, {self.rule}", f"CV {score.title}": scored}
         found.facts = facts | found.facts

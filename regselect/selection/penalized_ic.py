@@ -1,6 +1,9 @@
 """Penalized fits, tuned by an information criterion."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -11,10 +14,10 @@ from regselect.criteria import Rule, check_criterion
 from regselect.models.base import Model
 from regselect.results.selection import Selection
 from regselect.selection.scorers import criterion_for
-from regselect.selection.tuning import Curve, Grids, Tuned, grid_table, pick, whole_path
+from regselect.selection.tuning import Curve, Grids, Tuned, grid_columns, pick, whole_path
 from regselect.solvers.compression import Problems
-from regselect.solvers.effective import charged_shrunken, effective_parameters
-from regselect.solvers.estimate import unpenalized
+from regselect.solvers.effective import charged, effective_parameters
+from regselect.solvers.estimate import Estimate, shrunken_fits, unpenalized
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 
@@ -57,9 +60,12 @@ class PenalizedIC(Tuned):
         chosen, place = pick(curves)
         found = self._selection(model, curves[chosen], place, "information criterion")
         fits = np.hstack([curve.figures for curve in curves])
-        fitted = np.flatnonzero(~np.isnan(fits[0]))
-        figures = pd.DataFrame(criterion.columns(*fits[:, fitted]), fitted)
-        found.ic_table = grid_table(curves, size=sizes).join(figures)
+        fitted = ~np.isnan(fits[0])
+        figures = criterion.columns(*fits[:, fitted])
+        values = np.full((len(figures), len(fitted)), np.nan)
+        values[:, fitted] = list(figures.values())
+        table = grid_columns(curves, size=sizes) | dict(zip(figures, values))
+        found.ic_table = partial(pd.DataFrame, table)
         found.picture, found.criterion = "ic", criterion.name
         found.facts = {"Tuned by": criterion.title} | found.facts
         return found
@@ -83,27 +89,33 @@ class _ByCriterion:
         return [self._curve(s, *whole_path(s, grid, previous)) for s, grid in grids.items()]
 
     def _curve(self, solver: PenalizedSolver, path: Path, supports: Array) -> Curve:
-        figures, costs = np.empty((3, len(supports))), np.full(len(supports), np.inf)
-        for k, support in enumerate(supports):
-            same = self.scores_refits and k and (support == supports[k - 1]).all()
-            figures[:, k] = figures[:, k - 1] if same else self._fit(solver, path, k, support)
+        figures, costs = np.full((3, len(supports)), np.nan), np.full(len(supports), np.inf)
+        sizes, most = supports[:, solver.problem.slopes].sum(axis=1), self.room / 2
+        by_size = bool(solver.penalty.L1_wt or self.refit)
+        places = np.flatnonzero((sizes <= most) | (not by_size))[::-1].tolist()
+        fits = self._refits if self.scores_refits else self._shrunken
+        for k, fit in zip(places, fits(solver, path, supports, places)):
+            used = fit.df / len(self.dataset.family.free_outputs) - self.dataset.constants
+            if not (fit.shrunken and used > most):
+                figures[:, k] = fit.llf, fit.df, fit.df if fit.effective is None else fit.effective
         fitted = ~np.isnan(figures[0])
         costs[fitted] = self.criterion.cost(*figures[:, fitted])
-        return Curve(solver, path, supports[:, solver.problem.slopes].sum(axis=1), costs, figures)
+        return Curve(solver, path, sizes, costs, figures)
 
-    def _fit(self, solver: PenalizedSolver, path: Path, k: int, support: Array) -> list[float]:
-        """The log-likelihood and both counts of parameters at one alpha, if it is considered."""
-        dataset, most = self.dataset, self.room / 2
-        columns = solver.problem.original(path.columns[support])
-        if len(columns) > most and (solver.penalty.L1_wt or self.refit):
-            return [np.nan] * 3
-        if self.scores_refits:
-            dataset = dataset.select(columns)
+    def _shrunken(
+        self, solver: PenalizedSolver, path: Path, supports: Array, places: list[int]
+    ) -> Iterator[Estimate]:
+        for k, fit in zip(places, shrunken_fits(self.dataset, solver, path, places)):
+            yield charged(self.dataset, solver, path, k, fit)
+
+    def _refits(
+        self, solver: PenalizedSolver, path: Path, supports: Array, places: list[int]
+    ) -> Iterator[Estimate]:
+        """Neighbours with the same support share one refit."""
+        for _, same in groupby(places, lambda k: supports[k].tobytes()):
+            run = list(same)
+            dataset = self.dataset.select(solver.problem.original(path.columns[supports[run[0]]]))
             fit = unpenalized(dataset)
             if dataset.design_based:
                 fit.effective = effective_parameters(dataset, fit.family, fit.eta, fit.df)
-        else:
-            fit = charged_shrunken(dataset, solver, path, k)
-        if fit.shrunken and fit.df / len(dataset.family.free_outputs) - dataset.constants > most:
-            return [np.nan] * 3
-        return [fit.llf, fit.df, fit.df if fit.effective is None else fit.effective]
+            yield from [fit] * len(run)

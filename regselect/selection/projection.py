@@ -6,7 +6,14 @@ import numpy as np
 from scipy.linalg import blas
 
 from regselect._typing import Array
-from regselect.solvers.linalg import Aliasing, drop_aliased, invert_upper, solve_upper, triangle
+from regselect.solvers.linalg import (
+    Aliasing,
+    drop_aliased,
+    invert_upper,
+    solve_upper,
+    triangle,
+    upper,
+)
 
 #: A step that leaves less than this share of the residual has lost digits, and is redone by QR.
 NEAR_PERFECT = 1e-4
@@ -86,27 +93,27 @@ class Projection:
         """The residual cross-products and the rank after adding each row of ``blocks``."""
         rest = self.rotated[len(self.members) :]
         basis: list[Array] = []
-        y, ranks = rest[:, self.width :], np.full(len(blocks), len(self.members))
-        explained = np.zeros((len(blocks), y.shape[1], y.shape[1]))
-        doubtful = np.zeros(len(blocks), dtype=bool)
-        for columns in blocks.T:
-            vectors = rest[:, columns]
+        y = rest[:, self.width :]
+        after, ranks = y.T @ y, np.full(len(blocks), len(self.members))
+        least, doubtful = NEAR_PERFECT * after.trace(), np.zeros(len(blocks), dtype=bool)
+        for place, columns in enumerate(blocks.T, 1):
+            vectors = rest.take(columns, axis=1)
             for earlier in 2 * basis:
-                vectors = vectors - earlier * np.einsum("ij,ij->j", earlier, vectors)
+                vectors -= earlier * np.einsum("ij,ij->j", earlier, vectors)
             lengths = np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
             alive = lengths > self.aliasing.own[columns]
             short = alive & (lengths <= self.aliasing.doubt[columns])
-            if not basis and short.any():
+            if not basis and np.count_nonzero(short):
                 short &= lengths <= self._borderline(columns)
             doubtful |= short
-            basis.append(vectors * (alive / np.maximum(lengths, 1e-300)))
-            along = basis[-1].T @ y
-            explained += along[:, :, None] * along[:, None, :]
+            units = alive / np.maximum(lengths, 1e-300)
+            along = vectors.T @ y * units[:, None]
+            after = after - along[:, :, None] * along[:, None, :]
             ranks += alive
-        before = y.T @ y
-        after = before - explained
-        doubtful |= np.trace(after, axis1=1, axis2=2) < NEAR_PERFECT * before.trace()
-        for k in np.flatnonzero(doubtful):
+            if place < blocks.shape[1]:
+                basis.append(vectors * units)
+        doubtful |= after.trace(axis1=1, axis2=2) < least
+        for k in doubtful.nonzero()[0]:
             after[k], ranks[k] = self.fit(np.sort([*self.members, *blocks[k]]))
         return after, ranks
 
@@ -118,7 +125,7 @@ class Projection:
             return np.array([fit[0] for fit in fits]), np.array([fit[1] for fit in fits])
         count, places = len(self.members), np.zeros(self.width, dtype=int)
         places[self.members] = np.arange(count)
-        freed = invert_upper(np.triu(self.rotated[:count, self.members]))[places[blocks]]
+        freed = invert_upper(upper(self.rotated[:count, self.members]))[places[blocks]]
         if blocks.shape[1] == 1:
             freed /= np.sqrt((freed**2).sum(axis=2, keepdims=True))
         else:

@@ -134,7 +134,7 @@ class Scorer:
         if columns.shape[1] > 2 * len(columns):
             return len(columns), 0.0
         root, kept = drop_aliased(triangle(columns.T.copy()), self.projection.aliasing)
-        own = 1 / (np.linalg.inv(root[: len(kept)]) ** 2).sum(axis=1)
+        own = 1 / (invert_upper(root[: len(kept)]) ** 2).sum(axis=1)
         return len(kept), float((own / (root**2).sum(axis=0)).min(initial=1.0))
 
     @property

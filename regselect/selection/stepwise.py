@@ -1,8 +1,10 @@
 """Stepwise search."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from regselect._checks import as_tuple, check_between, check_choice
 from regselect._progress import Progress
@@ -10,7 +12,7 @@ from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data
 from regselect.criteria import check_criterion
 from regselect.models.base import Model
-from regselect.results.selection import Selection
+from regselect.results.selection import Selection, excerpt
 from regselect.selection.scorers import Scorer, criterion_for, make_scorer
 from regselect.selection.search import Search
 from regselect.selection.walk import Walk
@@ -85,11 +87,12 @@ class Stepwise(Search):
             raise criterion.none_finite()
         columns = space.columns(walk.fit.subset)
         found = Selection(model, columns, "Stepwise selection", picture="steps")
-        found.history, found.criterion = walk.history(), "pvalue" if tested else criterion.name
+        history = partial(_by_step, walk.history())
+        found.history, found.criterion = history, "pvalue" if tested else criterion.name
         title = f"p in {self.p_enter:g}, out {self.p_remove:g}" if tested else criterion.title
         found.facts = self._facts(title, space) | {"Direction": self.direction}
         shown = ["action", "term", "size", *["statistic"] * tested, found.criterion]
-        found.tables["Steps"] = found.history[shown]
+        found.tables = partial(excerpt, "Steps", history, shown)
         if criterion.favours_largest:
             found.notes.append(f"{criterion.title} always favours the largest size allowed.")
         if scorer.failures:
@@ -114,3 +117,7 @@ class Stepwise(Search):
         if self.direction == "forward" and (size := subset.sum()) > space.max_size:
             raise ValueError(f"start has {size} {self.by}s, and max_size is {space.max_size}.")
         return subset
+
+
+def _by_step(columns: dict[str, Data]) -> pd.DataFrame:
+    return pd.DataFrame(columns, pd.RangeIndex(len(columns["size"]), name="step"))

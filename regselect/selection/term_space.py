@@ -44,20 +44,20 @@ class TermSpace:
         return int(np.sort(self.widths)[::-1][: self.max_size].sum())
 
     def columns(self, subset: Array) -> Array:
-        return np.flatnonzero(subset[self.unit_of])
+        return subset[self.unit_of].nonzero()[0]
 
     def label(self, subset: Array) -> tuple[str, ...]:
         return tuple(compress(self.names, subset.tolist()))
 
     def addable(self, subset: Array) -> Array:
-        allowed = ~subset & (subset.sum() < self.max_size)
+        allowed = ~subset & (np.count_nonzero(subset) < self.max_size)
         allowed[self.needs[~subset[self.needs[:, 1]], 0]] = False
-        return np.flatnonzero(allowed)
+        return allowed.nonzero()[0]
 
     def removable(self, subset: Array) -> Array:
         allowed = subset & ~self.forced
         allowed[self.needs[subset[self.needs[:, 0]], 1]] = False
-        return np.flatnonzero(allowed)
+        return allowed.nonzero()[0]
 
     def by_width(self, units: Array) -> list[tuple[Array, Array]]:
         """Some units in batches of equal width: their places in ``units``, and their columns."""

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
-import pandas as pd
 
 from regselect._typing import Array, Data
 from regselect.models.base import Model
@@ -166,11 +165,11 @@ def whole_path(solver: PenalizedSolver, grid: Array, previous: Curve | None) -> 
     return path, supports_of(solver, path)
 
 
-def grid_table(curves: list[Curve], **figures: list[Array]) -> pd.DataFrame:
-    """A row for each alpha of each curve."""
+def grid_columns(curves: list[Curve], **figures: list[Array]) -> dict[str, Array]:
+    """The columns of a table with a row for each alpha of each curve."""
     alphas = [curve.path.alphas for curve in curves]
     ratios = [np.full(len(curve.sizes), curve.solver.penalty.L1_wt) for curve in curves]
     columns = {"alpha": alphas, "L1_wt": ratios}
     if curves[0].blend is not None:
         columns["blend"] = [np.full(len(curve.sizes), curve.blend) for curve in curves]
-    return pd.DataFrame({name: np.concatenate(own) for name, own in (columns | figures).items()})
+    return {name: np.concatenate(own) for name, own in (columns | figures).items()}

@@ -1,12 +1,12 @@
 """The stepwise walk. It is `Stepwise`, and it gives the exact search its first models to beat."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.criteria import Criterion, Numbers
 from regselect.families.multivariate import wilks_test
 from regselect.selection.robust_tests import robust_test
@@ -56,10 +56,10 @@ class Walk:
             move = next((found for found in moves if found), None)
         else:
             figures, move = (fit.llf, self.null.df(fit.rank), fit.effective), None
-            cost, tie = self.criterion.cost(*figures), self.criterion.rounding(*figures)
+            cost, tie = map(float, self.criterion.cost_and_tie(*figures))
             for adding in ways:  # A tie goes to the smaller model.
                 bar = (move[0] if move else cost) + (-tie if adding else tie)
-                move = self._best_move(adding, np.inf if too_large else float(bar)) or move
+                move = self._best_move(adding, np.inf if too_large else bar) or move
         return self._take(move)
 
     def grow(self) -> bool:
@@ -83,12 +83,16 @@ class Walk:
         llf, ranks = scorer.neighbours(fit, units, adding)
         if self.null.design_based:
             return self._best_charged_move(units, llf, ranks, adding, bar)
-        nudge = self.null.rounding(fit.llf)
-        costs = np.where(adding & (ranks > self.max_rank), np.inf, self._cost(llf, ranks, adding))
+        costs = self._cost(llf, ranks, adding)
+        if adding:
+            costs[ranks > self.max_rank] = np.inf
+        order = costs.argsort(kind="stable")
+        if not costs[first := order[0]] < bar:
+            return None
         # Among ties, the first unit enters and the last one leaves.
-        order = np.argsort(costs, kind="stable")
-        tied = costs <= self._cost(llf[order[:1]] - nudge, ranks[order[:1]], adding)[0]
-        for k in [*np.flatnonzero(tied)[:: 1 if adding else -1], *order[tied.sum() :]]:
+        nudge = self.null.rounding(fit.llf)
+        tied = (costs <= self._cost(llf[first] - nudge, ranks[first], adding)).nonzero()[0]
+        for k in chain(tied[:: 1 if adding else -1], order[len(tied) :]):
             if not costs[k] < bar:
                 break
             subset = toggled(fit.subset, units[k])
@@ -123,8 +127,9 @@ class Walk:
                 continue
             new = scorer.charged(scorer.fit(subset, self.fit))
             figures = new.llf, self.null.df(new.rank), new.effective
-            if (cost := float(criterion.cost(*figures))) < bar:
-                best, bar = (cost, units[k], new), cost - float(criterion.rounding(*figures))
+            cost, tie = map(float, criterion.cost_and_tie(*figures))
+            if cost < bar:
+                best, bar = (cost, units[k], new), cost - tie
         return best
 
     def _cost(self, llf: Array, ranks: Array, adding: bool) -> Array:
@@ -155,7 +160,8 @@ class Walk:
                 p = special.fdtrc(df, left, statistic)
             return np.where(df > 0, statistic, 0.0), np.log(np.where(df > 0, p, 1.0))
 
-    def history(self) -> pd.DataFrame:
+    def history(self) -> dict[str, Data]:
+        """The columns of a table with a row for the start, and for each step."""
         fits = [fit for _, fit in self.steps]
         (llf, ranks, effective), moves = figures_of(fits), self.steps[1:]
         if self.null.design_based:
@@ -163,7 +169,7 @@ class Walk:
             statistic, log_p = np.reshape(tests, (-1, 2)).T
         else:
             statistic, log_p = self._test(np.diff(llf), ranks[:-1], ranks[1:])
-        columns = {
+        return {
             "action": ["start", *("add" if fit.subset[unit] else "drop" for unit, fit in moves)],
             "term": ["", *(self.space.names[unit] for unit, _ in moves)],
             "size": [np.count_nonzero(fit.subset) for fit in fits],
@@ -171,7 +177,6 @@ class Walk:
             "statistic": [np.nan, *statistic],
             "pvalue": [np.nan, *np.exp(log_p)],
         }
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(fits), name="step"), copy=False)
 
 
 def _log_p_cost(statistic: Numbers, log_p: Numbers, adding: bool) -> Array:

@@ -31,6 +31,8 @@ from regselect.solvers.swept import without_filling
 LEAST_PIVOT = 1e-7
 #: Sparse rows are multiplied in so many pieces, of at least so many rows.
 PIECES, LEAST_PIECE = 16, 20_000
+#: Dense rows are multiplied so many at a time.
+BLOCK_ROWS = 1000
 
 
 class Problems:
@@ -112,7 +114,7 @@ class Problems:
             pieces = (slice(start, start + step) for start in range(0, len(rows), step))
             return reduce(iadd, (self._sparse_products(rows[own], weights[own]) for own in pieces))
         exog = self.dataset.exog.values
-        size, step = 1 + len(self._origin), max(512, min(width, 1024))
+        size, step = 1 + len(self._origin), BLOCK_ROWS
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
         for start in range(0, len(rows), step):

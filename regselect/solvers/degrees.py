@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from regselect._cached import cached_property
 from regselect._kernels import thresholds
 from regselect._kernels.columns import Crossed
 from regselect._kernels.views import View, weighted_products
@@ -17,39 +18,62 @@ from regselect.solvers.ridge import spectrum
 MAX_SPARSE = 1000
 
 
-def effective_df(solver: PenalizedSolver, alpha: float, coef: Array, family: Family) -> float:
+class EffectiveDf:
     """The trace of the hat matrix, ``tr[H (H + P)^-1]``, over the coefficients that are free.
 
     H is the loss's Hessian, and P that of the ridge and of a group penalty. For the lasso
     this is the rank of the selected columns.
     """
-    free, problem = FreeCoefficients(solver, alpha, coef), solver.problem
-    tall = problem.width <= min(problem.rows, MAX_HESSIAN)
-    if problem.is_sparse and len(free.ridge) > (MAX_HESSIAN if tall else MAX_SPARSE):
-        curvature = family.derivatives(problem.obs, problem.predictor(coef))[1].curvature
-        diagonal = (problem.some(free.used).power(2) @ curvature.T)[free.places]
-        return float((diagonal / (diagonal + free.ridge)).sum()) + len(family.extras)
-    return free.trace(family) + len(family.extras) + problem.absorbed
+
+    def __init__(self, solver: PenalizedSolver) -> None:
+        self.solver, groups = solver, solver.groups
+        plain = len(groups.l1) == len(groups.column) and not groups.l2.any()
+        self.is_rank = plain and solver.family.quadratic
+        #: The last coefficients that had full rank. Any part of them has too.
+        self.independent = np.zeros(len(groups.column), dtype=bool)
+
+    def at(self, alpha: float, coef: Array, family: Family) -> float:
+        free, problem = FreeCoefficients(self.solver, alpha, coef), self.solver.problem
+        tall = problem.width <= min(problem.rows, MAX_HESSIAN)
+        if problem.is_sparse and len(free.free) > (MAX_HESSIAN if tall else MAX_SPARSE):
+            curvature = family.derivatives(problem.obs, problem.predictor(coef))[1].curvature
+            diagonal = (problem.some(free.used).power(2) @ curvature.T)[free.places]
+            return float((diagonal / (diagonal + free.ridge)).sum()) + len(family.extras)
+        return self._trace(free, family) + len(family.extras) + problem.absorbed
+
+    def _trace(self, free: "FreeCoefficients", family: Family) -> float:
+        if self.is_rank and self.independent[free.free].all():
+            return float(len(free.free))
+        if (trace := free.trace(family)) == len(free.free):
+            self.independent[:] = False
+            self.independent[free.free] = True
+        return trace
 
 
 class FreeCoefficients:
     """The coefficients of a penalized fit that are held neither at zero nor at a limit."""
 
     def __init__(self, solver: PenalizedSolver, alpha: float, coef: Array) -> None:
-        self.problem, self.groups, self.alpha, self.coef = (
-            solver.problem,
-            solver.groups,
-            alpha,
-            coef,
-        )
-        groups, widths = solver.groups, np.diff(solver.groups.first)
+        self.problem, self.groups = solver.problem, solver.groups
+        self.alpha, self.coef, groups = alpha, coef, solver.groups
+        self.widths = groups.first[1:] - groups.first[:-1]
         self.flat = flat = coef[groups.column, groups.output]
         self.sizes = np.sqrt(np.add.reduceat(flat**2, groups.first[:-1])) if flat.size else flat
-        active = np.repeat((self.sizes > 0) | ((groups.l1 == 0) & (groups.norm > 0)), widths)
-        self.free = np.flatnonzero(active & (flat > groups.lower) & (flat < groups.upper))
-        self.ridge = np.repeat(alpha * groups.l2, widths)[self.free] * self.problem.nobs
-        self.used, column = np.unique(groups.column[self.free], return_inverse=True)
-        self.places = column, groups.output[self.free]
+        active = ((self.sizes > 0) | ((groups.l1 == 0) & (groups.norm > 0))).repeat(self.widths)
+        self.free = (active & (flat > groups.lower) & (flat < groups.upper)).nonzero()[0]
+
+    @cached_property
+    def ridge(self) -> Array:
+        return (self.alpha * self.groups.l2).repeat(self.widths)[self.free] * self.problem.nobs
+
+    @cached_property
+    def used(self) -> Array:
+        return np.unique(self.groups.column[self.free])
+
+    @cached_property
+    def places(self) -> Coordinates:
+        column, output = self.groups.column[self.free], self.groups.output[self.free]
+        return self.used.searchsorted(column), output
 
     def trace(self, family: Family) -> float:
         """The last of what `factorized` returns, without a copy of columns that are shared."""
@@ -90,9 +114,7 @@ class FreeCoefficients:
     def _bends(self) -> list[tuple[Array, Array]]:
         """For each selected group, where it is among the free, and its penalty's curvature."""
         groups, flat, bends = self.groups, self.flat, []
-        for group in np.flatnonzero(
-            (np.diff(groups.first) > 1) & (self.sizes > 0) & (groups.l1 > 0)
-        ):
+        for group in np.flatnonzero((self.widths > 1) & (self.sizes > 0) & (groups.l1 > 0)):
             span = np.arange(groups.first[group], groups.first[group + 1])
             level, size = self.alpha * groups.l1[group], self.sizes[group]
             shrink = thresholds.penalty_at(groups.kind, groups.gamma, level, size)[1] / size

@@ -171,7 +171,13 @@ def _stacked(problem: Problem) -> Array:
 
 def charged_shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:
     """The estimate at one alpha of a path, with its effective parameters if they differ."""
-    fit = shrunken(dataset, solver, path, k)
+    return charged(dataset, solver, path, k, shrunken(dataset, solver, path, k))
+
+
+def charged(
+    dataset: Dataset, solver: PenalizedSolver, path: Path, k: int, fit: Estimate
+) -> Estimate:
+    """The same, given that estimate."""
     if dataset.design_based:
         coef = path.full(k, solver.problem.width)
         fit.effective = _shrunken_parameters(dataset, solver, path.alphas[k], coef, fit)

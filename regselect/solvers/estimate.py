@@ -1,6 +1,8 @@
 """Final estimates, in the user's units, with all that results report."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from regselect._kernels import newton
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix
 from regselect.families.base import Family
-from regselect.solvers.degrees import effective_df
+from regselect.solvers.degrees import EffectiveDf
 from regselect.solvers.factored import FactoredRoot
 from regselect.solvers.likelihood import Fitter, Optimum, gradient_share
 from regselect.solvers.linalg import MAX_COLUMNS, invert_upper
@@ -47,19 +49,28 @@ class Estimate:
 
 def shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:
     """The estimate at one alpha of a path."""
-    problem, obs, coef = solver.problem, dataset.obs, path.full(k, solver.problem.width)
-    df, residual = effective_df(solver, path.alphas[k], coef, path.families[k]), path.residuals[k]
-    intercepts, slopes = problem.restore(coef, np.arange(problem.width))
+    return next(shrunken_fits(dataset, solver, path, [k]))
+
+
+def shrunken_fits(
+    dataset: Dataset, solver: PenalizedSolver, path: Path, places: list[int]
+) -> Iterator[Estimate]:
+    """The estimates at some alphas of a path. They cost least with the largest fit first."""
+    problem, obs, degrees = solver.problem, dataset.obs, EffectiveDf(solver)
+    levels, restored = problem.restore(path.coefs[places], path.columns)
     if problem.family.free_outputs.start:  # Only differences between the classes' intercepts count.
-        intercepts = intercepts - intercepts.mean()
-    eta = (dataset.exog.combination(slopes) + intercepts).T + obs.offset
-    eta = problem.family.completed(obs, np.ascontiguousarray(eta))
-    family, coef = path.families[k].trained(obs, eta), _stacked(problem, intercepts, slopes)
-    loss = family.derivatives(obs, eta)[0]
-    fit = (loss, family.loglike(obs, eta, loss, df), family.scale(obs, eta, df), df)
-    converged = bool(residual <= FINAL_TOLERANCE)
-    estimate = Estimate(family, coef, eta, *fit, converged, residual)
-    return replace(estimate, shrunken=True, spans_constant=dataset.constants > 0)
+        levels = levels - levels.mean(axis=1, keepdims=True)
+    kind = partial(Estimate, shrunken=True, spans_constant=dataset.constants > 0)
+    for k, intercepts, own in zip(places, levels, restored):
+        coef, residual = path.full(k, problem.width), path.residuals[k]
+        df = degrees.at(path.alphas[k], coef, path.families[k])
+        coef[: problem.first], coef[path.columns[problem.slopes]] = intercepts, own
+        eta = (dataset.exog.combination(coef[problem.slopes]) + intercepts).T + obs.offset
+        eta = problem.family.completed(obs, np.ascontiguousarray(eta))
+        family = path.families[k].trained(obs, eta)
+        loss = family.derivatives(obs, eta)[0]
+        fit = (loss, family.loglike(obs, eta, loss, df), family.scale(obs, eta, df), df)
+        yield kind(family, coef, eta, *fit, bool(residual <= FINAL_TOLERANCE), residual)
 
 
 def _stacked(problem: Problem, intercepts: Array, slopes: Array) -> Array:

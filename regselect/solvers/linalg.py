@@ -13,6 +13,8 @@ MAX_COLUMNS = 10_000
 #: The rows in a block of a tall matrix.
 BLOCK_ROWS = 4096
 
+_ABOVE = ~np.tri(128, k=-1, dtype=bool)
+
 
 def triangle(columns: Array) -> Array:
     """The R of a QR factorization. ``columns`` has one in each row, and is overwritten."""
@@ -25,7 +27,14 @@ def triangle(columns: Array) -> Array:
         packed = lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0]
     else:
         packed = interruptible(lambda: lapack.dgeqrf(columns.T, 64 * len(columns), True)[0], work)
-    return np.triu(packed[:size])
+    return upper(packed[:size])
+
+
+def upper(matrix: Array) -> Array:
+    """``np.triu``, which on a small matrix spends most of its time on the mask."""
+    if max(matrix.shape) > len(_ABOVE):
+        return np.triu(matrix)
+    return np.where(_ABOVE[: len(matrix), : matrix.shape[1]], matrix, 0.0)
 
 
 def weighted_triangle(parts: list[Array], root_weights: Array) -> Array:
