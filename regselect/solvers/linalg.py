@@ -12,6 +12,8 @@ from regselect._typing import Array
 MAX_COLUMNS = 10_000
 #: The rows in a block of a tall matrix.
 BLOCK_ROWS = 4096
+#: Up to this many entries, a factorization gains nothing from blocks of columns.
+FEW_ENTRIES = 6000
 
 _ABOVE = ~np.tri(128, k=-1, dtype=bool)
 
@@ -23,8 +25,9 @@ def triangle(columns: Array) -> Array:
         return np.zeros((0, len(columns)))
     work = columns.size * size / 500
     slender = len(columns) <= 32 and columns.shape[1] >= BLOCK_ROWS
-    if work < LONG_JOB and not slender:  # This routine is then the faster, but it holds the GIL.
-        packed = lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0]
+    if FEW_ENTRIES < columns.size and work < LONG_JOB and not slender:
+        # This routine is then the faster, but it holds the GIL.
+        packed = lapack.dgeqrt(min(size, 32 if size > 64 else 8), columns.T, overwrite_a=True)[0]
     else:
         packed = interruptible(lambda: lapack.dgeqrf(columns.T, 64 * len(columns), True)[0], work)
     return upper(packed[:size])
