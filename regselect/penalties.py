@@ -151,6 +151,8 @@ def by_column(values: Data, option: str, schema: Schema, default: float) -> Arra
     As in statsmodels there may be an entry for the intercept, but it has to leave that free.
     """
     width, intercept = len(schema.names), schema.intercept
+    if values is None:
+        return np.full(width, default)
     if isinstance(values, pd.Series) and values.index.inferred_type == "string":
         values = values.to_dict()
     spread, free = np.full(width, default), default if np.isinf(default) else 0.0
@@ -160,7 +162,7 @@ def by_column(values: Data, option: str, schema: Schema, default: float) -> Arra
             known = name in schema.names and not schema.encoder.fills
             spread[schema.names.index(name) if known else schema.find([name], option)] = value
         for_intercept = values.get(intercept.name, free) if intercept else free
-    elif values is not None:
+    else:
         vector = np.asarray(values, dtype=float)
         if intercept and vector.shape == (width + 1,):
             for_intercept = vector[intercept.position]

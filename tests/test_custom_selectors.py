@@ -52,3 +52,17 @@ def test_a_selector_without_a_selection_is_told_what_to_write():
         rs.cross_validate(MODEL, rs.Selector())
     with pytest.raises(TypeError, match=r"must return rs\.Selection"):
         Fitting().fit(MODEL)
+
+
+@pytest.mark.parametrize(
+    ("selector", "name", "title"),
+    [(rs.Bruteforce(), "models", "Best models"), (rs.Stepwise(), "history", "Steps")],
+)
+def test_tables_can_be_added_to_those_of_a_search(selector, name, title):
+    selection = selector.select(MODEL)
+    selection.tables["Mine"] = getattr(selection, name)[["llf"]]
+    results = MODEL.results_of(selection)
+    assert list(selection.tables) == [title, "Mine"]
+    assert "Mine" in str(results.summary())
+    assert getattr(results, name) is getattr(selection, name)
+    assert {"models", "history", "cv_table"} & set(dir(results)) == {name}

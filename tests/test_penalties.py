@@ -307,3 +307,15 @@ def test_a_penalty_or_bound_on_the_intercept_is_refused_and_not_ignored(options)
     with pytest.raises(ValueError, match="intercept is never penalized"):
         model.fit_regularized(**options)
     assert_allclose(model.fit_regularized(alpha=[0, 0.5], upper=[np.inf, 9]).params, [4, 1.5])
+
+
+@pytest.mark.parametrize("options", [{}, {"keep": ["x1", "x9"]}, {"upper": 0.5}, {"L1_wt": 0.5}])
+def test_criteria_along_a_path_are_those_of_single_fits(options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(ROWS, 8))
+    y = x @ np.linspace(1, 0, 8) + rng.normal(size=ROWS)
+    model = rs.OLS(y, np.column_stack([x, x[:, 0]]))
+    table = rs.PenalizedIC(**options).fit(model).ic_table.iloc[5::10]
+    fits = [model.fit_regularized(alpha=alpha, **options) for alpha in table["alpha"]]
+    assert_allclose(table["df_model"], [fit.df_model for fit in fits], rtol=1e-6)
+    assert_allclose(table["bic"], [fit.bic for fit in fits], rtol=1e-5)

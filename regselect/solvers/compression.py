@@ -33,6 +33,8 @@ LEAST_PIVOT = 1e-7
 PIECES, LEAST_PIECE = 16, 20_000
 #: Dense rows are multiplied so many at a time.
 BLOCK_ROWS = 1000
+#: Products of less arithmetic than this, or about 2 ms, end too soon for threads to pay.
+BRIEF = 1.2e8
 
 
 class Problems:
@@ -96,7 +98,8 @@ class Problems:
         rows, width = self.dataset.exog.rows, self.dataset.exog.width
         tests = [test for _, test in self.splits]
         partition = 0 < len(tests) * width <= rows and self.dataset.obs.sampling.is_partition(tests)
-        count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
+        brief = rows * width * (width + 100) < BRIEF
+        count = 1 if brief else 2 if rows < 16 * width else 4
         every = np.arange(0 if partition else rows, dtype=np.int32)
         parts = tests if partition else list(map(Part, np.array_split(every, count)))
         products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))

@@ -25,7 +25,7 @@ def triangle(columns: Array) -> Array:
         return np.zeros((0, len(columns)))
     work = columns.size * size / 500
     slender = len(columns) <= 32 and columns.shape[1] >= BLOCK_ROWS
-    if FEW_ENTRIES < columns.size and work < LONG_JOB and not slender:
+    if columns.size > FEW_ENTRIES and work < LONG_JOB and not slender:
         # This routine is then the faster, but it holds the GIL.
         packed = lapack.dgeqrt(min(size, 32 if size > 64 else 8), columns.T, overwrite_a=True)[0]
     else:
