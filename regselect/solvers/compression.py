@@ -31,6 +31,10 @@ from regselect.solvers.swept import without_filling
 LEAST_PIVOT = 1e-7
 #: Sparse rows are multiplied in so many pieces, of at least so many rows.
 PIECES, LEAST_PIECE = 16, 20_000
+#: Dense rows are multiplied so many at a time.
+BLOCK_ROWS = 1000
+#: Products of less arithmetic than this, or about 2 ms, end too soon for threads to pay.
+BRIEF = 1.2e8
 
 
 class Problems:
@@ -94,7 +98,8 @@ class Problems:
         rows, width = self.dataset.exog.rows, self.dataset.exog.width
         tests = [test for _, test in self.splits]
         partition = 0 < len(tests) * width <= rows and self.dataset.obs.sampling.is_partition(tests)
-        count = 1 if rows * width < 200_000 else 2 if rows < 16 * width else 4
+        brief = rows * width * (width + 100) < BRIEF
+        count = 1 if brief else 2 if rows < 16 * width else 4
         every = np.arange(0 if partition else rows, dtype=np.int32)
         parts = tests if partition else list(map(Part, np.array_split(every, count)))
         products = thread_map(self._products, parts, rows * width / len(parts) * (width / 100))
@@ -112,7 +117,7 @@ class Problems:
             pieces = (slice(start, start + step) for start in range(0, len(rows), step))
             return reduce(iadd, (self._sparse_products(rows[own], weights[own]) for own in pieces))
         exog = self.dataset.exog.values
-        size, step = 1 + len(self._origin), max(512, min(width, 1024))
+        size, step = 1 + len(self._origin), BLOCK_ROWS
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))
         for start in range(0, len(rows), step):

@@ -12,6 +12,10 @@ from regselect._typing import Array
 MAX_COLUMNS = 10_000
 #: The rows in a block of a tall matrix.
 BLOCK_ROWS = 4096
+#: Up to this many entries, a factorization gains nothing from blocks of columns.
+FEW_ENTRIES = 6000
+
+_ABOVE = ~np.tri(128, k=-1, dtype=bool)
 
 
 def triangle(columns: Array) -> Array:
@@ -21,11 +25,19 @@ def triangle(columns: Array) -> Array:
         return np.zeros((0, len(columns)))
     work = columns.size * size / 500
     slender = len(columns) <= 32 and columns.shape[1] >= BLOCK_ROWS
-    if work < LONG_JOB and not slender:  # This routine is then the faster, but it holds the GIL.
-        packed = lapack.dgeqrt(min(size, 32), columns.T, overwrite_a=True)[0]
+    if columns.size > FEW_ENTRIES and work < LONG_JOB and not slender:
+        # This routine is then the faster, but it holds the GIL.
+        packed = lapack.dgeqrt(min(size, 32 if size > 64 else 8), columns.T, overwrite_a=True)[0]
     else:
         packed = interruptible(lambda: lapack.dgeqrf(columns.T, 64 * len(columns), True)[0], work)
-    return np.triu(packed[:size])
+    return upper(packed[:size])
+
+
+def upper(matrix: Array) -> Array:
+    """``np.triu``, which on a small matrix spends most of its time on the mask."""
+    if max(matrix.shape) > len(_ABOVE):
+        return np.triu(matrix)
+    return np.where(_ABOVE[: len(matrix), : matrix.shape[1]], matrix, 0.0)
 
 
 def weighted_triangle(parts: list[Array], root_weights: Array) -> Array:
