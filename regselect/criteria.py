@@ -64,6 +64,12 @@ class NullModel:
         """The parameters of a model with ``rank`` independent columns."""
         return self.k_params + self.absorbed + self.outputs * np.asarray(rank)
 
+    @property
+    def max_rank(self) -> int:
+        """The most independent columns that leave each response a residual degree of freedom."""
+        taken = max(self.scales, 1) + self.absorbed + self.k_params // self.outputs
+        return int(max(np.ceil(self.nobs) - taken, 0))
+
     def rounding(self, llf: Numbers) -> Array:
         return TIE * (np.abs(llf - self.llf) + self.nobs)
 
@@ -228,8 +234,9 @@ class Criterion:
         null = self.null
         aic, bic = (float(Criterion(rule, null).cost(llf, df, k)) for rule in ("aic", "bic"))
         n, ssr = null.nobs, np.nan if null.unit_llf is None else float(null.ssr(llf))
-        sizes = n, k + null.charged_scales, df - null.k_params, n - k
-        value = self.rule(Candidate(llf, *sizes, aic, bic, ssr, null.sample_size))
+        k_params, df_model = k + null.charged_scales, df - null.k_params
+        fit = Candidate(llf, n, k_params, df_model, n - k, aic, bic, ssr, null.sample_size)
+        value = self.rule(fit)
         if np.isnan(value):
             raise ValueError(f"The criterion function gave NaN for a model of {df:g} parameters.")
         return value

@@ -110,6 +110,10 @@ class PenaltyOptions:
             )
         return cls(**options)
 
+    @property
+    def _has_bounds(self) -> bool:
+        return self.lower is not None or self.upper is not None
+
     def check_refit(self, refit: bool | str, cross_validated: bool = False) -> None:
         if isinstance(refit, str) and refit == "relaxed" and not cross_validated:
             raise ValueError(
@@ -117,7 +121,7 @@ class PenaltyOptions:
                 "fit would always favour the refit. Use LassoCV or PenalizedCV."
             )
         check_choice("refit", refit, (True, False, *["relaxed"] * cross_validated))
-        if refit and (self.lower is not None or self.upper is not None):
+        if refit and self._has_bounds:
             raise ValueError("An unpenalized refit would not keep the bounds. Pass refit=False.")
 
     def resolve(self, schema: Schema) -> list[Penalty]:
@@ -136,10 +140,10 @@ class PenaltyOptions:
             grouping = Grouping.of(schema, named, self.standardize)
         if not grouping.is_trivial:
             grouping.check_shared(factor, schema)
-        if not grouping.is_trivial and (self.lower is not None or self.upper is not None):
-            raise ValueError(
-                "Bounds cannot be combined with grouped factors, named groups, or marked gaps."
-            )
+            if self._has_bounds:
+                raise ValueError(
+                    "Bounds cannot be combined with grouped factors, named groups, or marked gaps."
+                )
         gamma = float(self.gamma or METHODS[self.method].gamma)
         shared = (gamma, self.standardize, bool(self.grouped), factor, lower, upper, grouping)
         return [Penalty(self.method, float(ratio), *shared) for ratio in as_tuple(self.L1_wt)]

@@ -95,7 +95,8 @@ JOBS = {
 )
 def test_sparse_columns_give_the_dense_answer(kind, job, options, monkeypatch):
     monkeypatch.setattr("regselect.design.predictors.SMALL_ENTRIES", 1000)
-    monkeypatch.setattr("regselect.selection.scorers.is_small", lambda *shape: False)
+    for module in "search", "likelihood_scorer":
+        monkeypatch.setattr(f"regselect.selection.{module}.is_small", lambda *shape: False)
     monkeypatch.setattr("regselect.effects.residuals.BAND_ENTRIES", 4000)
     monkeypatch.setattr("regselect.effects.residuals.HELD_BANDS", int("groups" in options) * 10)
     model = kind.from_formula("y ~ x0 + x1 + x2 + f | g + t", with_factor(3000, 30), **options)

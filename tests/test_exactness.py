@@ -11,7 +11,7 @@ from scipy import sparse, special
 import regselect as rs
 from regselect._kernels import links, losses
 from regselect.selection import likelihood_explorer
-from regselect.selection.scorers import make_scorer
+from regselect.selection.search import make_scorer
 
 rng = np.random.default_rng
 

@@ -223,14 +223,3 @@ class AbsorbedPoisson(Absorbing, Exponential):
 
     def completed(self, obs: Observations, eta: Array) -> Array:
         return obs.counts.profiled(eta[0]).eta[None] if obs.effects else eta
-
-
-def absorbing(family: Family, model: str) -> Absorbing:
-    """The family that adds fixed effects to another."""
-    for found in AbsorbedGaussian(), AbsorbedPoisson():
-        if found.plain == family:
-            return found
-    raise ValueError(
-        f"Only OLS and Poisson absorb the effects after '|', and this {model} does not. "
-        "Add them as factors, as in 'y ~ x + C(g)'."
-    )

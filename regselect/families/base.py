@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy import sparse, special
+from scipy import special
 from statsmodels.genmod import families as sm_families
 
 from regselect._kernels.columns import columns_of
@@ -28,6 +28,7 @@ from regselect.design.schema import Schema
 from regselect.effects.poisson import Maximum
 from regselect.families.observations import Edges, Holdout, Observations
 from regselect.families.row_parts import RowParts, SparseParts
+from regselect.families.sums import summing, weighted_products
 
 #: The column and the output of each of some coefficients.
 Coordinates = tuple[Array, Array]
@@ -86,6 +87,8 @@ class Family:
     counts_scale: ClassVar[bool] = False
     #: Whether unpenalized fits give Firth's estimates even where the likelihood has a maximum.
     always_firth: ClassVar[bool] = False
+    #: Whether a fit can predict only once it is `trained`.
+    needs_training: ClassVar[bool] = False
     #: The default scores, for tuning and for the assessment of a whole procedure.
     tuning_score: ClassVar[str] = "deviance"
     assessment_score: ClassVar[str] = "deviance"
@@ -511,7 +514,10 @@ class Family:
 
     def ready(self, holdout: Holdout["Family"]) -> list["Family"]:
         """The fits of a holdout, `trained` so that they can predict."""
-        return holdout.fits
+        if not self.needs_training:
+            return holdout.fits
+        obs, etas = holdout.at(holdout.split.train)
+        return [self.trained(obs, eta) for eta in etas]
 
     # Words
 
@@ -577,19 +583,31 @@ class Coupled(Family):
         return hessian
 
 
-def weighted_products(columns: Matrix, weights: Array) -> Array:
-    """The weighted cross-products of some columns, one in each row."""
-    if (weights >= 0).all():
-        scaled = columns * np.sqrt(weights)
-        return dense(scaled @ scaled.T)
-    return dense((columns * weights) @ columns.T)
+class Conditional(Coupled):
+    """A likelihood of which rows have the events, given the sets that they are compared within."""
+
+    has_intercept: ClassVar[bool] = False
+
+    def start(self, obs: Observations) -> Array:
+        return np.zeros(1)
+
+    def saturated(self, obs: Observations) -> float:
+        return 0.0
+
+    def mean(self, eta: Array) -> Array:
+        """The hazard, or the odds, relative to a row of zeros in the same set."""
+        return np.exp(eta)
+
+    def sample_size(self, obs: Observations) -> float:
+        return float(obs.y[0] @ obs.frequency)
+
+    def facts(self, deviance: float, scale: float) -> dict[str, float]:
+        return {}
 
 
-def bordered(inner: Array, columns: Matrix, extras: list[tuple[Array, Array]]) -> Array:
-    """The information of some columns' coefficients, and then of the extra parameters."""
-    mixed, own = map(np.array, zip(*extras))
-    border = columns @ mixed.T
-    return np.block([[inner, border], [border.T, own]])
+def separating_loss(obs: Observations) -> float:
+    """A loss below which every row has more than half of the probability on its own class."""
+    return float(np.log(2) * obs.weights.min()) * 0.999
 
 
 def coordinates(columns: Array, outputs: range) -> Coordinates:
@@ -597,9 +615,3 @@ def coordinates(columns: Array, outputs: range) -> Coordinates:
     if len(outputs) == 1:
         return np.asarray(columns, np.int64), np.full(len(columns), outputs[0])
     return np.repeat(columns, len(outputs)), np.tile(np.array(outputs), len(columns))
-
-
-def summing(units: Array, weights: Array, count: int | None = None) -> sparse.csc_array:
-    """The matrix that takes weighted sums over the rows of each unit."""
-    shape = (count or int(units.max()) + 1, len(units))
-    return sparse.csc_array((weights, units, np.arange(len(units) + 1)), shape=shape)

@@ -11,22 +11,24 @@ from statsmodels.genmod import families as sm_families
 
 from regselect._checks import listing
 from regselect._kernels.losses import HAZARD, CoxLoss
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
-from regselect.families.base import Coupled, Family, summing
+from regselect.families.base import Conditional, Family
 from regselect.families.observations import Holdout, Observations, quantiles
 from regselect.families.risk_parts import RiskParts
-from regselect.families.risk_sets import RiskSets, copies_of, linked_rows, tie_close_times
+from regselect.families.risk_sets import RiskSets, copies_of
+from regselect.families.slots import tie_close_times
+from regselect.families.sums import summing
 
 
 @dataclass(frozen=True)
-class Cox(Coupled):
+class Cox(Conditional):
     """The partial likelihood. ``y`` is the status; times and strata are in ``extra``."""
 
     key: ClassVar[str] = "cox"
-    has_intercept: ClassVar[bool] = False
     #: Its leverages leave out the risk sets' own movement, so they need the jackknife's power.
     leverage_power: ClassVar[float] = 1.0
     likelihood: ClassVar[str] = "partial"
@@ -76,21 +78,8 @@ class Cox(Coupled):
         events = np.bincount(leave, obs.y[0] * obs.weights * scale, len(times))
         return CoxLoss(obs.y, obs.weights_times(scale), entry, leave, steps, events)
 
-    def start(self, obs: Observations) -> Array:
-        return np.zeros(1)
-
-    def saturated(self, obs: Observations) -> float:
-        return 0.0
-
-    def mean(self, eta: Array) -> Array:
-        """The hazard relative to a row of zeros."""
-        return np.exp(eta)
-
-    def sample_size(self, obs: Observations) -> float:
-        return float(obs.y[0] @ obs.frequency)
-
     def centred_within(self, obs: Observations) -> Array | None:
-        sets = linked_rows(obs)
+        sets = obs.slots.linked_rows()
         return sets if sets.any() else None
 
     def labels(self, obs: Observations) -> Array:
@@ -146,9 +135,6 @@ class Cox(Coupled):
             )
         return float(time)
 
-    def facts(self, deviance: float, scale: float) -> dict[str, float]:
-        return {}
-
     def notes(self, response: str, shrunken: bool) -> list[str]:
         notes = ["HR is the hazard ratio, and any intervals are for it. BIC counts events."]
         if self.revealing:
@@ -161,7 +147,7 @@ class Cox(Coupled):
 
     def row_means(self, obs: Observations, eta: Array) -> Array:
         """The expected number of events, kept above zero for a row that is in no risk set."""
-        return np.maximum(obs.y - self.residuals(obs, eta), 1e-300)
+        return np.maximum(obs.y - self.residuals(obs, eta), TINY)
 
     def statsmodels(self) -> sm_families.Family:
         return sm_families.Poisson()
@@ -176,7 +162,7 @@ class Cox(Coupled):
     def information_rows(self, obs: Observations, eta: Array, exog: Array) -> Array:
         """From each row's distance to the risk sets' means, averaged over its time at risk."""
         expected = self.risk_sets(obs, eta, exog).score_parts()[1] * obs.weights[:, None]
-        roots = np.sqrt(np.maximum(self.working_weights(obs, eta), 1e-300))
+        roots = np.sqrt(np.maximum(self.working_weights(obs, eta), TINY))
         return (expected / roots[:, None])[:, None]
 
     def row_parts(self, obs: Observations, eta: Array, exog: Matrix) -> RiskParts:
@@ -195,7 +181,7 @@ class Cox(Coupled):
 
     def baseline(self, obs: Observations, eta: Array) -> list[Array]:
         """For each stratum, its event times and the log of the cumulative hazard at eta = 0."""
-        times, jumps = obs.slots[2], self.derivatives(obs, eta)[1].sums[HAZARD]
+        times, jumps = obs.slots.times, self.derivatives(obs, eta)[1].sums[HAZARD]
         heads = np.flatnonzero(times == -np.inf)
         curves = zip(np.split(times, heads[1:]), np.split(jumps, heads[1:]))
         return [np.array([t[1:], np.log(np.cumsum(h[1:])) - eta.max()]) for t, h in curves]

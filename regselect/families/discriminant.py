@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import linalg, special
 
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array, Data
 from regselect.design.sample import Sample
 from regselect.families.base import Family
@@ -24,8 +25,9 @@ class Discriminant(JointGaussian):
     up to a constant that is the same for all subsets.
     """
 
-    design_based: ClassVar[bool] = False
     key: ClassVar[str] = "discriminant"
+    design_based: ClassVar[bool] = False
+    needs_training: ClassVar[bool] = True
     likelihood: ClassVar[str] = "joint"
     tuning_score: ClassVar[str] = "mse"
     assessment_score: ClassVar[str] = "error"
@@ -79,7 +81,7 @@ class Discriminant(JointGaussian):
         class_shares = counts / counts.sum()
         priors = class_shares if self.priors is None else np.array(self.priors) * (counts > 0)
         centred = eta - (eta @ obs.weights / obs.nobs)[:, None]
-        means = self.outcome(obs) * obs.weights @ eta.T / np.maximum(counts, 1e-300)[:, None]
+        means = self.outcome(obs) * obs.weights @ eta.T / np.maximum(counts, TINY)[:, None]
         spread = (obs.y if self.regularized else eta) - means[labels].T
         within = (centred if self.regularized else spread) * obs.weights @ spread.T
         within = (within + within.T) / (2 * max(obs.nobs - np.count_nonzero(counts), 1))
@@ -101,15 +103,10 @@ class Discriminant(JointGaussian):
             self, rotation=rotation, origin=origin, centroids=centroids, log_priors=log_priors
         )
 
-    def ready(self, holdout: Holdout[Family]) -> list[Family]:
-        obs, etas = holdout.at(holdout.split.train)
-        return [self.trained(obs, eta) for eta in etas]
-
     def held_out_loss(self, holdout: Holdout[Family]) -> Array:
-        obs, etas = holdout.test
-        posteriors = np.array([rule.mean(eta) for rule, eta in zip(self.ready(holdout), etas)])
-        own = (posteriors * self.outcome(obs)).sum(axis=1)
-        return obs.average(-2 * np.log(np.maximum(own, 1e-300)))
+        obs = holdout.test[0]
+        own = (self.held_out_means(holdout) * self.outcome(obs)).sum(axis=1)
+        return obs.average(-2 * np.log(np.maximum(own, TINY)))
 
     @property
     def scorings(self) -> dict[str, str]:

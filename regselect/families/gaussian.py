@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from regselect._kernels.losses import SquaredLoss
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array
 from regselect.design.sample import Sample
 from regselect.families.base import Family
@@ -54,7 +55,7 @@ class Gaussian(Family):
 
     def rounding(self, obs: Observations) -> float:
         """A residual sum of squares that is zero to rounding. Perfect fits tie at it."""
-        return max(1e-24 * obs.spread + 1e-29 * obs.magnitude, 1e-300)
+        return max(1e-24 * obs.spread + 1e-29 * obs.magnitude, TINY)
 
     def best_loglike(self, obs: Observations, loss: float) -> float:
         return self.saturated(obs) - obs.nobs / 2 * np.log(max(2 * loss, self.rounding(obs)))

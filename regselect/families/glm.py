@@ -9,11 +9,13 @@ from statsmodels.genmod import families as sm_families
 from statsmodels.genmod.families import links as sm_links
 
 from regselect._kernels import links, losses
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array
 from regselect.design import frames
 from regselect.design.sample import Sample
-from regselect.families.base import Family
+from regselect.families.base import Family, separating_loss
 from regselect.families.observations import Edges, Observations
+from regselect.families.sums import tallied
 
 KINDS = {
     "Binomial": links.BINOMIAL,
@@ -34,6 +36,9 @@ LINKS = {
     "Log": links.LOG,
     "Power": links.POWER,
 }
+
+#: Past this shape, the gamma function's terms cancel, and Stirling's series takes their place.
+LARGE_SHAPE = 1e4
 
 E = TypeVar("E", bound="Exponential")
 
@@ -181,10 +186,10 @@ class Exponential(Family):
         return float(np.average(obs.y[0], weights=obs.weights) ** self.power)
 
     def separated_below(self, obs: Observations) -> float:
-        # Below this every row is on its own side of one half, which symmetric links put at 0.
+        # Only a symmetric link puts one half at 0, so that the sides of it are a separation.
         symmetric = self.kind == "Binomial" and self.link in ("Logit", "Probit", "Cauchy")
         if symmetric and not obs.offset.any() and not (obs.y * (1 - obs.y)).any():
-            return float(np.log(2) * obs.weights.min()) * 0.999
+            return separating_loss(obs)
         return -np.inf
 
     def edges(self, obs: Observations) -> Edges | None:
@@ -234,9 +239,9 @@ class Exponential(Family):
 
     def scale(self, obs: Observations, eta: Array, df: float) -> float:
         """Pearson's estimate."""
-        return (
-            float(self._scales(obs, eta[None], np.array([df]))[0]) if self.estimates_scale else 1.0
-        )
+        if not self.estimates_scale:
+            return 1.0
+        return float(self._scales(obs, eta[None], np.array([df]))[0])
 
     def _scales(self, obs: Observations, etas: Array, dfs: Array) -> Array:
         means = self.mean(etas)[:, 0]
@@ -244,12 +249,12 @@ class Exponential(Family):
         return pearson / np.where(obs.nobs > dfs, obs.nobs - dfs, np.nan)
 
     def _loglikes_at(self, obs: Observations, losses: Array, scales: Array) -> Array:
-        precisions, weights = _by_precision(obs)
+        precisions, weights = tallied(obs.precision, obs.frequency)
         shapes, logs = precisions / scales[:, None], 0.0
         if self.kind == "Gamma":
             exact = shapes * (np.log(shapes) - 1) - special.gammaln(shapes)
             stirling = np.log(shapes / (2 * np.pi)) / 2 - 1 / (12 * shapes)
-            terms = np.where(shapes < 1e4, exact, stirling)
+            terms = np.where(shapes < LARGE_SHAPE, exact, stirling)
         else:
             terms = np.log(shapes / (2 * np.pi)) / 2
         if self.kind != "Gaussian":
@@ -271,13 +276,13 @@ class Exponential(Family):
     def loglikes(self, obs: Observations, etas: Array, losses: Array, dfs: Array) -> Array:
         if not self.at_pearson_scale:
             return super().loglikes(obs, etas, losses, dfs)
-        scales = np.maximum(self._scales(obs, etas, dfs), 1e-300)
+        scales = np.maximum(self._scales(obs, etas, dfs), TINY)
         return self._loglikes_at(obs, np.maximum(losses, 0.0), scales)
 
     def best_loglike(self, obs: Observations, loss: float) -> float:
         if not self.estimates_scale:
             return super().best_loglike(obs, loss)
-        scale = max(2 * loss / obs.nobs, 1e-300)
+        scale = max(2 * loss / obs.nobs, TINY)
         if self.kind == "Gamma" and np.isfinite(loss):
             scale *= _likeliest_share(obs, scale)
         return self.loglike_at_scale(obs, loss, scale)
@@ -302,26 +307,23 @@ class Exponential(Family):
         return notes
 
 
-def _by_precision(obs: Observations) -> tuple[Array, Array]:
-    """The distinct precisions, and how many observations have each."""
-    precisions, which = np.unique(obs.precision, return_inverse=True)
-    return precisions, np.bincount(which, obs.frequency)
-
-
 def _likeliest_share(obs: Observations, scale: float) -> float:
     """The likeliest Gamma scale over the mean deviance, ``scale``. It is from a half to one."""
-    precisions, weights = _by_precision(obs)
+    precisions, weights = tallied(obs.precision, obs.frequency)
 
     def slope(share: float) -> Array:
         shapes = precisions / (share * scale)
         exact = 2 * shapes * (np.log(shapes) - special.digamma(shapes))
-        return share * np.where(shapes < 1e4, exact, 1 + 1 / (6 * shapes)) @ weights - obs.nobs
+        terms = np.where(shapes < LARGE_SHAPE, exact, 1 + 1 / (6 * shapes))
+        return share * terms @ weights - obs.nobs
 
     return optimize.brentq(slope, 0.49, 1.01, xtol=1e-9)
 
 
 @dataclass(frozen=True)
 class _KnownScale(Exponential):
+    """A family whose scale is given, and not Pearson's."""
+
     value: float = 1.0
 
     def _scales(self, obs: Observations, etas: Array, dfs: Array) -> Array:

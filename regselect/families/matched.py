@@ -10,20 +10,21 @@ from numpy.random import Generator
 
 from regselect._checks import listing
 from regselect._kernels.matched import MatchedLoss
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.design.sampling import Shuffle, Split
-from regselect.families.base import Coupled, Family, summing
+from regselect.families.base import Conditional, Family
 from regselect.families.observations import Holdout, Observations
+from regselect.families.sums import summing
 
 
 @dataclass(frozen=True)
-class Matched(Coupled):
+class Matched(Conditional):
     """The likelihood of who the cases are, given their number in each set."""
 
     key: ClassVar[str] = "matched"
-    has_intercept: ClassVar[bool] = False
     design_based: ClassVar[bool] = False
     of_groups: ClassVar[bool] = True
     likelihood: ClassVar[str] = "matched"
@@ -72,23 +73,6 @@ class Matched(Coupled):
         cases = np.add.reduceat(obs.y[0, members], starts[:-1]).astype(np.int64)
         return MatchedLoss(obs.y, obs.weights_times(scale), members, starts, cases, copies * scale)
 
-    def start(self, obs: Observations) -> Array:
-        return np.zeros(1)
-
-    def saturated(self, obs: Observations) -> float:
-        return 0.0
-
-    def mean(self, eta: Array) -> Array:
-        """The odds relative to a row of zeros in the same set."""
-        return np.exp(eta)
-
-    def chances(self, obs: Observations, eta: Array) -> Array:
-        """Each row's probability of being a case, given how many its set has."""
-        return self.derivatives(obs, eta)[1].fitted
-
-    def sample_size(self, obs: Observations) -> float:
-        return float(obs.y[0] @ obs.frequency)
-
     def centred_within(self, obs: Observations) -> Array:
         return obs.sampling.clusters[0]
 
@@ -107,7 +91,7 @@ class Matched(Coupled):
         sets, chances, counts = self.centred_within(obs), self.chances(obs, eta)[0], obs.weights
         sizes, cases = (np.bincount(sets, obs.sampling.counts * w)[sets] for w in (1, obs.y[0]))
         spread = np.where(cases > 1, (1 - chances) * sizes / np.maximum(sizes - 1, 1), 1)
-        weights = np.maximum(counts * chances * spread, 1e-300)
+        weights = np.maximum(counts * chances * spread, TINY)
         means = summing(sets, weights / np.bincount(sets, weights)[sets]) @ exog
         return (np.sqrt(weights)[:, None] * (exog - means[sets]))[:, None]
 
@@ -116,6 +100,10 @@ class Matched(Coupled):
 
     def row_means(self, obs: Observations, eta: Array) -> Array:
         return self.chances(obs, eta)
+
+    def chances(self, obs: Observations, eta: Array) -> Array:
+        """Each row's probability of being a case, given how many its set has."""
+        return self.derivatives(obs, eta)[1].fitted
 
     def permutation(self, obs: Observations, generator: Generator) -> Shuffle:
         return obs.sampling.permutation_within(generator)
@@ -133,9 +121,6 @@ class Matched(Coupled):
     @property
     def measures(self) -> tuple[str, ...]:
         return ("brier", "slope")
-
-    def facts(self, deviance: float, scale: float) -> dict[str, float]:
-        return {}
 
     def notes(self, response: str, shrunken: bool) -> list[str]:
         notes = [

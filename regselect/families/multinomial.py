@@ -10,7 +10,7 @@ from scipy import special
 from regselect._kernels.losses import MultinomialLoss
 from regselect._typing import Array
 from regselect.design.sample import Sample
-from regselect.families.base import Coupled
+from regselect.families.base import Coupled, separating_loss
 from regselect.families.observations import Observations
 
 #: More classes than this mean that the response is not categorical.
@@ -60,7 +60,7 @@ class Multinomial(Coupled):
         return logs - logs[0]
 
     def separated_below(self, obs: Observations) -> float:
-        return float(np.log(2) * obs.weights.min()) * 0.999
+        return separating_loss(obs)
 
     def saturated(self, obs: Observations) -> float:
         return 0.0

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import optimize, special
 
 from regselect._typing import Array, Matrix
-from regselect.families.base import Family, bordered
+from regselect.families.base import Family
 from regselect.families.glm import Exponential
 from regselect.families.observations import Holdout, Observations
+from regselect.families.sums import bordered
 
 #: Past this size, differences of the gamma function's derivatives lose their digits.
 LARGE_SIZE = 1e3

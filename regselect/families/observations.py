@@ -16,6 +16,8 @@ from regselect.effects.poisson import Counts
 from regselect.effects.random import Blocks
 from regselect.effects.separation import separated_rows
 from regselect.effects.sweep import Sweep
+from regselect.families.slots import Slots
+from regselect.families.sums import tallied
 
 #: Sums go through so many rows at a time, which needs no new memory for each row.
 BAND = 2**15
@@ -111,25 +113,15 @@ class Observations:
         return Blocks.of(groups, copies, self.weights, self.extra["random"])
 
     @cached_property
-    def slots(self) -> tuple[Array, Array, Array]:
-        """Each row's last slot before entry, its last slot at risk, and the time of each slot."""
-        time, entry, stratum = self.extra["time"], self.extra["entry"], self.extra["stratum"]
-        events = self.y[0] > 0
-        moments = np.concatenate([[-np.inf], np.unique(time[events])])
-
-        def keys(times: Array) -> Array:
-            return stratum * len(moments) + np.searchsorted(moments, times, side="right") - 1
-
-        leave = keys(time)
-        slots = np.union1d(np.arange(stratum.max() + 1) * len(moments), leave[events])
-        first, last = (slots.searchsorted(key, side="right") - 1 for key in (keys(entry), leave))
-        return first, last, moments[slots % len(moments)]
+    def slots(self) -> Slots:
+        """When each row of a survival model is at risk."""
+        extra = self.extra
+        return Slots.of(extra["entry"], extra["time"], extra["stratum"], self.y[0] > 0)
 
     @cached_property
     def tally(self) -> tuple[Array, Array]:
         """The distinct values of one response, and the weight of each."""
-        values, which = np.unique(self.y[0], return_inverse=True)
-        return values, np.bincount(which, self.weights)
+        return tallied(self.y[0], self.weights)
 
     def average(self, values: Array) -> Array:
         return values @ self.weights / self.total_weight
@@ -229,6 +221,4 @@ def _for_kernels(values: Array) -> Array:
 
 def quantiles(values: Array, weights: Array, shares: list[float]) -> Array:
     """The least values that have these shares of the weight at or below them."""
-    order = np.argsort(values)
-    below = weights[order].cumsum()
-    return values[order[below.searchsorted(np.multiply(shares, below[-1]))]]
+    return np.quantile(values, shares, method="inverted_cdf", weights=weights)

@@ -12,9 +12,10 @@ from regselect._checks import listing
 from regselect._kernels import ordinal as kernels
 from regselect._typing import Array, Matrix
 from regselect.design.sample import Sample
-from regselect.families.base import Coupled, Family, bordered, weighted_products
+from regselect.families.base import Coupled, Family, separating_loss
 from regselect.families.multinomial import read_classes
 from regselect.families.observations import Holdout, Observations
+from regselect.families.sums import bordered, weighted_products
 
 #: The distribution function of each latent error, and its inverse.
 DISTRIBUTIONS = {"probit": (special.ndtr, special.ndtri), "logit": (special.expit, special.logit)}
@@ -41,6 +42,7 @@ class Ordinal(Coupled):
     key: ClassVar[str] = "ordinal"
     has_intercept: ClassVar[bool] = False
     profiles_extras: ClassVar[bool] = True
+    needs_training: ClassVar[bool] = True
 
     distr: str = "probit"
     #: The positions of the classes that the fitted rows have, and the cut points between those.
@@ -81,7 +83,7 @@ class Ordinal(Coupled):
         return 0.0
 
     def separated_below(self, obs: Observations) -> float:
-        return float(np.log(2) * obs.weights.min()) * 0.999
+        return separating_loss(obs)
 
     @property
     def search_step(self) -> float:
@@ -214,10 +216,6 @@ class Ordinal(Coupled):
         ones = np.ones(len(obs.offset))
         extra = {"time": -obs.y[0], "entry": -np.inf * ones, "stratum": 0 * ones}
         return replace(obs, y=ones[None], extra=extra)
-
-    def ready(self, holdout: Holdout[Family]) -> list[Family]:
-        obs, etas = holdout.at(holdout.split.train)
-        return [self.trained(obs, eta) for eta in etas]
 
     def held_out_loss(self, holdout: Holdout[Family]) -> Array:
         """A class that n training rows lack has the probability 1 / (n + 1), in every fit."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from regselect._typing import Array
 from regselect.design.sample import Sample
-from regselect.families import absorbed
+from regselect.families.absorbed import AbsorbedGaussian, AbsorbedPoisson, Absorbing
 from regselect.families.base import Family
 from regselect.families.glm import Exponential
 from regselect.families.observations import Observations
@@ -96,7 +96,7 @@ class Quasi(Exponential):
 
 
 @dataclass(frozen=True)
-class AbsorbedQuasi(Quasi, absorbed.AbsorbedPoisson):
+class AbsorbedQuasi(Quasi, AbsorbedPoisson):
     """Quasi-Poisson regression with fixed effects."""
 
     key: ClassVar[str] = "quasi with effects"
@@ -125,20 +125,25 @@ def with_scale(family: Family, scale: object, obs: Observations | None = None) -
             "scale makes a quasi-likelihood of a Poisson, binomial or fixed negative binomial "
             "fit by maximum likelihood, and this is none of them."
         )
-    kind = AbsorbedQuasi if isinstance(family, absorbed.Absorbing) else Quasi
     if number == 1 and not family.counts_scale:
         return family
     if obs is not None:
         _refuse_single_trials(family, obs)
-    return family.recast(kind) if is_pearson else family.recast(kind).at_scale(number)
+    quasi = family.recast(AbsorbedQuasi if isinstance(family, Absorbing) else Quasi)
+    return quasi if is_pearson else quasi.at_scale(number)
 
 
 def absorbing(family: Family, model: str) -> Family:
     """The family that adds fixed effects to another, which may be a quasi-likelihood."""
-    if not isinstance(family, Quasi):
-        return absorbed.absorbing(family, model)
-    absorbed.absorbing(family.recast(Exponential), model)
-    return AbsorbedQuasi(shared_scale=family.shared_scale, is_given=family.is_given)
+    if isinstance(family, Quasi) and family.recast(Exponential) == AbsorbedPoisson.plain:
+        return AbsorbedQuasi(shared_scale=family.shared_scale, is_given=family.is_given)
+    for kind in AbsorbedGaussian, AbsorbedPoisson:
+        if kind.plain == family:
+            return kind()
+    raise ValueError(
+        f"Only OLS and Poisson absorb the effects after '|', and this {model} does not. "
+        "Add them as factors, as in 'y ~ x + C(g)'."
+    )
 
 
 def _refuse_single_trials(family: Family, obs: Observations) -> None:

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import sparse
 
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array, Matrix
-from regselect.families.base import summing
 from regselect.families.risk_sets import RiskSets
+from regselect.families.sums import summing
 
 
 class RiskParts:
@@ -42,7 +43,7 @@ class RiskParts:
         return self._residuals(rows, self.sets.obs.y[0, rows], self.sets.obs.weights[rows]) @ root
 
     def roots(self, rows: Array, root: Array) -> Array:
-        factors = -self.sets.obs.weights[rows] / np.sqrt(np.maximum(self.curvatures[rows], 1e-300))
+        factors = -self.sets.obs.weights[rows] / np.sqrt(np.maximum(self.curvatures[rows], TINY))
         return (self._residuals(rows, np.zeros(len(rows)), factors) @ root)[:, None]
 
     def _residuals(self, rows: Array, observed: Array, factors: Array) -> Array:

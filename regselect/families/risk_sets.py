@@ -1,37 +1,11 @@
-"""Who is at risk when: event times, their ties, and the rows that they compare."""
+"""The moments of the rows that are at risk at each event of a Cox fit."""
 
 import numpy as np
 
 from regselect._kernels.losses import CoxLoss
 from regselect._typing import Array
-from regselect.families.base import summing
 from regselect.families.observations import Observations
-
-#: As in R's coxph, times are tied if they differ by less than this share of the mean time.
-TIED = np.sqrt(np.finfo(float).eps)
-
-
-def tie_close_times(times: Array) -> Array:
-    """The times, with each run that differs only by rounding set to its earliest."""
-    finite = np.isfinite(times)
-    distinct, places = np.unique(times[finite], return_inverse=True)
-    sizes = np.abs(distinct)
-    # A few huge times must not tie all the short ones.
-    own = np.maximum(1e-5 * sizes[1:], 1e-12 * np.median(sizes))
-    starts = np.append(True, np.diff(distinct) > np.minimum(TIED * sizes.mean(), own))
-    tied = times.copy()
-    tied[finite] = distinct[starts][np.cumsum(starts) - 1][places]
-    return tied
-
-
-def linked_rows(obs: Observations) -> Array:
-    """Number the sets of rows that overlapping risk sets link. A row in none is alone."""
-    first, last, times = obs.slots
-    at_risk, count = last > first, len(times)
-    opened, closed = (np.bincount(slot[at_risk], minlength=count) for slot in (first + 1, last))
-    ends = np.cumsum(opened - closed) == 0  # No row is at risk in both this slot and the next.
-    sets = np.where(at_risk, (np.cumsum(ends) - ends)[last], count + np.arange(len(last)))
-    return (np.cumsum(np.bincount(sets) > 0) - 1)[sets]
+from regselect.families.sums import summing
 
 
 def copies_of(obs: Observations) -> Array:

@@ -11,7 +11,8 @@ from regselect._threads import LONG_JOB, stop_flag, thread_map
 from regselect.selection.explorers import CompiledExplorer, Explorer, Node, suits_cross_products
 from regselect.selection.incumbents import Incumbents
 from regselect.selection.likelihood_explorer import LikelihoodExplorer, suits_compiled_fits
-from regselect.selection.scorers import Fit, LikelihoodScorer, Scorer
+from regselect.selection.likelihood_scorer import LikelihoodScorer
+from regselect.selection.scorers import Fit, Scorer
 from regselect.selection.term_space import toggled
 from regselect.selection.walk import Walk
 
@@ -19,6 +20,8 @@ from regselect.selection.walk import Walk
 QUICK = 0.01
 #: So is another search within these, if its data have too few entries for any fit to be slow.
 QUICK_LIKELIHOOD, FEW_ENTRIES = 0.2, 10_000
+#: With fewer units than this, the search's first dives are as good a start as the walk.
+FEW_UNITS = 16
 
 
 def search(scorer: Scorer, incumbents: Incumbents, seconds: float) -> bool:
@@ -27,9 +30,8 @@ def search(scorer: Scorer, incumbents: Incumbents, seconds: float) -> bool:
     However short the time, the overall incumbents end with a subset as good as that of `Stepwise`.
     """
     deadline = time.monotonic() + seconds
-    # Where size is free or fixed, or units are few, the first dives are as good a start as any.
-    per_size, few = incumbents.per_size, len(scorer.space.names) < 16
-    dives = per_size or incumbents.ranking.favours_largest or few
+    per_size, few = incumbents.per_size, len(scorer.space.names) < FEW_UNITS
+    dives = few or per_size or incumbents.ranking.favours_largest  # or size is fixed, or free
     may_be_cut = per_size and np.isfinite(seconds)
     if scorer.charges:  # The budget can cut any such search.
         _seed(scorer, incumbents, "forward" if per_size else "both", deadline)

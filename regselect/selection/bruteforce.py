@@ -18,8 +18,9 @@ from regselect.results.selection import Selection, excerpt
 from regselect.selection.base import Selector
 from regselect.selection.branch_and_bound import search
 from regselect.selection.incumbents import ChargedIncumbents, Entry, Incumbents, entries_of, ranked
-from regselect.selection.scorers import Scorer, criterion_for, figures_of, make_scorer
-from regselect.selection.search import Search
+from regselect.selection.null_model import criterion_for
+from regselect.selection.scorers import Scorer, figures_of
+from regselect.selection.search import Search, make_scorer
 from regselect.selection.term_space import TermSpace
 
 #: Without a time limit, a search takes this many units, or else this many subsets.

@@ -8,6 +8,7 @@ import numpy as np
 from regselect._kernels import subsets
 from regselect._kernels.subset_bounds import ZERO_PIVOT
 from regselect._kernels.subsets import ALIASED, DROPPED, FREE, KEPT, PENDING
+from regselect._kernels.tolerances import TINY
 from regselect._threads import interruptible, thread_count
 from regselect._typing import Array
 from regselect.selection.incumbents import Incumbents
@@ -21,6 +22,10 @@ DOUBTFUL_PIVOT = 1e-6
 LEAST_OWN, LEAST_UNEXPLAINED = 1e-9, 1e-7
 #: About how many subsets compiled code finds before it reports them.
 BATCH = 2048
+#: The multiplications that a call to the kernel may make, at first and at most.
+FIRST_BUDGET, LAST_BUDGET = 1e6, 1e8
+#: A fit with fewer rows than this for each column is slow, and bounds little.
+ROWS_PER_COLUMN = 1.5
 
 
 class Products(NamedTuple):
@@ -129,8 +134,8 @@ class Explorer:
         """Split a node by the first unit that it drops, with the most needed units first."""
         upper, fit = node.status != DROPPED, node.near
         ceilings = np.full(len(free), node.ceiling)
-        # A fit of nearly as many columns as rows is slow, and bounds little.
-        if slots == len(free) or 1.5 * (self.space.widths @ upper) < self.scorer.problem.nobs:
+        narrow = ROWS_PER_COLUMN * (self.space.widths @ upper) < self.scorer.problem.nobs
+        if narrow or slots == len(free):
             fit = self._fit(upper, node.near)
             if fit.ceiling < self._least_needed(kept, slots):
                 return []
@@ -153,7 +158,7 @@ class CompiledExplorer:
         self.scorer, self.incumbents = scorer, incumbents
         # With one thread, a budget of charges is always spent on the same candidates.
         self.threads = 1 if scorer.charges else thread_count()
-        self.null, self.budget = incumbents.criterion.null, 1e6
+        self.null, self.budget = incumbents.criterion.null, FIRST_BUDGET
         self.total = self.null.total_ssr
         self.lengths = np.linalg.norm(scorer.projection.factor[:, :-1], axis=0)
         rank, share = scorer.geometry
@@ -175,7 +180,7 @@ class CompiledExplorer:
         still = rss[whole] <= ceilings[chosen.sum(axis=1), ranks[whole]]
         self._offer(chosen[still], rss[whole[still]], ranks[whole[still]])
         if (ranks == PENDING).any():
-            self.budget = min(self.budget * 2, 1e8)
+            self.budget = min(self.budget * 2, LAST_BUDGET)
         return [
             Node(statuses[k].copy(), products=products if ranks[k] == PENDING else None)
             for k in np.flatnonzero(ranks < 0)
@@ -191,7 +196,7 @@ class CompiledExplorer:
         left = np.linalg.norm(columns[:, 1:], axis=0)
         aliased = np.flatnonzero(list(map(projection.explains, free.tolist(), left.tolist()))) + 1
         columns[:, aliased] = 0.0
-        columns /= np.maximum(np.concatenate([[np.sqrt(self.total)], self.lengths[free]]), 1e-300)
+        columns /= np.maximum(np.concatenate([[np.sqrt(self.total)], self.lengths[free]]), TINY)
         gram = interruptible(lambda: columns.T @ columns, columns.size)
         gram[aliased, aliased] = ALIASED
         products = Products(gram, scorer.space.unit_of[own], count - scorer.problem.first)

@@ -67,7 +67,10 @@ class CrossValidation:
                 return [self._fold(fold, *job, previous) for job in jobs]
             paths = [whole_path(*job, previous) for job in grids.items()]
             for solver in large:
-                solver.set_aside() if idle else solver.free_workspace()
+                if idle:
+                    solver.set_aside()
+                else:
+                    solver.free_workspace()
             return paths
 
         tasks = [None, *range(len(self.splits))]

@@ -77,10 +77,8 @@ class Folds:
             what = "groups" if sampling.is_grouped else "rows"
             raise ValueError(f"There are more folds ({self.k}) than {what} ({sampling.count}).")
         check_size(self.repeats * (self.k if whole else 1), model.dataset.exog.rows)
-        strata, generator = (
-            self._strata(model, sampling, bootstrap),
-            np.random.default_rng(self.seed),
-        )
+        strata = self._strata(model, sampling, bootstrap)
+        generator = np.random.default_rng(self.seed)
         turns = range(self.repeats)
         if bootstrap:
             return [sampling.bootstrap(strata, generator) for _ in turns]
@@ -289,8 +287,7 @@ class Tally(NamedTuple):
 
 
 def describe_splits(splits: Sequence[Split], sampling: Sampling) -> str:
-    if sampling.is_partition(test for _, test in splits) and all(
-        map(sampling.is_partition, splits)
-    ):
+    each_tested_once = sampling.is_partition(test for _, test in splits)
+    if each_tested_once and all(map(sampling.is_partition, splits)):
         return f"{len(splits)}-fold CV"
     return f"{len(splits)} split{'s' * (len(splits) > 1)}"

@@ -75,12 +75,7 @@ class Incumbents:
         self.last: dict[Cell, Entry] = {}
         self.sorted_length: dict[Cell, int] = {}
         self.lock = threading.Lock()
-        null = criterion.null
-        # A candidate has to leave a residual degree of freedom.
-        most = (
-            np.ceil(null.nobs) - max(null.scales, 1) - null.absorbed - null.k_params // null.outputs
-        )
-        self.ranks = np.arange(int(max(min(space.most_columns, most), 0)) + 1)
+        self.ranks = np.arange(min(space.most_columns, criterion.null.max_rank) + 1)
         #: By size and rank, the log-likelihood to beat. It is replaced, never edited.
         self.needed = self._needed()
 
@@ -181,9 +176,8 @@ class ChargedIncumbents(Incumbents):
 
     def offer_fits(self, fits: list[Fit]) -> None:
         for start in range(0, len(fits), CHARGED_AT_ONCE):
-            super().offer_fits(
-                [f for f in fits[start : start + CHARGED_AT_ONCE] if self._charge(f)]
-            )
+            batch = fits[start : start + CHARGED_AT_ONCE]
+            super().offer_fits(list(filter(self._charge, batch)))
 
     def _charge(self, fit: Fit) -> bool:
         """Charge a fit, if it could matter and there are the means. Says whether it did."""

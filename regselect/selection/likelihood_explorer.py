@@ -12,9 +12,9 @@ from regselect._kernels.subset_splits import Likelihood, Stack, Work
 from regselect._kernels.subsets import DROPPED, FREE, KEPT, Search
 from regselect._threads import interruptible, stop_flag, thread_count
 from regselect._typing import Array
-from regselect.selection.explorers import Node, search_limits
+from regselect.selection.explorers import ROWS_PER_COLUMN, Node, search_limits
 from regselect.selection.incumbents import Incumbents, ranked
-from regselect.selection.scorers import LikelihoodScorer
+from regselect.selection.likelihood_scorer import LikelihoodScorer
 
 #: Hessians lose too many digits if a column has less than this share of its variance to itself.
 LEAST_OWN = 1e-8
@@ -41,7 +41,7 @@ def suits_compiled_fits(scorer: LikelihoodScorer) -> bool:
         return False
     plain = isinstance(fitter.loss, GlmLoss | CoxLoss) and fitter.edges is None
     plain &= problem.centred or scorer.family.self_concordant  # Then the null model is in range.
-    narrow = 0 < problem.width <= MOST_COLUMNS and 1.5 * problem.width < problem.nobs
+    narrow = 0 < problem.width <= MOST_COLUMNS and ROWS_PER_COLUMN * problem.width < problem.nobs
     return plain and narrow and rank == np.count_nonzero(problem.norm) and share > LEAST_OWN
 
 

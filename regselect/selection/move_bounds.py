@@ -4,9 +4,13 @@ import numpy as np
 
 from regselect._kernels import loss_bounds
 from regselect._kernels.losses import Derivatives
+from regselect._kernels.tolerances import TINY
 from regselect._threads import interruptible
 from regselect._typing import Array
 from regselect.solvers.likelihood import Fitter, Optimum
+
+#: A Hessian whose condition is worse than this has too few digits for a bound.
+CONDITION = 1e9
 
 
 class MoveBounds:
@@ -24,7 +28,7 @@ class MoveBounds:
             values = self.problem.dense(best.columns)
             hessian = (values * at.curvature) @ values.T
         assert hessian is not None
-        return hessian if self.independent or np.linalg.cond(hessian) < 1e9 else None
+        return hessian if self.independent or np.linalg.cond(hessian) < CONDITION else None
 
     def least_lost(self, best: Optimum, blocks: Array) -> Array:
         """The least by which the log-likelihood falls without each block."""
@@ -53,15 +57,15 @@ class MoveBounds:
         at = self.family.derivatives(obs, best.coef.T @ values + obs.offset)[1]
         weights, score = at.curvature[0], at.score[0]
         hessian = (values * weights) @ values.T
-        if not self.independent and np.linalg.cond(hessian) > 1e9:
+        if not self.independent and np.linalg.cond(hessian) > CONDITION:
             return np.full(len(blocks), np.inf)
         own, inverse = self.problem.dense(blocks.ravel()), np.linalg.inv(hessian)
         own = (own - (own * weights) @ values.T @ inverse @ values).reshape(*blocks.shape, -1)
-        inner = (own * weights) @ own.transpose(0, 2, 1) + 1e-300 * np.eye(blocks.shape[1])
+        inner = (own * weights) @ own.transpose(0, 2, 1) + TINY * np.eye(blocks.shape[1])
         steps = np.linalg.pinv(inner, hermitian=True) @ (own @ score)[:, :, None]
         moves = np.abs((steps * own).sum(axis=1))
         if not self.independent:  # A nearly aliased block has too few digits for a bound.
-            moves[np.linalg.eigvalsh(inner)[:, 0] < 1e-9 * weights.sum()] = 1.0
+            moves[np.linalg.eigvalsh(inner)[:, 0] < weights.sum() / CONDITION] = 1.0
         gains = (moves * moves * (1 + moves)) @ weights / 2
         gains += loss_bounds.SLACK * (1 + gains)  # The fit stopped just short of its optimum.
         return np.where(moves.max(axis=1) < 1, gains, np.inf)

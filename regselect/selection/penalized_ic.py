@@ -13,7 +13,7 @@ from regselect._typing import Array
 from regselect.criteria import Rule, check_criterion
 from regselect.models.base import Model
 from regselect.results.selection import Selection
-from regselect.selection.scorers import criterion_for
+from regselect.selection.null_model import criterion_for
 from regselect.selection.tuning import Curve, Grids, Tuned, grid_columns, pick, whole_path
 from regselect.solvers.compression import Problems
 from regselect.solvers.effective import charged, effective_parameters

@@ -5,6 +5,7 @@ from copy import copy
 import numpy as np
 from scipy.linalg import blas
 
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array
 from regselect.solvers.linalg import (
     Aliasing,
@@ -106,7 +107,7 @@ class Projection:
             if not basis and np.count_nonzero(short):
                 short &= lengths <= self._borderline(columns)
             doubtful |= short
-            units = alive / np.maximum(lengths, 1e-300)
+            units = alive / np.maximum(lengths, TINY)
             along = vectors.T @ y * units[:, None]
             after = after - along[:, :, None] * along[:, None, :]
             ranks += alive

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array
 from regselect.design.predictors import Predictors
 from regselect.solvers.clusters import Clusters, inverse_root, ways_of
@@ -68,4 +69,4 @@ def _degrees_of_freedom(way: Clusters, influence: Influence, unit: Array) -> flo
         shares = turned @ blocks if blocks.shape[1] > q else blocks @ turned
         spread = (shares**2).sum(axis=(1, 2)) + np.einsum("uii->u", shares) ** 2
         variance += spread @ (1 / way.repeats[members])
-    return float(min(q * (q + 1) / max(variance, 1e-300), way.repeats.sum()) - 1)
+    return float(min(q * (q + 1) / max(variance, TINY), way.repeats.sum()) - 1)

@@ -1,6 +1,6 @@
-"""What the two subset searches share."""
+"""What the two subset searches share: their options, their candidates and their scorer."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,14 @@ from regselect._typing import Data
 from regselect.criteria import Rule
 from regselect.models.base import Model
 from regselect.selection.base import Selector
+from regselect.selection.likelihood_scorer import LikelihoodScorer
+from regselect.selection.scorers import LeastSquaresScorer, ProfileScorer, Scorer
 from regselect.selection.term_space import TermSpace
+from regselect.solvers.problem import Dataset
+from regselect.solvers.sparse_subsets import is_small
+
+#: The most entries in the triangular factor of a sparse matrix.
+MAX_FACTOR = 10**8
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,3 +54,18 @@ class Search(Selector):
 
     def _facts(self, criterion: str, space: TermSpace) -> dict[str, str]:
         return {"Criterion": criterion, "Candidates": f"{len(space.names)} {self.by}s"}
+
+
+def make_scorer(dataset: Dataset, space: TermSpace) -> Scorer:
+    rows, width = dataset.exog.rows, dataset.exog.width
+    if dataset.exog.compact and min(rows, width) * width > MAX_FACTOR:
+        raise ValueError(
+            f"A search cannot hold the cross-products of {width:,} sparse columns. Screen them "
+            "with a penalized fit, and search its selection: model.restrict(results.selected)."
+        )
+    if rows <= 2 * width or is_small(rows, width):
+        dataset = replace(dataset, exog=dataset.exog.dense())
+    if dataset.family.has_profile:
+        return ProfileScorer(dataset, space)
+    kind = LeastSquaresScorer if dataset.family.quadratic else LikelihoodScorer
+    return kind(dataset, space)

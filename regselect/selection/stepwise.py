@@ -13,8 +13,9 @@ from regselect._typing import Array, Data
 from regselect.criteria import check_criterion
 from regselect.models.base import Model
 from regselect.results.selection import Selection, excerpt
-from regselect.selection.scorers import Scorer, criterion_for, make_scorer
-from regselect.selection.search import Search
+from regselect.selection.null_model import criterion_for
+from regselect.selection.scorers import Scorer
+from regselect.selection.search import Search, make_scorer
 from regselect.selection.walk import Walk
 
 
@@ -82,8 +83,7 @@ class Stepwise(Search):
         with Progress("Stepwise", None, unit=" steps") as bar:
             while walk.step():
                 bar.update()
-        last = walk.fit.llf, criterion.null.df(walk.fit.rank), walk.fit.effective
-        if criterion.null.design_based and criterion.cost(*last) == np.inf:
+        if criterion.null.design_based and walk.cost_and_tie(walk.fit)[0] == np.inf:
             raise criterion.none_finite()
         columns = space.columns(walk.fit.subset)
         found = Selection(model, columns, "Stepwise selection", picture="steps")

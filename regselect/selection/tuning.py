@@ -24,6 +24,10 @@ DEEPEST = 1e-12
 TIE = 1e-10
 #: A grid is extended while its last steps gain this share of the cost, or of its fall so far.
 WORTHWHILE = 1e-7
+#: Those last steps; and for a refit, the steps over which its support has to have grown.
+LAST_STEPS, GROWING_STEPS = 5, 40
+#: The alphas in each extension of a grid, and of a large problem's.
+MORE, MORE_IF_LARGE = 25, 8
 
 #: The alphas at which to run each solver.
 Grids = dict[PenalizedSolver, Array]
@@ -116,14 +120,15 @@ def _more_alphas(curve: Curve, refit: bool) -> Array:
     if refit:  # The refit changes only with the support.
         at_edge = best > edge or (sizes[best] == sizes[edge] and costs[edge] <= costs[best])
         room = min(solver.usable[solver.problem.slopes].sum(), solver.problem.nobs / 2)
-        growing = best > edge or sizes[edge] > sizes[max(edge - 40, 0)]
+        growing = best > edge or sizes[edge] > sizes[max(edge - GROWING_STEPS, 0)]
         promising = at_edge and growing and sizes[edge] < room
     else:
         worthwhile = WORTHWHILE * min(abs(costs[0] - costs[edge]), abs(costs[edge]))
-        promising = best == edge and costs[edge - 5] - costs[edge] > worthwhile
+        promising = best == edge and costs[edge - LAST_STEPS] - costs[edge] > worthwhile
     if not promising or positive[-1] < DEEPEST * positive[0]:
         return np.empty(0)
-    return positive[-1] * step ** np.arange(1, 9 if _is_large(solver) else 26)
+    count = MORE_IF_LARGE if _is_large(solver) else MORE
+    return positive[-1] * step ** np.arange(1, count + 1)
 
 
 def _tying(costs: Array) -> float:

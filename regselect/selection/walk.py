@@ -17,6 +17,8 @@ from regselect.selection.term_space import toggled
 Move = tuple[float, int, Fit]
 #: Robust p-values whose logs are this close differ by the rounding of their fits.
 TIED_LOG_P = 1e-7
+#: The least p-value that has a logarithm, and the logarithm below which one has lost its digits.
+LEAST_P, UNDERFLOW = 1e-320, -700
 
 
 @dataclass
@@ -46,21 +48,25 @@ class Walk:
 
     def step(self) -> bool:
         """Take the best step. Says whether there was one."""
-        fit = self.fit
-        too_large = np.count_nonzero(fit.subset) > self.space.max_size
+        too_large = np.count_nonzero(self.fit.subset) > self.space.max_size
         ways = {"forward": [True], "backward": [False], "both": [False, True]}[self.direction]
+        move = None
         if self.levels:
-            enter, leave = np.log(np.maximum(self.levels, 1e-320))
-            bars = {True: enter, False: -leave}
-            moves = (self._best_move(way, np.inf if too_large else bars[way]) for way in ways)
-            move = next((found for found in moves if found), None)
+            enter, leave = np.log(np.maximum(self.levels, LEAST_P))
+            for adding in ways:  # A term enters only if none leaves.
+                bar = enter if adding else -leave
+                move = move or self._best_move(adding, np.inf if too_large else bar)
         else:
-            figures, move = (fit.llf, self.null.df(fit.rank), fit.effective), None
-            cost, tie = map(float, self.criterion.cost_and_tie(*figures))
+            cost, tie = self.cost_and_tie(self.fit)
             for adding in ways:  # A tie goes to the smaller model.
                 bar = (move[0] if move else cost) + (-tie if adding else tie)
                 move = self._best_move(adding, np.inf if too_large else bar) or move
         return self._take(move)
+
+    def cost_and_tie(self, fit: Fit) -> tuple[float, float]:
+        """A fit's cost by the criterion, and the difference in that which counts as a tie."""
+        cost, tie = self.criterion.cost_and_tie(fit.llf, self.null.df(fit.rank), fit.effective)
+        return float(cost), float(tie)
 
     def grow(self) -> bool:
         """Add the best unit, even if it does not help. Says whether there was one."""
@@ -126,8 +132,7 @@ class Walk:
                     bar = cost - TIED_LOG_P
                 continue
             new = scorer.charged(scorer.fit(subset, self.fit))
-            figures = new.llf, self.null.df(new.rank), new.effective
-            cost, tie = map(float, criterion.cost_and_tie(*figures))
+            cost, tie = self.cost_and_tie(new)
             if cost < bar:
                 best, bar = (cost, units[k], new), cost - tie
         return best
@@ -142,7 +147,7 @@ class Walk:
         own = np.arange(len(subset)) == unit
         columns = self.space.columns(subset & ~own), self.space.columns(own)
         statistic, p = robust_test(self.scorer.dataset, *columns)
-        return statistic, np.log(max(p, 1e-320))
+        return statistic, np.log(max(p, LEAST_P))
 
     def _test(self, gain: Array, rank: Numbers, new_rank: Array) -> tuple[Array, Array]:
         """The statistic and the log of the p-value of steps that change llf by ``gain``."""
@@ -181,5 +186,5 @@ class Walk:
 
 def _log_p_cost(statistic: Numbers, log_p: Numbers, adding: bool) -> Array:
     """Where a p-value underflows, the statistic still orders the candidates."""
-    cost = np.where(log_p > -700, log_p, -700 - np.log1p(np.minimum(statistic, 1e300)))
+    cost = np.where(log_p > UNDERFLOW, log_p, UNDERFLOW - np.log1p(np.minimum(statistic, 1e300)))
     return cost if adding else -cost

@@ -1,18 +1,14 @@
 """Penalized paths of a family whose extra parameters are fitted in turn with the coefficients."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from regselect._kernels.losses import Loss
 from regselect._kernels.thresholds import LASSO
 from regselect._typing import Array
 from regselect.families.base import Family
 from regselect.solvers.likelihood import MAX_ALTERNATIONS
+from regselect.solvers.path import Run
 from regselect.solvers.problem import Problem
 
-#: From a loss, alphas, tolerances and a start, the coefficients and their residuals.
-Run = Callable[[Loss, Array, Array, Array], tuple[Array, Array]]
 #: A forecast reaches no further than this many times the last gap between alphas.
 FARTHEST = 10
 

@@ -4,7 +4,6 @@ Newton's method stalls where it meets such an edge. A primal-dual barrier method
 (Nocedal and Wright 2006, chapter 19).
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,14 +11,16 @@ import numpy as np
 
 from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
-from regselect._kernels.tolerances import RUNAWAY_STEP
+from regselect._kernels.tolerances import RUNAWAY_STEP, TINY
 from regselect._threads import stop_flag
 from regselect._typing import Array, Matrix
 from regselect.families.base import Family
 from regselect.families.observations import Edges, Observations
+from regselect.families.sums import weighted_products
 from regselect.solvers.linalg import solve_upper
+from regselect.solvers.path import Run
 from regselect.solvers.problem import Problem
-from regselect.solvers.sparse import weighted_products, weighted_root
+from regselect.solvers.sparse import weighted_root
 
 #: The fit stays this many units inside each edge, so that rounding cannot push a mean out.
 MARGIN = 1e-11
@@ -59,7 +60,7 @@ def maximize_within(
         return np.bincount(edges.rows, forces, len(obs.offset))
 
     coef, (loss, eta, score) = start, evaluate(start)
-    slack, size = edges.slack(eta) - MARGIN * edges.unit, max(loss, 1e-300)
+    slack, size = edges.slack(eta) - MARGIN * edges.unit, max(loss, TINY)
     if not np.isfinite(loss) or slack.min() <= 0:
         return None
     shares = size * obs.weights[edges.rows] / obs.weights.sum()
@@ -99,7 +100,7 @@ def maximize_within(
 
 
 def follow_within(
-    run: Callable[[Loss, Array, Array, Array], tuple[Array, Array]],
+    run: Run,
     problem: Problem,
     loss: Loss,
     alphas: Array,

@@ -14,7 +14,7 @@ import pandas as pd
 from regselect._cached import cached_property
 from regselect._typing import Array, Matrix
 from regselect.design.sampling import Sampling
-from regselect.families.base import summing
+from regselect.families.sums import summing
 from regselect.solvers.factored import batches
 
 #: A direction with less than this share of the largest curvature has none.
@@ -140,6 +140,13 @@ def combined(traces: list[float]) -> float:
         return traces[0]
     first, second, cells = traces
     return max(first, second, first + second - cells)
+
+
+def trace_by_parts(
+    ways: list[Clusters], trace: Callable[[Clusters, Array], float], entries: Callable[[int], int]
+) -> float:
+    """`combined`, from the ``trace`` of a few clusters and their rows at a time."""
+    return combined([sum(trace(*part) for part in way.parts(entries)) for way in ways])
 
 
 def inverse_root(matrix: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from scipy.linalg import lapack
 from regselect._cached import cached_property
 from regselect._kernels import thresholds
 from regselect._kernels.columns import Crossed
+from regselect._kernels.tolerances import TINY
 from regselect._kernels.views import View, weighted_products
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
@@ -87,11 +88,8 @@ class FreeCoefficients:
         """Columns, the coefficients' places on them, a root of ``(H + P)^-1``, and the trace."""
         problem, ridge, places, count = self.problem, self.ridge, self.places, len(self.used)
         columns, eta = problem.some(self.used), problem.predictor(self.coef)
-        if (
-            not self.groups.l1.any()
-            and count > problem.rows
-            and len(ridge) == count * family.outputs
-        ):
+        wide = count > problem.rows and len(ridge) == count * family.outputs
+        if wide and not self.groups.l1.any():
             by_column = ridge[np.argsort(places[0])][:: family.outputs]
             columns, ridge = _fewer_columns(dense(columns), by_column)
             places = coordinates(np.arange(len(ridge)), range(family.outputs))
@@ -101,7 +99,7 @@ class FreeCoefficients:
 
     def _inverted(self, hessian: Array, ridge: Array) -> tuple[Array, float]:
         """A root of ``(H + P)^-1``, and the trace. It overwrites H."""
-        floor, bends = 1e-9 * hessian.diagonal() + 1e-300, self._bends()
+        floor, bends = 1e-9 * hessian.diagonal() + TINY, self._bends()
         hessian[np.diag_indices_from(hessian)] += ridge + floor
         for span, bend in bends:
             hessian[np.ix_(span, span)] += bend

@@ -11,12 +11,13 @@ import numpy as np
 from scipy import linalg
 
 from regselect._cached import cached_property
+from regselect._kernels.tolerances import TINY
 from regselect._threads import interruptible, with_serial_blas
 from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Family, coordinates
 from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Observations
-from regselect.solvers.clusters import Clusters, combined, inverse_root, ways_of
+from regselect.solvers.clusters import Clusters, combined, inverse_root, trace_by_parts, ways_of
 from regselect.solvers.degrees import MAX_SPARSE, FreeCoefficients
 from regselect.solvers.estimate import Estimate, shrunken
 from regselect.solvers.fitted_rows import FittedRows
@@ -96,9 +97,8 @@ class Charges:
     def _band(self, rows: Array) -> Array:
         """Some rows of `weighted`, from sparse columns."""
         obs = self.problem.obs
-        return (
-            np.hstack([dense(self._by_row[rows]), obs.y.T[rows]]) * obs.weights[rows, None] ** 0.5
-        )
+        band = np.hstack([dense(self._by_row[rows]), obs.y.T[rows]])
+        return band * obs.weights[rows, None] ** 0.5
 
     def _factorize(self, columns: Array) -> tuple[Array, Array]:
         """The R factor of the columns that are not aliased and the response, and those columns."""
@@ -127,12 +127,15 @@ class Charges:
             return sum(way.trace(rows[:, None], rows * own[:, None]) for own in residuals.T)
 
         if self.problem.is_sparse:
-            parts = (way.parts(lambda height: COPIES * height * len(root)) for way in self.ways)
-            traces = [sum(trace(part, self._band(rows)) for part, rows in own) for own in parts]
-            return absorbed + max(float(rank * count), combined(traces))
-        quick = [trace(*pair) for pair in self.compressed]
-        traces = [trace(w, self.weighted) if np.isnan(t) else t for w, t in zip(self.ways, quick)]
-        return absorbed + max(float(rank * count), combined(traces))
+            total = trace_by_parts(
+                self.ways,
+                lambda part, rows: trace(part, self._band(rows)),
+                lambda height: COPIES * height * len(root),
+            )
+        else:  # Compressed rows give NaN where a cluster has full leverage.
+            quick = zip(self.ways, (trace(*pair) for pair in self.compressed))
+            total = combined([trace(way, self.weighted) if np.isnan(t) else t for way, t in quick])
+        return absorbed + max(float(rank * count), total)
 
     def likelihood(self, columns: Array, family: Family, eta: Array, df: float) -> float:
         root, columns = self._factorize(columns)
@@ -217,7 +220,7 @@ def _shrunken_parameters(
         root = _joint_root(family.joint_information(obs, eta, columns), root)
         penalty = np.pad(penalty, (0, root.shape[1] - len(penalty)))
     extras = [] if family.profiles_extras else family.extra_scores(obs, eta)
-    units = [max((1 / obs.frequency) @ own**2, 1e-300) ** -0.5 for own in extras]
+    units = [max((1 / obs.frequency) @ own**2, TINY) ** -0.5 for own in extras]
     of_scores = linalg.block_diag(root / np.sqrt(fit.scale), np.diag(units))
     trace = FittedRows(family, obs, eta, columns).trace(ways, root, of_scores, penalty)
     return max(fit.df, obs.absorbed + trace)
@@ -246,7 +249,7 @@ def _design_effect(
 ) -> float:
     """The mean design effect of sparse columns, each taken alone."""
     at = fit.family.derivatives(obs, fit.eta)[1]
-    information = np.maximum(columns.power(2) @ at.curvature.sum(axis=0), 1e-300) * fit.scale
+    information = np.maximum(columns.power(2) @ at.curvature.sum(axis=0), TINY) * fit.scale
 
     def effect(way: Clusters) -> float:
         totals = ((columns * score) @ way.sums.T for score in at.score)

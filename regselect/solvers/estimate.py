@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from regselect._kernels import newton
+from regselect._kernels.tolerances import TINY
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix
 from regselect.families.base import Family
+from regselect.families.observations import Observations
 from regselect.solvers.degrees import EffectiveDf
 from regselect.solvers.factored import FactoredRoot
 from regselect.solvers.likelihood import Fitter, Optimum, gradient_share
@@ -46,6 +48,14 @@ class Estimate:
     #: Under clusters or sampling weights, the parameters that the criteria count, once known.
     effective: float | None = None
 
+    @classmethod
+    def of(
+        cls, family: Family, obs: Observations, eta: Array, loss: float, df: float, **rest: Any
+    ) -> "Estimate":
+        """An estimate with the log-likelihood and the scale that its family gives it."""
+        llf, scale = family.loglike(obs, eta, loss, df), family.scale(obs, eta, df)
+        return cls(family, eta=eta, loss=loss, llf=llf, scale=scale, df=df, **rest)
+
 
 def shrunken(dataset: Dataset, solver: PenalizedSolver, path: Path, k: int) -> Estimate:
     """The estimate at one alpha of a path."""
@@ -60,7 +70,6 @@ def shrunken_fits(
     levels, restored = problem.restore(path.coefs[places], path.columns)
     if problem.family.free_outputs.start:  # Only differences between the classes' intercepts count.
         levels = levels - levels.mean(axis=1, keepdims=True)
-    kind = partial(Estimate, shrunken=True, spans_constant=dataset.constants > 0)
     for k, intercepts, own in zip(places, levels, restored):
         coef, residual = path.full(k, problem.width), path.residuals[k]
         df = degrees.at(path.alphas[k], coef, path.families[k])
@@ -68,13 +77,18 @@ def shrunken_fits(
         eta = (dataset.exog.combination(coef[problem.slopes]) + intercepts).T + obs.offset
         eta = problem.family.completed(obs, np.ascontiguousarray(eta))
         family = path.families[k].trained(obs, eta)
-        loss = family.derivatives(obs, eta)[0]
-        fit = (loss, family.loglike(obs, eta, loss, df), family.scale(obs, eta, df), df)
-        yield kind(family, coef, eta, *fit, bool(residual <= FINAL_TOLERANCE), residual)
-
-
-def _stacked(problem: Problem, intercepts: Array, slopes: Array) -> Array:
-    return np.vstack([intercepts, slopes]) if problem.intercept else slopes
+        yield Estimate.of(
+            family,
+            obs,
+            eta,
+            family.derivatives(obs, eta)[0],
+            df,
+            coef=coef,
+            converged=bool(residual <= FINAL_TOLERANCE),
+            residual=residual,
+            shrunken=True,
+            spans_constant=dataset.constants > 0,
+        )
 
 
 def unpenalized(dataset: Dataset) -> Estimate:
@@ -103,19 +117,17 @@ def unpenalized(dataset: Dataset) -> Estimate:
     eta = fit.family.completed(obs, eta)
     family, (intercepts, slopes) = fit.family.trained(obs, eta), problem.restore(coef, everything)
     # The information is taken on the centred columns, where it has the most digits.
-    root = _inverse_root(
-        fitter, replace(fit, family=family, eta=eta) if family.profiles_extras else fit
-    )
+    informed = replace(fit, family=family, eta=eta) if family.profiles_extras else fit
+    root = _inverse_root(fitter, informed)
     if family.extra_shifts.any():
         family, eta = _shifted(family, eta, (problem.centre @ slopes).item())
-    return Estimate(
-        family=family,
-        coef=_stacked(problem, intercepts, slopes),
-        eta=eta,
-        loss=fit.loss,
-        llf=family.loglike(obs, eta, fit.loss, df),
-        scale=family.scale(obs, eta, df),
-        df=df,
+    return Estimate.of(
+        family,
+        obs,
+        eta,
+        fit.loss,
+        df,
+        coef=np.vstack([intercepts, slopes]) if problem.intercept else slopes,
         converged=fit.status != newton.FAILED,
         residual=residual,
         root=root,
@@ -137,14 +149,13 @@ def _swept_estimate(dataset: Dataset, fit: SweptFit) -> Estimate:
     _check_fitted(dataset, fit.loss, rank)
     df, root = rank + obs.absorbed, np.full((width, max(rank, 1)), np.nan)
     root[fit.columns, :rank] = fit.root
-    return Estimate(
-        family=family,
+    return Estimate.of(
+        family,
+        obs,
+        fit.eta,
+        fit.loss,
+        df,
         coef=fit.coef[:, None],
-        eta=fit.eta,
-        loss=fit.loss,
-        llf=family.loglike(obs, fit.eta, fit.loss, df),
-        scale=family.scale(obs, fit.eta, df),
-        df=df,
         converged=True,
         residual=fit.residual,
         root=root,
@@ -160,14 +171,13 @@ def _sparse_estimate(dataset: Dataset) -> Estimate:
     fit = fitter.finite(best)
     eta, df = fitter.fitted(fit), basis.width + len(fit.family.extras)
     family, coef = fit.family.trained(obs, eta), basis.back @ fit.coef
-    return Estimate(
-        family=family,
+    return Estimate.of(
+        family,
+        obs,
+        eta,
+        fit.loss,
+        df,
         coef=coef[:, None],
-        eta=eta,
-        loss=fit.loss,
-        llf=family.loglike(obs, eta, fit.loss, df),
-        scale=family.scale(obs, eta, df),
-        df=df,
         converged=fit.status != newton.FAILED,
         residual=fitter.relative_gradient(fit, eta) if best is fit else np.nan,
         root=fitter.root(fit, eta),
@@ -241,7 +251,7 @@ def _inverse_root(fitter: Fitter, fit: Optimum) -> Array:
         if _rests_on_edges(fitter, fit):
             return np.full((problem.width, rank), np.nan)
         known = ~np.isnan(information.diagonal())
-        sizes = np.sqrt(np.maximum(information.diagonal()[known], 1e-300))
+        sizes = np.sqrt(np.maximum(information.diagonal()[known], TINY))
         correlation = information[np.ix_(known, known)] / np.outer(sizes, sizes)
         curvatures, axes = np.linalg.eigh(correlation)
         real = curvatures > 1e-15 * curvatures.max(initial=0.0)

@@ -5,11 +5,13 @@ from scipy import optimize, sparse
 from scipy.linalg import lapack
 
 from regselect._typing import Array, Matrix
-from regselect.families.base import weighted_products
+from regselect.families.base import Family
+from regselect.families.observations import Observations
+from regselect.families.sums import weighted_products
 from regselect.solvers.likelihood import Fitter
 from regselect.solvers.linalg import drop_aliased, invert_upper, triangle
 
-#: The step in the linear predictor by which the weights are differentiated.
+#: The step of a central difference, at which its two errors are both about 1e-11.
 DIFFERENCE = 1e-5
 #: A fit has converged once its gradient is this short, in units of standard errors.
 FLAT = 1e-4
@@ -74,9 +76,14 @@ class PenalizedRatios:
         """The loss less the log of Jeffreys' prior, and its downhill slope by row."""
         family, obs = self.family, self.obs
         loss, at = family.derivatives(obs, eta)
-        down, own, up = (family.expected_weights(obs, eta + d * DIFFERENCE) for d in (-1, 0, 1))
-        log_prior, forms = _jeffreys(self.prior, own)
-        return loss - log_prior, at.score[0] + forms * (up - down) / (4 * DIFFERENCE)
+        log_prior, forms = _jeffreys(self.prior, family.expected_weights(obs, eta))
+        return loss - log_prior, at.score[0] + prior_score(family, obs, eta, forms)
+
+
+def prior_score(family: Family, obs: Observations, eta: Array, forms: Array) -> Array:
+    """The slope of the log of Jeffreys' prior by row, from each row's form x'I⁻¹x."""
+    up, down = (family.expected_weights(obs, eta + d * DIFFERENCE) for d in (1, -1))
+    return forms * (up - down) / (4 * DIFFERENCE)
 
 
 def _jeffreys(columns: Matrix, weights: Array) -> tuple[float, Array]:

@@ -7,12 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from regselect._cached import cached_property
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
-from regselect.families.base import Family, summing
+from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.families.row_parts import RowParts, SparseParts
-from regselect.solvers.clusters import Clusters, combined, inverse_root
+from regselect.families.sums import summing
+from regselect.solvers.clusters import Clusters, combined, inverse_root, trace_by_parts
 from regselect.solvers.factored import batches, scale_rows
 from regselect.solvers.influence import COPIES
 
@@ -32,7 +34,7 @@ class FittedRows:
     def trace(
         self, ways: list[Clusters], root: Array, of_scores: Array, penalty: Array | None = None
     ) -> float:
-        """``root`` and ``of_scores`` whiten the rows and the scores, and so is any ``penalty``."""
+        """``root`` and ``of_scores`` whiten the rows and the scores. A ``penalty`` is whitened."""
         roots, root = self._leverage_roots(root, 0.0 if penalty is None else penalty)
         # Extra parameters have scores and no rows. A baseline hazard has rows and no score.
         if not (width := max(root.shape[1], of_scores.shape[1])):
@@ -54,8 +56,7 @@ class FittedRows:
             scores = self._parts.scores(rows, of_scores) - np.outer(shares[rows], gradient)
             return part.trace(leverages.roots(rows, root), scores)
 
-        parts = (way.parts(lambda height: COPIES * height * depth * width) for way in ways)
-        return combined([sum(trace(*part) for part in own) for own in parts])
+        return trace_by_parts(ways, trace, lambda height: COPIES * height * depth * width)
 
     @cached_property
     def _parts(self) -> RowParts:
@@ -80,10 +81,8 @@ class FittedRows:
                 rows = family.information_rows(obs, self.eta, exog)
                 rows = rows.reshape(rows.shape[0] * rows.shape[1], -1)
             return rows, _whitening(rows, root[: rows.shape[1]], penalty)
-        weights, sets = (
-            np.maximum(family.working_weights(obs, self.eta), 1e-300),
-            family.centred_within(obs),
-        )
+        weights = np.maximum(family.working_weights(obs, self.eta), TINY)
+        sets = family.centred_within(obs)
         if sets is None or sets.max() >= MAX_BASELINES:
             sets = np.zeros(len(weights), dtype=int)
         constants = summing(sets, np.sqrt(weights / np.bincount(sets, weights)[sets])).T

@@ -9,9 +9,9 @@ import numpy as np
 
 from regselect._cached import cached_property
 from regselect._typing import Array
-from regselect.design.predictors import is_better_sparse
-from regselect.families.base import Family, summing
+from regselect.families.base import Family
 from regselect.families.row_parts import RowParts
+from regselect.families.sums import summing
 from regselect.solvers.clusters import by_size, gathered
 from regselect.solvers.factored import batches as bands
 from regselect.solvers.problem import Dataset
@@ -27,10 +27,8 @@ COPIES = 4
 
 def by_bands(dataset: Dataset) -> bool:
     """Whether a dataset's rows are made dense only a few at a time."""
-    exog = dataset.exog
-    large = exog.compact and is_better_sparse(exog.rows, exog.width, exog.entries)
     suits = sweeps_by_blocks(dataset) if dataset.obs.effects else dataset.family.design_based
-    return large and suits
+    return dataset.stays_sparse and suits
 
 
 class Batch(NamedTuple):

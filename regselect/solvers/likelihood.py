@@ -7,10 +7,12 @@ import numpy as np
 from regselect._kernels import newton
 from regselect._kernels.columns import Columns, Dense
 from regselect._kernels.losses import EXPECTED, Derivatives, GlmLoss, new_derivatives
+from regselect._kernels.tolerances import TINY
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array, Matrix, dense
 from regselect.families.base import Family, coordinates
 from regselect.families.observations import Observations
+from regselect.families.sums import weighted_products
 from regselect.solvers.boundary import maximize_within
 from regselect.solvers.linalg import (
     drop_aliased,
@@ -20,7 +22,7 @@ from regselect.solvers.linalg import (
     weighted_triangle,
 )
 from regselect.solvers.problem import Problem
-from regselect.solvers.sparse import as_array, weighted_products
+from regselect.solvers.sparse import as_array
 
 #: Where no maximum exists, this times half the variance of the linear predictor is taken off
 #: the log-likelihood, unless the family has Firth's estimates.
@@ -67,7 +69,7 @@ def gradient_share(weight: float, left: float, initial: float, squares: float) -
     ``squares`` is the sum of the null model's squared scores, each over its part of the
     total ``weight``.
     """
-    return float(left / max(initial, 1e-6 * np.sqrt(weight * squares), 1e-300))
+    return float(left / max(initial, 1e-6 * np.sqrt(weight * squares), TINY))
 
 
 def _some(values: Matrix, columns: Array) -> Matrix:
@@ -198,12 +200,10 @@ class Fitter:
     def _cold_start(self, matrix: Columns, columns: Array) -> Array:
         """The combination of the columns that is nearest to the family's constant start."""
         weights, values = self.problem.obs.weights, as_array(matrix, self.problem.rows)
-        if self.problem.absorbed:
-            shares = np.zeros(len(columns))
-        elif self.problem.intercept:
-            shares = np.zeros(len(columns))
+        shares = np.zeros(len(columns))
+        if self.problem.intercept:
             shares[0] = 1 / values[columns[0], 0]
-        else:
+        elif not self.problem.absorbed:
             shares = np.linalg.lstsq((values[columns] * np.sqrt(weights)).T, np.sqrt(weights))[0]
         return np.outer(shares, self.constant)
 

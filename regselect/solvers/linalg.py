@@ -66,24 +66,6 @@ def invert_upper(root: Array) -> Array:
     return lapack.dtrtri(root)[0] if root.size else root
 
 
-def whitening(columns: Array, margins: int, floor: float) -> Array:
-    """Weights that make some columns orthonormal, and free of the first ``margins`` of them.
-
-    ``columns`` has one in each row, and is overwritten. Directions below ``floor`` get zeros.
-    """
-    root, partial = triangle(columns), np.eye(len(columns))[:, margins:]
-    if margins:
-        partial[:margins] = -np.linalg.lstsq(root[:, :margins], root[:, margins:], 1e-12)[0]
-    elif len(root) == len(columns) > 0:
-        inverse, singular = lapack.dtrtri(root)
-        if not singular and floor * len(root) * np.abs(inverse).max() < 1e-3:
-            return inverse  # No direction is near the floor.
-    _, sizes, axes = np.linalg.svd(root @ partial)
-    rank, weights = np.count_nonzero(sizes > floor), np.zeros_like(partial)
-    weights[:, :rank] = partial @ axes[:rank].T / sizes[:rank]
-    return weights
-
-
 @dataclass(frozen=True)
 class Aliasing:
     """The rule of every fit and search: a column is aliased if only rounding is left of it.

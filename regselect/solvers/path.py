@@ -1,11 +1,16 @@
 """Fits at several alphas, in the units of a problem."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from regselect._kernels.losses import Loss
 from regselect._typing import Array
 from regselect.families.base import Family
+
+#: From a loss, alphas, tolerances and a start, the coefficients and their residuals.
+Run = Callable[[Loss, Array, Array, Array], tuple[Array, Array]]
 
 
 @dataclass

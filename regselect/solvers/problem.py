@@ -3,23 +3,21 @@
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
-from scipy import sparse
 
 from regselect._cached import cached_property
-from regselect._kernels.columns import Dense, Sparse, columns_of
+from regselect._kernels.columns import Dense, Sparse
 from regselect._kernels.scaling import ROUNDING
 from regselect._threads import interruptible
 from regselect._typing import Array, Matrix, dense
 from regselect.design.compressed import combination
-from regselect.design.grouping import Block
-from regselect.design.predictors import Predictors
+from regselect.design.predictors import Predictors, is_better_sparse
 from regselect.design.sampling import Part
 from regselect.effects.separation import absorbed_columns
 from regselect.effects.sweep import Sweep
 from regselect.families.base import Family
 from regselect.families.observations import Observations
-from regselect.solvers.linalg import Aliasing, whitening
-from regselect.solvers.sparse import as_array, centre_full, wavelets
+from regselect.solvers.linalg import Aliasing
+from regselect.solvers.sparse import as_array, centre_full
 
 #: A column with less than this share of its length to itself is aliased, however exact it is.
 LEAST_SHARE = 1e-10
@@ -45,6 +43,12 @@ class Dataset:
         return self.family.design_based and self.obs.sampling.is_complex
 
     @property
+    def stays_sparse(self) -> bool:
+        """Whether the columns are sparse, and too large to be better off dense."""
+        exog = self.exog
+        return exog.compact and is_better_sparse(exog.rows, exog.width, exog.entries)
+
+    @property
     def constants(self) -> int:
         """The parameters of an output that every candidate has: the intercept, or the effects."""
         return self.intercept + self.obs.absorbed
@@ -54,11 +58,8 @@ class Dataset:
 
     def take(self, part: Part) -> "Dataset":
         obs = self.obs.take(part)
-        return replace(
-            self,
-            exog=self.exog.part(part.rows),
-            obs=replace(obs, sampling=obs.sampling.normalized()),
-        )
+        obs = replace(obs, sampling=obs.sampling.normalized())
+        return replace(self, exog=self.exog.part(part.rows), obs=obs)
 
     def columns(self) -> Array:
         """The dense matrix in the solvers' order, with the intercept's column."""
@@ -264,50 +265,6 @@ class Problem:
         whole = sum((levels[columns][:, own] for own in sets), self.values[columns])
         return whole * np.sqrt(self.obs.weights / self.nobs)
 
-    def orthonormalized(self, blocks: list[Block]) -> "Problem":
-        """The problem with some blocks of columns made orthonormal, and free of their margins."""
-        if not blocks:
-            return self
-        if self.is_sparse:
-            return self._orthonormalized_sparse(blocks)
-        values, norm, bases = self.values.copy(), self.norm.copy(), []
-        unit = np.sqrt(self.total_weight / self.nobs)
-        for members, margins in blocks:
-            made = self.positions(members)
-            source = np.concatenate([self.positions(margins), made])
-            columns, floor = self.values[source], 1e-9 * self.norm[made].max()
-            weights = unit * whitening(self.unswept(source), len(margins), floor)
-            values[made], norm[made] = weights.T @ columns, unit * weights.any(axis=0)
-            bases.append((source, made, weights))
-        return replace(self, matrix=Dense(values), norm=norm, bases=bases)
-
-    def _orthonormalized_sparse(self, blocks: list[Block]) -> "Problem":
-        """Blocks with no margins, whose columns share no row, stay sparse. Others fill up."""
-        shares, norm, bases = self.obs.weights / self.total_weight, self.norm.copy(), []
-        unit, pieces = np.sqrt(self.total_weight / self.nobs), []
-        for members, margins in blocks:
-            made = self.positions(members)
-            source = np.concatenate([self.positions(margins), made])
-            columns = sparse.diags_array(1.0 * (self.norm[source] > 0)) @ self.values[source]
-            means, floor = columns @ shares * self.centred, 1e-9 * self.norm[made].max() / unit
-            if not len(margins) and np.bincount(columns.indices, minlength=1).max() <= 1:
-                block, weights = wavelets(columns, shares, means)
-            else:
-                columns = columns.toarray() - means[:, None]
-                weights = whitening(columns * np.sqrt(shares), len(margins), floor)
-                block = weights.T @ columns
-            pieces.append(sparse.csr_array(block))
-            norm[made] = unit * weights.any(axis=0)
-            if self.intercept:
-                source, weights = np.append(0, source), np.vstack([-means @ weights, weights])
-            bases.append((source, made, weights))
-        changed = np.concatenate([made for _, made, _ in bases])
-        others = np.setdiff1d(np.arange(self.width), changed)
-        values = sparse.vstack([*pieces, self.values[others]], format="csr")
-        del pieces
-        values = values[np.argsort(np.append(changed, others))]
-        return replace(self, matrix=columns_of(values), norm=norm, bases=bases)
-
 
 def from_moments(
     dataset: Dataset,
@@ -330,19 +287,17 @@ def from_moments(
     norm = np.hypot(sd, mean - centre) * ((sd > 0) | (not dataset.centred)) / scale
     total = float(obs.weights.sum())
     norm = np.concatenate([np.ones(int(dataset.intercept)), norm]) * np.sqrt(total / obs.nobs)
-    family, y_centre, y_scale = (
-        dataset.family,
-        np.zeros(dataset.family.outputs),
-        dataset.family.response_unit(obs),
-    )
+    family = dataset.family
+    y_centre, y_scale = np.zeros(family.outputs), family.response_unit(obs)
     nobs, intercept = obs.nobs, dataset.intercept
     if family.quadratic:
         y_centre = family.start(obs) if intercept else y_centre
         y = obs.y - obs.offset - y_centre[:, None]
         obs = replace(obs, y=y, offset=np.zeros(len(obs.offset)))
         y_scale = float(np.sqrt((y**2 @ obs.weights).mean() / total)) or 1.0
-    scaling = (centre, scale, norm, y_centre, y_scale)
-    return Problem(family, obs, matrix, nobs, total, intercept, *scaling)
+    return Problem(
+        family, obs, matrix, nobs, total, intercept, centre, scale, norm, y_centre, y_scale
+    )
 
 
 def standardized(dataset: Dataset, part: Part | None = None, unit_scale: bool = True) -> Problem:

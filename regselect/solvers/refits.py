@@ -1,5 +1,6 @@
 """Unpenalized refits of the supports along a path, and their blends with the shrunken fits."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from regselect._products import cross_products
 from regselect._threads import stop_flag
 from regselect._typing import Array
 from regselect.solvers.compression import LEAST_PIVOT
+from regselect.solvers.likelihood import Optimum
 from regselect.solvers.path import Path
 from regselect.solvers.penalized import PenalizedSolver
 from regselect.solvers.problem import Problem
@@ -54,25 +56,10 @@ def refit_path(problem: Problem, path: Path, supports: Array) -> Path:
     if problem.family.quadratic and feasible.size:
         coefs[feasible], weakest = _least_squares(problem, path.columns, distinct[feasible])
         feasible = feasible[weakest < LEAST_PIVOT]
-    fitter = fitter_for(problem.written_out()) if feasible.size else None
-    last: Array | None = None
-    separates = False
-    for k in feasible:
-        assert fitter is not None
-        # Coefficients that separate the rows prove it again at once, if all of them are kept.
-        start = None
-        if last is not None and not (separates and last[~distinct[k]].any()):
-            start = last[distinct[k]]
-        best = fitter.fit(path.columns[distinct[k]], start)
-        fit, places = fitter.finite(best), np.searchsorted(path.columns, best.columns)
-        coefs[k], families[k] = 0.0, fit.family
-        coefs[k, places] = fit.coef
-        last, separates = None, best.status == newton.RUNAWAY and not best.loss
-        if separates or best.status == newton.CONVERGED:
-            last = np.zeros(coefs.shape[1:])
-            last[places] = best.coef
-        if stop_flag()[0]:
-            break
+    if feasible.size:
+        for k, fit in zip(feasible, _in_turn(problem, path.columns, distinct[feasible])):
+            coefs[k], families[k] = 0.0, fit.family
+            coefs[k, np.searchsorted(path.columns, fit.columns)] = fit.coef
     return replace(path, coefs=coefs[which], families=[families[k] for k in which])
 
 
@@ -90,6 +77,23 @@ def blended(problem: Problem, path: Path, refits: Path, blend: float) -> Path:
             eta = problem.predictor(mixed.full(k, problem.width))
             mixed.families[k] = path.families[k].given(problem.obs, eta)
     return mixed
+
+
+def _in_turn(problem: Problem, columns: Array, supports: Array) -> Iterator[Optimum]:
+    """The finite fit of each support, started from the one before."""
+    fitter, separates = fitter_for(problem.written_out()), False
+    last: Array | None = None
+    for support in supports:
+        # Coefficients that separate the rows prove it again at once, if all of them are kept.
+        start = None if last is None or (separates and last[~support].any()) else last[support]
+        best = fitter.fit(columns[support], start)
+        yield fitter.finite(best)
+        last, separates = None, best.status == newton.RUNAWAY and not best.loss
+        if separates or best.status == newton.CONVERGED:
+            last = np.zeros((len(columns), best.coef.shape[1]))
+            last[np.searchsorted(columns, best.columns)] = best.coef
+        if stop_flag()[0]:
+            return
 
 
 def _least_squares(problem: Problem, columns: Array, supports: Array) -> tuple[Array, Array]:

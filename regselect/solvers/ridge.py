@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
+from regselect._kernels.tolerances import TINY
 from regselect._threads import interruptible, stop_flag
 from regselect._typing import Array
 
@@ -73,7 +74,7 @@ def _lanczos(columns: Array, gradient: Array, alphas: Array) -> Array:
         exhausted = beside[-1] <= 1e-13 * max(diagonal) or size == min(columns.shape)
         if size % 8 == 0 or exhausted:
             values, vectors = linalg.eigh_tridiagonal(diagonal, beside[:-1])
-            solved = length * vectors[0] / np.maximum(values + alphas[:, None], 1e-300) @ vectors.T
+            solved = length * vectors[0] / np.maximum(values + alphas[:, None], TINY) @ vectors.T
             # What is left of the gradient lies along the next vector of the basis.
             left = np.abs(solved[:, -1]).max() * np.abs(image).max()
             if left <= 1e-7 * np.abs(gradient).max() or exhausted or stop_flag()[0]:

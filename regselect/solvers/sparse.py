@@ -10,8 +10,6 @@ from regselect._products import cross_products
 from regselect._typing import Array, Matrix
 from regselect.solvers.linalg import triangle
 
-#: Columns that alias the constant leave it no more than this share of its squared length.
-LEAST_SHARE = 1e-11
 #: Cross-products are right to this share of their diagonal, so adding it keeps them positive.
 DAMPING = 1e-14
 #: Past this many products for each entry, a Hessian is not worth building row by row.
@@ -92,47 +90,9 @@ def centre_full(matrix: Sparse, rows: int, shifts: Array) -> Array:
     return full
 
 
-def weighted_products(columns: Matrix, weights: Array) -> Array:
-    """The same, of dense or sparse columns."""
-    if sparse.issparse(columns):
-        return cross_products(columns, weights)
-    return (columns * weights) @ columns.T
-
-
 def weighted_root(columns: Matrix, weights: Array, added: Array) -> Array:
     """A triangular root of the cross-products plus a positive matrix. Dense ones get QR's."""
     if sparse.issparse(columns):
         products = cross_products(columns, weights) + added
         return np.linalg.cholesky(products + np.diag(DAMPING * products.diagonal())).T
     return triangle(np.hstack([columns * np.sqrt(weights), np.linalg.cholesky(added)]))
-
-
-def wavelets(
-    columns: sparse.csr_array, shares: Array, means: Array
-) -> tuple[sparse.csr_array, Array]:
-    """An orthonormal basis of columns with no row in common, less their means, and its weights.
-
-    These are unbalanced Haar wavelets (Girardi and Sweldens 1997): a row is in about log2 of
-    them. Only the first can be full. Directions that are missing get zeros.
-    """
-    squares = columns**2 @ shares
-    weights, used = np.zeros((len(squares),) * 2), np.flatnonzero(squares)
-    weights[used, used] = squares[used] ** -0.5
-    along = means * weights.diagonal()
-    while len(used) > 1:
-        for left, right in zip(used[::2], used[1::2]):
-            if length := np.hypot(along[left], along[right]):
-                cos, sin = along[left] / length, along[right] / length
-                weights[[left, right]] = [[cos, sin], [-sin, cos]] @ weights[[left, right]]
-                along[left] = length
-        used = used[::2]
-    for first in used:
-        spare = 1 - along[first] ** 2
-        weights[first] *= spare**-0.5 if spare > LEAST_SHARE else 0.0
-        weights[np.r_[0, first]] = weights[np.r_[first, 0]]
-    basis = sparse.csr_array(weights) @ columns
-    top = sparse.csr_array(basis[:1].toarray() - weights[0] @ means)
-    if used.size and not weights[0].any():  # The columns sum to a constant: take the least weights.
-        idle = np.divide(means, squares, out=np.zeros(len(means)), where=squares > 0)
-        weights -= np.outer(weights @ idle, idle / (idle @ idle))
-    return sparse.vstack([top, basis[1:]], format="csr"), weights.T

@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from regselect._cached import cached_property
 from regselect._kernels import cross_products
 from regselect._kernels.packed import Packed
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array, Matrix
 from regselect.design.compressed import unsigned
 from regselect.design.predictors import Predictors, check_entries
@@ -122,7 +123,7 @@ class Basis:
     def products(self, weights: Array) -> Products:
         diagonal, others = self.columns.cross_products(weights)
         across, rest = np.split(others, [len(diagonal)])
-        diagonal, lengths = np.maximum(diagonal, 1e-300), np.maximum(rest.diagonal(), 1e-300) ** 0.5
+        diagonal, lengths = np.maximum(diagonal, TINY), np.maximum(rest.diagonal(), TINY) ** 0.5
         slopes = across / diagonal[:, None]
         rest -= across.T @ slopes
         return Products(diagonal, slopes, np.triu(rest) / lengths / lengths[:, None], lengths)

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from regselect._products import cross_products
 from regselect._typing import Array, Matrix
-from regselect.families.base import summing
+from regselect.families.sums import summing
 from regselect.solvers.linalg import solve_upper, triangle
 from regselect.solvers.problem import Problem
 

@@ -12,10 +12,10 @@ from regselect._kernels import tolerances as tol
 from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
 from regselect._threads import stop_flag
 from regselect._typing import Array
-from regselect.design.predictors import is_better_sparse
 from regselect.families.base import Family
 from regselect.families.observations import ORIGIN
 from regselect.solvers.factored import FactoredRoot
+from regselect.solvers.firth import prior_score
 from regselect.solvers.likelihood import (
     MAX_ALTERNATIONS,
     PRECISE_STEP,
@@ -28,8 +28,6 @@ from regselect.solvers.problem import Dataset
 from regselect.solvers.sparse_basis import Independent, Projection
 
 MAX_STEPS = 500
-#: The step of a central difference, at which its two errors are both about 1e-11.
-DIFFERENCE = 1e-5
 
 #: The value of an objective, and what gives its downhill gradient and Newton's step.
 Evaluated = tuple[float, Callable[[], tuple[Array, Array]]]
@@ -37,9 +35,7 @@ Evaluated = tuple[float, Callable[[], tuple[Array, Array]]]
 
 def fits_sparsely(dataset: Dataset) -> bool:
     """Whether an unpenalized fit leaves the columns sparse."""
-    family, exog = dataset.family, dataset.exog
-    compact = exog.compact and is_better_sparse(exog.rows, exog.width, exog.entries)
-    return compact and family.by_row and not family.edges(dataset.obs)
+    return dataset.stays_sparse and dataset.family.by_row and not dataset.family.edges(dataset.obs)
 
 
 class Solution(NamedTuple):
@@ -190,9 +186,8 @@ class SparseFitter:
         products = self.basis.products(weights)
 
         def step() -> tuple[Array, Array]:
-            up, down = (family.expected_weights(self.obs, eta + d * DIFFERENCE) for d in (1, -1))
             forms = self.basis.forms(products)
-            score = at.score[0] + forms * (up - down) / (4 * DIFFERENCE)
+            score = at.score[0] + prior_score(family, self.obs, eta, forms)
             gained = forms * weights**2 / self.obs.weights
             return self._step(score, at.curvature[0] + gained)
 

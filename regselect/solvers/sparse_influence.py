@@ -7,10 +7,12 @@ import pandas as pd
 from scipy import sparse
 
 from regselect._cached import cached_property
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array, Matrix
-from regselect.families.base import Family, summing
+from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
-from regselect.solvers.clusters import Clusters, combined, ways_of
+from regselect.families.sums import summing
+from regselect.solvers.clusters import Clusters, trace_by_parts, ways_of
 from regselect.solvers.factored import Factored, FactoredRoot, scale_rows
 from regselect.solvers.influence import EXACT_FIT
 from regselect.solvers.problem import Dataset
@@ -64,7 +66,7 @@ class SparseInfluence:
 
     def _adjusted(self, power: float) -> tuple[Matrix, Matrix]:
         obs, rows, inverse = self.dataset.obs, self._rows, self.root.inverse()
-        forms, along = np.maximum(inverse.forms(rows), 1e-300), self._by_eta
+        forms, along = np.maximum(inverse.forms(rows), TINY), self._by_eta
         leverages = forms * self.family.working_weights(obs, self.eta)
         leverages /= np.maximum(obs.sampling.cluster_repeats(None), 1)
         for score in self._extra_scores:
@@ -93,7 +95,7 @@ def sparse_parameters(dataset: Dataset, family: Family, eta: Array, df: float) -
     (loss, at), scale = family.derivatives(obs, eta), family.scale(obs, eta, df)
     if not scale > 0 or (family.quadratic and 2 * loss <= Gaussian().rounding(obs)):
         return float(df)
-    weights = np.maximum(family.working_weights(obs, eta), 1e-300)
+    weights = np.maximum(family.working_weights(obs, eta), TINY)
     root, residuals = basis.products(weights).root(basis.back), at.score[0] / np.sqrt(scale)
 
     def trace(part: Clusters, rows: Array) -> float:
@@ -104,8 +106,7 @@ def sparse_parameters(dataset: Dataset, family: Family, eta: Array, df: float) -
     def entries(height: int) -> int:
         return height * (root.thin.shape[1] + min(height, basis.columns.block))
 
-    traces = [sum(trace(*part) for part in way.parts(entries)) for way in ways_of(obs.sampling)]
-    return max(float(df), combined(traces))
+    return max(float(df), trace_by_parts(ways_of(obs.sampling), trace, entries))
 
 
 def _whitened(basis: Basis, root: FactoredRoot, rows: Array, clusters: Array) -> Array:

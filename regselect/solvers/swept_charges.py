@@ -10,7 +10,7 @@ from regselect.effects.residuals import Residuals, SparseResiduals, residuals_of
 from regselect.families.absorbed import AbsorbedGaussian
 from regselect.families.base import Family
 from regselect.families.gaussian import Gaussian
-from regselect.solvers.clusters import Clusters, combined, ways_of
+from regselect.solvers.clusters import Clusters, trace_by_parts, ways_of
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.influence import COPIES
 from regselect.solvers.likelihood import Fitter
@@ -87,9 +87,8 @@ class SweptCharges:
             left *= roots[rows, None]
             return part.trace(left[:, None], own)
 
-        parts = (way.parts(lambda height: COPIES * height * root.shape[1]) for way in self.ways)
-        traces = [sum(trace(*part) for part in own) for own in parts]
-        return max(float(df), self.dataset.obs.absorbed + combined(traces))
+        total = trace_by_parts(self.ways, trace, lambda height: COPIES * height * root.shape[1])
+        return max(float(df), self.dataset.obs.absorbed + total)
 
 
 def solved(squares: SweptSquares, columns: Array) -> tuple[Array, Array, float]:
