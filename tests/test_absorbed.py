@@ -209,6 +209,18 @@ def test_searches_equal_those_with_dummies(kind, criterion, search):
     agree(ours, theirs, "params", "bse", "bic", "pvalues_adjusted")
 
 
+def test_a_wide_stepwise_search_counts_the_effects_against_its_rows():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(30, 40))).add_prefix("x")
+    data["y"] = rng.normal(size=30)
+    noise = rs.OLS.from_formula("y ~ . | g", data.assign(g=np.arange(30) // 2))
+    assert rs.Stepwise("aic", max_size=25).fit(noise).df_resid == 1
+
+    data["y"] = data.iloc[:, :12] @ 4.0 ** np.arange(12) + data["y"] / 100
+    strong = rs.OLS.from_formula("y ~ . | g", data.assign(g=np.arange(30) // 2))
+    assert len(rs.Stepwise("ebic").fit(strong).selected) == 15 // 2
+
+
 @MODELS
 @pytest.mark.parametrize("options", [{"groups": "g"}, {"prob_weights": "w"}])
 def test_design_based_tests_equal_those_with_dummies(kind, options):

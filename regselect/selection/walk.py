@@ -39,12 +39,8 @@ class Walk:
         self.fit = self.scorer.charged(self.scorer.fit(self.start))
         self.steps, self.visited = [(-1, self.fit)], {self.start.tobytes()}
         # Near saturation the likelihood grows without bound, and even EBIC follows it.
-        nobs = self.null.nobs
-        self.max_rank = (
-            nobs / 2
-            if self.open_ended
-            else nobs - self.scorer.problem.first - max(self.null.scales, 1)
-        )
+        half = (self.null.nobs - self.scorer.problem.absorbed) / 2
+        self.max_rank = half if self.open_ended else self.null.max_rank
 
     def step(self) -> bool:
         """Take the best step. Says whether there was one."""
