@@ -242,8 +242,12 @@ class TestScikitLearn:
         y, X = table("iris").Species[:130], table("iris").iloc[:130, :4]
         ours = rs.FDA(y, X, priors=priors).fit()
         shares = ours.priors.to_numpy()
-        odds = shares * (np.asarray(ours.predict(which="prob")) / shares) ** (130 / (130 - 3))
         theirs = LinearDiscriminantAnalysis(priors=priors).fit(X, y)
+        # Its whitening shows the divisor, which depends on the version.
+        within = X - X.groupby(y).transform("mean")
+        divisor = ((within @ theirs.scalings_[:, 0]) ** 2).sum()
+        assert round(divisor, 6) in (130, 130 - 3)
+        odds = shares * (np.asarray(ours.predict(which="prob")) / shares) ** (divisor / (130 - 3))
         close(odds / odds.sum(axis=1, keepdims=True), theirs.predict_proba(X))
 
 
