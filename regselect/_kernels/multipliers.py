@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regselect._kernels import cholesky
-from regselect._kernels.compiler import helper, kernel
-from regselect._kernels.vectors import add_scaled, assign, dot
+from regselect._kernels.compiler import allocating_helper, helper, kernel
+from regselect._kernels.vectors import add_scaled
 from regselect._typing import Array
 
 #: So many steps are taken at most, and after the first few each has to gain.
@@ -24,6 +24,7 @@ class Candidates(NamedTuple):
     """The groups that may be selected, and their state."""
 
     columns: Array
+    values: Array  # by column and row
     starts: Array  # each group's first place in ``columns``, and then the end
     l1: Array
     l2: Array
@@ -46,7 +47,7 @@ class Equations(NamedTuple):
 
 @kernel
 def refine(
-    x: Array, y: Array, weights: Array, own: Candidates, at: Equations, goal: float
+    y: Array, weights: Array, own: Candidates, at: Equations, goal: float
 ) -> tuple[float, float]:
     """Improve the multipliers and the score, for as long as the equations serve.
 
@@ -55,46 +56,43 @@ def refine(
     defect, step = np.empty(y.shape), np.empty((2, own.l1.size))
     previous = math.inf
     for taken in range(MAX_STEPS + 1):
-        worst, slack = _largest_violation(own), _fill_defect(x, y, weights, own, defect)
+        worst, slack = _largest_violation(own), _fill_defect(y, weights, own, defect)
         if not goal < worst + slack < previous or taken == MAX_STEPS:
             break
         previous = worst + slack if taken >= FREE_STEPS else math.inf
         for k in range(y.shape[0]):
             cholesky.solve(at.rows, defect[k])
             add_scaled(own.score[k], 1.0, defect[k])
-        _fill_gradient(x, own)
+        _fill_gradient(own)
         if _largest_violation(own) > goal / 2:
             count = _admit(own, at, step[0])
             _newton_step(own, at, at.support[:count], step[0], step[1])
     return worst, slack
 
 
-@helper
-def _fill_defect(x: Array, y: Array, weights: Array, own: Candidates, defect: Array) -> float:
+@allocating_helper
+def _fill_defect(y: Array, weights: Array, own: Candidates, defect: Array) -> float:
     """The true residuals less those that the score stands for. Returns their norm."""
-    squares = 0.0
-    for k in range(y.shape[0]):
-        assign(defect[k], y[k])
+    coefs, squares = np.empty(own.gradient.shape), 0.0
     for group in range(own.l1.size):
-        if own.multiplier[group] > 0:
-            for j in range(own.starts[group], own.starts[group + 1]):
-                for k in range(y.shape[0]):
-                    coef = own.multiplier[group] * own.gradient[j, k]
-                    add_scaled(defect[k], -coef, x[own.columns[j]])
+        for j in range(own.starts[group], own.starts[group + 1]):
+            for k in range(y.shape[0]):
+                coefs[j, k] = own.multiplier[group] * own.gradient[j, k]
+    np.dot(coefs.T, own.values, defect)
     for k in range(y.shape[0]):
         for i in range(weights.size):
-            defect[k, i] -= own.score[k, i] / weights[i]
+            defect[k, i] = y[k, i] - defect[k, i] - own.score[k, i] / weights[i]
             squares += weights[i] * defect[k, i] * defect[k, i]
     return math.sqrt(squares)
 
 
-@helper
-def _fill_gradient(x: Array, own: Candidates) -> None:
+@allocating_helper
+def _fill_gradient(own: Candidates) -> None:
+    np.dot(own.values, own.score.T, own.gradient)
     for group in range(own.l1.size):
         squares = 0.0
         for j in range(own.starts[group], own.starts[group + 1]):
             for k in range(own.score.shape[0]):
-                own.gradient[j, k] = dot(x[own.columns[j]], own.score[k])
                 squares += own.gradient[j, k] * own.gradient[j, k]
         own.length[group] = math.sqrt(squares)
 

@@ -95,7 +95,7 @@ class WideGroups:
 
     def _descend(self, coef: Array, alphas: Array, goals: Array) -> Iterator[Stretch]:
         """From the fit at a higher alpha, those at as many of the alphas as can be solved."""
-        sizes, failures = self._norms(coef[None])[0] * self.penalized, 0
+        sizes, failures = self._norms(coef.T[None])[0] * self.penalized, 0
         (lengths,) = self._lengths((self.weights * (self.y - coef.T @ self.x))[None])
         balanced = lengths / np.maximum(self.groups.l1 + self.groups.l2 * sizes, tol.TINY)
         above = balanced.max(where=self.penalized, initial=1.001 * alphas[0])
@@ -133,7 +133,7 @@ class WideGroups:
             sizes = trails[-1].at(alpha)
             own.l1[:], own.l2[:] = alpha * l1, alpha * l2
             own.multiplier[:] = sizes[chosen] / (own.l1 + own.l2 * sizes[chosen])
-            errors.append(refine(self.x, self.y, self.weights, own, at, goal))
+            errors.append(refine(self.y, self.weights, own, at, goal))
             sizes[chosen] = own.multiplier * own.length
             trails.append(trails[-1].then(alpha, sizes))
             coefs.append(own.gradient * np.repeat(own.multiplier, widths)[:, None])
@@ -160,12 +160,12 @@ class WideGroups:
 
     def _lengths(self, scores: Array) -> Array:
         """Those of every group's gradient, for several scores in one pass over the columns."""
-        products = self.x @ scores.reshape(-1, len(self.weights)).T
-        return self._norms(products.reshape(len(self.x), -1, self.outputs).swapaxes(0, 1))
+        products = scores.reshape(-1, len(self.weights)) @ self.x.T
+        return self._norms(products.reshape(-1, self.outputs, len(self.x)))
 
     def _norms(self, values: Array) -> Array:
-        """By fit and group, of values by fit, column and response."""
-        squares = np.einsum("ajk,ajk->aj", values, values)
+        """By fit and group, of values by fit, response and column."""
+        squares = np.einsum("akj,akj->aj", values, values)
         return np.sqrt([np.bincount(self.group_of, own) for own in squares])
 
     def _candidates(
@@ -182,15 +182,12 @@ class WideGroups:
         l1, l2 = alpha * groups.l1[chosen], alpha * groups.l2[chosen]
         room = np.empty(len(chosen)), np.empty((len(places), self.outputs)), np.empty(self.y.shape)
         by_group = l1, l2, groups.norm[chosen], sizes / (l1 + l2 * sizes)
-        return chosen, Candidates(self.order[places], starts, *by_group, *room)
+        columns = self.order[places]
+        return chosen, Candidates(columns, self.x[columns], starts, *by_group, *room)
 
     def _factorize(self, own: Candidates) -> Equations | None:
         """Newton's equations, if rounding lets them be solved. It fills in the exact score."""
-        x, widths, count = (
-            self.x[own.columns],
-            np.diff(own.starts),
-            np.count_nonzero(own.multiplier),
-        )
+        x, widths, count = own.values, np.diff(own.starts), np.count_nonzero(own.multiplier)
         roots = np.repeat(np.sqrt(own.multiplier[:count]), widths[:count])
         scaled = x[: len(roots)] * roots[:, None]
         system = scaled.T @ scaled
