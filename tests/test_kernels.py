@@ -15,6 +15,7 @@ numba.__version__ = "0.999.0"
 
 from regselect._kernels.columns import Dense, column_dot
 from regselect._kernels.compiler import by_reference, inner
+from regselect._kernels.vectors import fetch_start
 
 
 class Record(NamedTuple):
@@ -25,13 +26,15 @@ class Record(NamedTuple):
 
 @inner
 def product(record):
+    fetch_start(record.vector)
     return column_dot(record.matrix, record.state.column, record.vector)
 
 
 run = numba.njit(lambda record: product(by_reference(record)))
 matrix, state = Dense(np.array([[1.0, 2.0], [3.0, 4.0]])), np.ones(1, [("column", "i8")])[0]
 assert run(Record(matrix, np.array([5.0, 6.0]), state)) == 39
-assert not {"regselect._kernels.linking", "regselect._kernels.references"} & set(sys.modules)
+for name in ("linking", "prefetching", "references"):
+    assert f"regselect._kernels.{name}" not in sys.modules
 """
 
 

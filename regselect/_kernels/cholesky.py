@@ -7,7 +7,7 @@ import math
 
 from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import helper, inner
-from regselect._kernels.vectors import dot
+from regselect._kernels.vectors import Four, dot, four
 from regselect._typing import Array
 
 
@@ -18,19 +18,47 @@ def _four_rows(factor: Array, i: int) -> tuple[Array, Array, Array, Array]:
     return factor[i, end:], factor[i + 1, end:], factor[i + 2, end:], factor[i + 3, end:]
 
 
-@helper
-def eliminate_four(factor: Array, first: int, vector: Array) -> None:
-    """Four steps in solving ``R' x = vector`` in place. Taken together, they share a pass."""
+@inner
+def _eliminate_corner(factor: Array, first: int, vector: Array) -> tuple[Four, Array]:
+    """Solve for up to four entries, by their own triangle. Returns them, and those that follow."""
     end = min(first + 4, vector.size)
     for i in range(first, end):
         for k in range(first, i):
             vector[i] -= vector[k] * factor[k, i]
         vector[i] /= factor[i, i]
-    if end < vector.size:
-        rest, (p, q, r, s) = vector[end:], _four_rows(factor, first)
-        a, b, c, d = vector[first], vector[first + 1], vector[first + 2], vector[first + 3]
+    return four(vector, first), vector[end:]
+
+
+@inner
+def _dot_four(left: Four, right: Four) -> float:
+    return left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3]
+
+
+@helper
+def eliminate_four(factor: Array, first: int, vector: Array) -> None:
+    """Four steps in solving ``R' x = vector`` in place. Taken together, they share a pass."""
+    solved, rest = _eliminate_corner(factor, first, vector)
+    if rest.size:
+        p, q, r, s = _four_rows(factor, first)
         for j in range(rest.size):
-            rest[j] -= a * p[j] + b * q[j] + c * r[j] + d * s[j]
+            rest[j] -= _dot_four(solved, (p[j], q[j], r[j], s[j]))
+
+
+@helper
+def eliminate_tile(factor: Array, first: int, vectors: Array, size: int) -> None:
+    """The same for the first ``size`` entries of four vectors, which share the loads."""
+    a, rest_a = _eliminate_corner(factor, first, vectors[0, :size])
+    b, rest_b = _eliminate_corner(factor, first, vectors[1, :size])
+    c, rest_c = _eliminate_corner(factor, first, vectors[2, :size])
+    d, rest_d = _eliminate_corner(factor, first, vectors[3, :size])
+    if rest_a.size:
+        p, q, r, s = _four_rows(factor, first)
+        for j in range(rest_a.size):
+            column = p[j], q[j], r[j], s[j]
+            rest_a[j] -= _dot_four(a, column)
+            rest_b[j] -= _dot_four(b, column)
+            rest_c[j] -= _dot_four(c, column)
+            rest_d[j] -= _dot_four(d, column)
 
 
 @helper

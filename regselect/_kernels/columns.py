@@ -27,14 +27,15 @@ from regselect._kernels.packed import (
     value_at,
     values_of,
 )
-from regselect._kernels.vectors import add_scaled, assign, clear, dot, four
+from regselect._kernels.vectors import Four, add_scaled, assign, clear, dot, fetch_start, four
 from regselect._typing import Array, Matrix
 
 #: Rows of a Hessian that are computed in one pass over the columns.
 BATCH = 8
+#: A sparse column is fetched this many columns before it is read.
+AHEAD = 4
 #: Products are taken four columns at a time, which shares the loads and hides their latency.
 Indices = tuple[int, int, int, int]
-Four = tuple[float, float, float, float]
 Tile = tuple[Four, Four, Four, Four]
 #: Each coefficient's column, its output, and its value.
 Coefficients = tuple[Array, Array, Array]
@@ -166,6 +167,14 @@ class Sparse(NamedTuple):
         for k in range(self.starts[j], self.starts[j + 1]):
             total += weights[self.rows[k]] * self.values[k] * self.values[k]
         return total
+
+    def fill_gradient(self, columns: Array, outputs: Array, score: Array, out: Array) -> None:
+        for i in range(columns.size):
+            # The processor cannot guess which column is next, and would wait for each.
+            later = columns[min(i + AHEAD, columns.size - 1)]
+            fetch_start(self.values[self.starts[later] : self.starts[later + 1]])
+            fetch_start(self.rows[self.starts[later] : self.starts[later + 1]])
+            out[i] = column_dot(self, columns[i], score[outputs[i]])
 
     def dot_four(self, columns: Indices, outputs: Indices, vectors: Array) -> Four:
         return (

@@ -27,6 +27,7 @@ if TESTED_NUMBA:
     from regselect._kernels import boxes
     from regselect._kernels.folders import enable_caching
     from regselect._kernels.linking import LinkOnly
+    from regselect._kernels.prefetching import prefetch
     from regselect._kernels.references import by_reference
 
     _OPTIONS["no_cfunc_wrapper"] = True
@@ -36,6 +37,7 @@ else:
     _ALLOCATING = _HELPER = _OPTIONS
     # Inlined, because numba cannot return a tuple that holds a structured scalar.
     by_reference = numba.njit(inline="always")(lambda record: record)
+    prefetch = numba.njit(lambda address: None)
 
     def enable_caching(dispatcher: Any) -> None:
         with suppress(RuntimeError):  # No folder is writable: compile in each process.

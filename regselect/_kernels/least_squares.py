@@ -29,11 +29,13 @@ from regselect._kernels.quadratic import (
     violation,
     whole_row,
 )
-from regselect._kernels.thresholds import penalty_at
+from regselect._kernels.thresholds import LASSO, penalty_at
 from regselect._kernels.vectors import assign, clear, dot
 from regselect._kernels.workspace import Groups, Workspace
 
 MAX_SWEEPS = 500
+#: A sweep leaves to the next Newton step a block that is off by under this share of the worst.
+MINOR = 0.1
 #: A curvature below this share of its terms has lost digits that matter.
 CANCELLED = 1e-4
 
@@ -75,7 +77,7 @@ def _sweep(
 ) -> tuple[float, bool]:
     """Update each block that is not optimal. Returns the worst, and if the support held."""
     gradient, trial = w.vectors[GRADIENTS], w.vectors[TRIAL]
-    worst, settled = 0.0, True
+    worst, settled, defers = 0.0, True, w.state.stored and groups.kind == LASSO
     combine(w, SPARE, 0.0, 1.0, GRADIENT)
     for block in range(w.state.blocks):
         first, end = w.start[block], w.start[block + 1]
@@ -83,7 +85,8 @@ def _sweep(
             gradient[i] = get_product(matrix, w, SPARE, i)
         distance = violation(groups, w, block, gradient, trial)
         worst = max(worst, distance)
-        if distance > tolerance:
+        minor = defers and w.coef[first] != 0 and distance < MINOR * worst
+        if distance > tolerance and not minor:
             block_update(groups, w, block, gradient, trial)
             settled = settled and (w.coef[first] == 0) == (trial[first] == 0)
             for i in range(first, end):
@@ -128,7 +131,7 @@ def _linearize(matrix: Columns, groups: Groups, w: Workspace) -> None:
 def _update_factor(w: Workspace) -> None:
     """Make the factor's columns the active set. Start afresh once its age has cost enough."""
     state, v = w.state, w.vectors
-    if state.wasted > 2 + state.factored // 8:
+    if state.wasted > 2 + state.factored // 16:
         state.factored = state.wasted = 0
     for k in range(state.factored - 1, -1, -1):
         if not w.active[w.support[k]]:
@@ -143,12 +146,12 @@ def _update_factor(w: Workspace) -> None:
             w.support[end], end = i, end + 1
     state.unshifted = state.unshifted or state.factored == 0
     while state.factored < end:
-        _append_columns(w, min(end - state.factored, PACKED + 1 - SEARCH))
+        _append_columns(w, min(end - state.factored, 4))
 
 
 @helper
 def _append_columns(w: Workspace, count: int) -> None:
-    """Add the next few members of the support to the factor, in one pass over it."""
+    """Add up to four more members of the support to the factor, in one pass over it."""
     v, old = w.vectors, w.state.factored
     for new in range(count):
         # Only the convex part of the penalty goes in, so that the factor exists.
@@ -163,8 +166,11 @@ def _append_columns(w: Workspace, count: int) -> None:
         products[old + new] += diagonal
         w.state.unshifted = w.state.unshifted and diagonal == 0
     for k in range(0, old, 4):
-        for new in range(count):
-            cholesky.eliminate_four(w.factor, k, v[SEARCH + new, :old])
+        if count == 4:
+            cholesky.eliminate_tile(w.factor, k, v[SEARCH:], old)
+        else:
+            for new in range(count):
+                cholesky.eliminate_four(w.factor, k, v[SEARCH + new, :old])
     for new in range(count):
         products = v[SEARCH + new, : old + new]
         for other in range(new):
@@ -204,18 +210,16 @@ def _hessian_product(matrix: Columns, loss: Loss, w: Workspace, first: bool) -> 
     """Multiply the search direction by the Hessian of the whole objective."""
     v = w.vectors
     combine(w, SPARE, 0.0, 0.0, SPARE)
+    mostly_factored = w.state.stored and 2 * w.state.factored > w.state.n_coefs
     # The first direction came from a solve with the factor, which gives most of the product.
-    solved = (
-        first and w.state.stored and w.state.unshifted and 2 * w.state.factored > w.state.n_coefs
-    )
-    if solved:
+    if mostly_factored and first and w.state.unshifted:
         for i in range(w.state.n_coefs):
             if w.active[i]:
                 w.products[SPARE, i] = v[RESIDUAL, i]
             else:
                 row = w.hessian[whole_row(w, i), : w.state.n_coefs]
                 w.products[SPARE, i] = dot(row, v[SEARCH])
-    elif w.state.triangular:
+    elif mostly_factored or w.state.triangular:
         multiply_triangle(w, v[SEARCH], w.products[SPARE])
     else:
         for i in range(w.state.n_coefs):
@@ -298,14 +302,15 @@ def _projected_search(matrix: Columns, loss: Loss, groups: Groups, w: Workspace)
     step to the first such stop, and then halves of it.
     """
     v, n_coefs = w.vectors, w.state.n_coefs
-    nearest = math.inf
+    nearest, rooms, limits = math.inf, v[SOLVED], v[PACKED]
     for block in range(w.state.blocks):
-        nearest = min(nearest, _step_to_bound(groups, w, block)[0])
+        rooms[block], limits[block] = _step_to_bound(groups, w, block)
+        nearest = min(nearest, rooms[block])
     length = 1.0 if nearest > tol.FLAT_DIRECTION else nearest
     for _ in range(12):
         combine(w, SPARE, 0.0, 0.0, SPARE)
         for block in range(w.state.blocks):
-            room, limit = _step_to_bound(groups, w, block)
+            room, limit = rooms[block], limits[block]
             for i in range(w.start[block], w.start[block + 1]):
                 v[TRIAL, i] = w.coef[i] + length * v[DIRECTION, i]
                 if room <= length:

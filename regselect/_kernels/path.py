@@ -17,19 +17,19 @@ from regselect._kernels.columns import (
     fill_hessian,
     loss_at,
 )
-from regselect._kernels.compiler import boxing, by_reference, helper, kernel
+from regselect._kernels.compiler import boxing, by_reference, helper, inner, kernel
 from regselect._kernels.dual import dual_solve, start_dual
 from regselect._kernels.least_squares import TRIAL, inner_solve
 from regselect._kernels.losses import Loss, any_loss, copy_derivatives
 from regselect._kernels.quadratic import GRADIENT, feasible, penalty_change, violation
 from regselect._kernels.thresholds import LASSO, enters
-from regselect._kernels.vectors import assign, clear
+from regselect._kernels.vectors import assign, clear, largest_gap
 from regselect._kernels.workspace import Groups, Workspace
 from regselect._typing import Array
 
 MAX_STEPS = 300
-#: A group that is admitted late costs a step. Where those are dear, the search for groups looks
-#: ahead to this share of the next alpha.
+#: A group that is admitted late costs a step. Where those are dear, or few groups are left, the
+#: search for groups looks ahead to this share of the next alpha.
 REACH = 0.7
 
 
@@ -120,7 +120,8 @@ def _solve(
             if checked:
                 return worst
             before, known = state.n_coefs, state.blocks if groups.kind == LASSO else 0
-            _grow_working_set(matrix, loss, groups, w, next_alpha * (REACH if learns else 1.0))
+            reach = REACH if learns or _few_left(groups, w) else 1.0
+            _grow_working_set(matrix, loss, groups, w, next_alpha * reach)
             _update_gradient(matrix, w, before, state.n_coefs)
             previous, checked = math.inf, True
             best, stalled = (math.inf, 0) if state.n_coefs > before else (best, stalled)
@@ -150,6 +151,13 @@ def _solve(
         previous = math.inf if first and (learns or state.dual) else worst
         checked, first, known = False, False, 0
     return math.inf
+
+
+@inner
+def _few_left(groups: Groups, w: Workspace) -> bool:
+    """Whether convex least squares has admitted most coordinates, and can store them all."""
+    fits = w.state.stored and w.coef.size <= min(2 * w.state.n_coefs, len(w.hessian))
+    return bool(fits and w.state.quadratic and groups.kind == LASSO)
 
 
 @helper
@@ -266,12 +274,15 @@ def _extend_model(matrix: Columns, loss: Loss, groups: Groups, w: Workspace) -> 
 
 
 @helper
-def _score_drift(loss: Loss, groups: Groups, w: Workspace) -> tuple[float, float]:
-    """Write the score as a multiple of the last one checked plus a rest. Returns their sizes."""
+def _score_drift(loss: Loss, groups: Groups, w: Workspace) -> tuple[float, float, float]:
+    """Write the score as a multiple of the last one checked plus a rest.
+
+    Returns the multiple, the norm of the rest and, for sparse columns, its largest entry.
+    """
     score, old = w.current.score, w.checked
     if not old.size:
-        return 1.0, math.inf
-    product = squares = drift = 0.0
+        return 1.0, math.inf, math.inf
+    product = squares = drift = peak = 0.0
     for k in range(score.shape[0]):
         for i in range(score.shape[1]):
             unweighted = old[k, i] / loss.weights[i]
@@ -283,8 +294,10 @@ def _score_drift(loss: Loss, groups: Groups, w: Workspace) -> tuple[float, float
         for i in range(score.shape[1]):
             rest += (score[k, i] - multiple * old[k, i]) ** 2 / loss.weights[i]
         drift = drift + rest if groups.across_outputs else max(drift, rest)
+        if w.mass.size:
+            peak = max(peak, largest_gap(score[k], multiple, old[k]))
         assign(old[k], score[k])
-    return multiple, math.sqrt(drift)
+    return multiple, math.sqrt(drift), peak
 
 
 @helper
@@ -292,12 +305,15 @@ def _screen(loss: Loss, groups: Groups, w: Workspace, alpha: float, varying: boo
     """List, after the working set, the groups that might enter. Returns where the list ends.
 
     By Cauchy and Schwarz a gradient cannot grow faster than the score drifts, so most groups
-    are cleared by a running bound, without a look at their columns.
+    are cleared by a running bound, without a look at their columns. A sparse column meets little
+    of the drift, so Hoelder's bound is often tighter.
     """
-    multiple, drift = _score_drift(loss, groups, w)
+    multiple, drift, peak = _score_drift(loss, groups, w)
     kind, gamma, bound, candidate = groups.kind, groups.gamma, w.bound, w.candidate
     for group in range(bound.size):
-        bound[group] = multiple * bound[group] + drift * groups.norm[group]
+        growth = drift * groups.norm[group]
+        growth = min(growth, peak * w.mass[group]) if w.mass.size else growth
+        bound[group] = multiple * bound[group] + growth
         candidate[group] = bound[group] > alpha * groups.l1[group]
     for group in range(bound.size if kind != LASSO else 0):
         least = alpha * groups.l2[group] + (0.0 if varying else w.group_curvature[group])

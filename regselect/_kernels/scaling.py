@@ -78,6 +78,16 @@ def sparse_moments(matrix: Packed, shares: Array, scale: bool, mean: Array, sd: 
 
 
 @kernel
+def absolute_sums(values: Array, starts: Array, sums: Array) -> None:
+    """The sum of the absolute values in each compressed column."""
+    for j in range(sums.size):
+        total = 0.0
+        for k in range(starts[j], starts[j + 1]):
+            total += abs(values[k])
+        sums[j] = total
+
+
+@kernel
 def dense_moments(values: Array, origin: int, shares: Array, mean: Array, sd: Array) -> None:
     """The same of the columns ``values[j]``. The row ``origin`` has to have a share."""
     for j in range(mean.size):

@@ -1,12 +1,17 @@
 """Vector arithmetic as plain loops, which compile far faster than array expressions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from regselect._kernels.compiler import helper, inner
+from regselect._kernels.compiler import helper, inner, prefetch
 from regselect._typing import Array
 
+Four = tuple[float, float, float, float]
+
+#: In bytes.
+CACHE_LINE = 64
 #: The Taylor series of ``2**x``, highest power first. It is exact to rounding for |x| <= 1/2.
 _POWER_SERIES = np.array([math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1)])
 #: That of ``atanh(x) / x`` in powers of ``x**2``. It is exact to rounding for |x| <= 1/3.
@@ -28,6 +33,15 @@ def total_of(vector: Array) -> float:
     for i in range(vector.size):
         total += vector[i]
     return total
+
+
+@helper
+def largest_gap(left: Array, scale: float, right: Array) -> float:
+    """The largest entry of ``|left - scale * right|``. Comparing their bits vectorizes."""
+    bits = 0
+    for i in range(left.size):
+        bits = max(bits, int(np.float64(abs(left[i] - scale * right[i])).view(np.int64)))
+    return float(np.int64(bits).view(np.float64))
 
 
 @helper
@@ -82,8 +96,15 @@ def log_one_plus(x: float) -> float:
     return 2 * ratio * series
 
 
+@inner
+def fetch_start(vector: Array) -> None:
+    """Ask for up to 32 cache lines of a vector. The processor foresees the rest by itself."""
+    for offset in range(0, min(vector.size * vector.itemsize, 32 * CACHE_LINE), CACHE_LINE):
+        prefetch(vector.ctypes.data + np.uint64(offset))
+
+
 @helper
-def four(values: Array, first: int) -> tuple[int, int, int, int]:
+def four(values: Array, first: int) -> tuple[Any, Any, Any, Any]:
     """Four values from ``first`` on. Past the end, the last one repeats."""
     last = values.size - 1
     second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regselect._kernels.columns import BATCH, Columns, Crossed, Dense
+from regselect._kernels.columns import BATCH, Columns, Crossed, Dense, Sparse
 from regselect._kernels.losses import Derivatives, Loss, is_diagonal, new_derivatives
+from regselect._kernels.scaling import absolute_sums
 from regselect._kernels.thresholds import LASSO
 from regselect._kernels.views import View
 from regselect._typing import Array
@@ -80,6 +81,7 @@ class Workspace(NamedTuple):
     bound: Array  # no less than the norm of the gradient
     gradient_norm: Array  # that norm, over the directions that the bounds allow, when last computed
     group_curvature: Array  # the curvature, when last computed
+    mass: Array  # the gradient's largest norm if no score exceeds 1; empty unless sparse
     # By block.
     group: Array
     start: Array
@@ -147,6 +149,7 @@ def new_workspace(matrix: Columns | View, loss: Loss, groups: Groups, quadratic:
         bound=np.full(n_groups, np.inf),
         gradient_norm=np.zeros(n_groups),
         group_curvature=groups.norm**2,
+        mass=_masses(matrix, stored, groups, rows) if isinstance(stored, Sparse) else np.empty(0),
         group=np.empty(n_groups + 1, np.uint32),
         start=np.zeros(n_groups + 1, np.uint32),
         curvature=np.empty(n_groups),
@@ -173,6 +176,15 @@ def new_workspace(matrix: Columns | View, loss: Loss, groups: Groups, quadratic:
         current=current,
         frozen=current._replace(curvature=curvature, fitted=fitted, sums=current.sums.copy()),
     )
+
+
+def _masses(matrix: Columns | View, stored: Sparse, groups: Groups, rows: int) -> Array:
+    """By group, no less than the norm of its columns' sums of absolute values."""
+    sums = np.empty(stored.starts.size - 1)
+    absolute_sums(stored.values, stored.starts, sums)
+    if isinstance(matrix, View):
+        sums = (sums + rows * np.abs(matrix.shift)) * np.abs(matrix.gain)
+    return np.hypot.reduceat(sums[groups.column], groups.first[:-1])
 
 
 def _slight_ridge(groups: Groups) -> float:
