@@ -13,12 +13,12 @@ from regselect._threads import with_serial_blas
 from regselect._typing import Array, Axes, Data, Figure, Labelled
 from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
-from regselect.results.inference import Wald, flattened
-from regselect.results.pooled import PooledResults
+from regselect.results.display.tables import Displayed, Summary, frame_table
+from regselect.results.inference.wald import Wald, flattened
+from regselect.results.kinds.pooled import PooledResults
 from regselect.results.prediction import likeliest
 from regselect.results.results import Results
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, frame_table
 
 
 @dataclass(eq=False, repr=False)

@@ -19,10 +19,10 @@ from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Observations
 from regselect.models.base import Model
 from regselect.models.classes import GLM, OLS, Logit, Poisson, Probit
+from regselect.results.display.tables import Displayed, Summary, facts_table, frame_table
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, facts_table, frame_table
 from regselect.selection.base import Selector, check_model
 
 

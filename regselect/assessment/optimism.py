@@ -20,8 +20,8 @@ from regselect.assessment.trials import Draw, Outcome, Subject, Trial
 from regselect.design.rows import read_positions
 from regselect.design.sampling import Part, Sampling
 from regselect.models.base import Model
+from regselect.results.display.tables import Displayed, Summary, frame_table
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.selection.base import Selector
 
 

@@ -13,14 +13,14 @@ from regselect._typing import Array
 from regselect.assessment.imputations import Imputations
 from regselect.assessment.procedures import Procedure, columns_of, read_procedure
 from regselect.models.base import Model
-from regselect.results import adjusted
-from regselect.results.adjusted import Adjusted
-from regselect.results.evidence import Evidence
-from regselect.results.pooled import PooledResults
+from regselect.results.inference import adjusted
+from regselect.results.inference.adjusted import Adjusted
+from regselect.results.inference.evidence import Evidence
+from regselect.results.inference.rubin import PooledCovariance, Spread
+from regselect.results.inference.term_tests import TermTests, Test
+from regselect.results.kinds.pooled import PooledResults
 from regselect.results.results import Results
-from regselect.results.rubin import PooledCovariance, Spread
 from regselect.results.selection import Selection
-from regselect.results.term_tests import TermTests, Test
 from regselect.solvers.estimate import Estimate
 
 Options = dict[str, Any] | None

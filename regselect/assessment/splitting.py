@@ -16,9 +16,9 @@ from regselect.assessment.resampling import Resample
 from regselect.design.layout import Layout
 from regselect.design.sampling import Split
 from regselect.models.base import Model
-from regselect.results.inference import flattened, interval_headings
+from regselect.results.display.tables import Displayed, Summary, frame_table
+from regselect.results.inference.wald import flattened, interval_headings
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.selection.base import Selector, check_model
 from regselect.selection.folds import Folds
 from regselect.solvers.jackknife import jackknife

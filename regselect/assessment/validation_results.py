@@ -9,8 +9,8 @@ from regselect import plots
 from regselect._checks import check_choice, listing
 from regselect._typing import Axes, Figure
 from regselect.plots.several_scores import comparisons
+from regselect.results.display.tables import Displayed, Summary, frame_table
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, frame_table
 
 #: The columns of a table that do not depend on the score.
 SHARED = ["size", "time"]

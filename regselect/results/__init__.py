@@ -1,1 +1,1 @@
-"""Results, their summaries, their files, and the bridge to statsmodels."""
+"""Results of fits, selections and paths, and their files."""

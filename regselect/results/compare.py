@@ -9,7 +9,7 @@ from scipy import special
 
 from regselect._checks import by_name, check_choice
 from regselect.criteria import INFORMATION_CRITERIA
-from regselect.results.nested import check_comparable
+from regselect.results.inference.nested import check_comparable
 from regselect.results.results import Results
 
 Fits = Mapping[Hashable, Results] | Iterable[Results]

@@ -6,10 +6,10 @@ import pandas as pd
 
 from regselect.design.layout import Layout
 from regselect.families.base import Family
-from regselect.results.covariance import Covariance
-from regselect.results.evidence import Fit
-from regselect.results.inference import Wald
-from regselect.results.tables import Summary
+from regselect.results.display.tables import Summary
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.evidence import Fit
+from regselect.results.inference.wald import Wald
 
 
 class Fitted(Fit, Protocol):

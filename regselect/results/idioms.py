@@ -10,13 +10,15 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Labelled
 from regselect.families.observations import Observations
-from regselect.results import bridge, margins, nested, prediction
-from regselect.results.covariance import with_use_t
+from regselect.results import prediction
+from regselect.results.display.framed import FramedSummary
 from regselect.results.fitted import Fitted
-from regselect.results.framed import FramedSummary
-from regselect.results.inference import Hypothesis, Wald
-from regselect.results.pointers import PointsToStatsmodels
-from regselect.results.term_walds import term_walds
+from regselect.results.inference import nested
+from regselect.results.inference.covariance import with_use_t
+from regselect.results.inference.term_walds import term_walds
+from regselect.results.inference.wald import Hypothesis, Wald
+from regselect.results.interop import bridge, margins
+from regselect.results.interop.pointers import PointsToStatsmodels
 
 F = TypeVar("F", bound=Fitted)
 

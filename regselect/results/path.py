@@ -11,8 +11,8 @@ from regselect._checks import listing
 from regselect._typing import Array, Axes, Figure
 from regselect.design.layout import Layout
 from regselect.design.schema import Schema
+from regselect.results.display.tables import Displayed, Summary, frame_table
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, frame_table
 from regselect.solvers.penalized import PATH_TOLERANCE, Path, PenalizedSolver
 
 

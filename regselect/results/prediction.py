@@ -14,7 +14,7 @@ from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family
 from regselect.families.observations import Observations
-from regselect.results.inference import critical_value
+from regselect.results.inference.wald import critical_value
 from regselect.results.selection import ModelLike
 from regselect.solvers.factored import Factored, quadratic_forms
 from regselect.solvers.sparse_fit import DIFFERENCE

@@ -8,8 +8,8 @@ import pandas as pd
 from regselect._checks import check_between
 from regselect._typing import Array, Labelled
 from regselect.design.layout import Layout
-from regselect.results.adjusted import Adjusted
-from regselect.results.evidence import Fit, _withheld
+from regselect.results.inference.adjusted import Adjusted
+from regselect.results.inference.evidence import Fit, _withheld
 
 
 class Coefficients(Fit, Protocol):

@@ -18,21 +18,24 @@ from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.families.absorbed import Absorbing
 from regselect.families.base import Family
-from regselect.results import bridge, covariance, prediction, summaries
-from regselect.results.adjusted import Adjusted
+from regselect.results import prediction
 from regselect.results.context import Context
-from regselect.results.covariance import Covariance
-from regselect.results.evidence import Evidence
+from regselect.results.display import summaries
+from regselect.results.display.tables import Displayed, Summary, Table, facts_table, frame_table
 from regselect.results.fixed_effects import FixedEffects
 from regselect.results.idioms import Idioms, refuse_labels
-from regselect.results.inference import NoInference, Wald
+from regselect.results.inference import covariance
+from regselect.results.inference.adjusted import Adjusted
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.evidence import Evidence
+from regselect.results.inference.term_tests import TermTests
+from regselect.results.inference.wald import NoInference, Wald
+from regselect.results.interop import bridge
 from regselect.results.prediction import NewRows
 from regselect.results.profiles import Profiles
 from regselect.results.ratios import ratio_table
 from regselect.results.selection import BUDGET, FINDINGS, Findings, ModelLike, Selection
 from regselect.results.storage import Saveable
-from regselect.results.tables import Displayed, Summary, Table, facts_table, frame_table
-from regselect.results.term_tests import TermTests
 from regselect.solvers.effective import effective_parameters
 from regselect.solvers.estimate import Estimate, unpenalized
 from regselect.solvers.factored import to_user

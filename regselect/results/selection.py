@@ -16,7 +16,7 @@ from regselect.design.rows import Rows
 from regselect.design.schema import Schema
 from regselect.families.base import Family
 from regselect.families.observations import Observations
-from regselect.results.counterparts import Recipe
+from regselect.results.interop.counterparts import Recipe
 from regselect.results.path import PathResults
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.problem import Dataset

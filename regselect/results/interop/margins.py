@@ -8,7 +8,7 @@ from statsmodels.discrete.discrete_margins import DiscreteMargins
 
 from regselect._checks import listing
 from regselect._typing import Array, Data
-from regselect.results import summaries
+from regselect.results.display import summaries
 from regselect.results.fitted import Fitted
 
 

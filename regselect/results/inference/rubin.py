@@ -9,9 +9,9 @@ from statsmodels.stats.contrast import ContrastResults
 from regselect._typing import Array
 from regselect.design.coding import linear_constraint
 from regselect.design.layout import Layout
-from regselect.results.covariance import Covariance
-from regselect.results.inference import Hypothesis, Wald, chi_square, critical_value
-from regselect.results.term_tests import Test
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.term_tests import Test
+from regselect.results.inference.wald import Hypothesis, Wald, chi_square, critical_value
 
 
 @dataclass(frozen=True)

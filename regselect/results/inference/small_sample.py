@@ -12,9 +12,9 @@ import numpy as np
 
 from regselect._cached import cached_property
 from regselect._typing import Array
-from regselect.results.inference import chi_square
-from regselect.results.term_tests import Test
-from regselect.results.wishart import HELD_ENTRIES, Scores, matched_freedom
+from regselect.results.inference.term_tests import Test
+from regselect.results.inference.wald import chi_square
+from regselect.results.inference.wishart import HELD_ENTRIES, Scores, matched_freedom
 from regselect.solvers.clusters import crossed
 from regselect.solvers.influence import EXACT_FIT, Influence, Leverages, by_bands, principal
 

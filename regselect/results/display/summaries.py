@@ -7,8 +7,8 @@ from regselect._checks import listing
 from regselect._typing import Labelled
 from regselect.design.layout import Layout
 from regselect.design.schema import Schema
+from regselect.results.display.tables import Table, frame_table
 from regselect.results.selection import ModelLike, Selection
-from regselect.results.tables import Table, frame_table
 from regselect.solvers.estimate import Estimate
 
 SHRUNKEN = "The coefficients are shrunken, and so have no standard errors. Zeros are not shown."

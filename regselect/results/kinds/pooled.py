@@ -8,11 +8,11 @@ import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
 
 from regselect._cached import cached_property
-from regselect.results.inference import NoInference
+from regselect.results.display.tables import Table, frame_table
+from regselect.results.inference.rubin import PooledCovariance, PooledWald
+from regselect.results.inference.wald import NoInference
 from regselect.results.results import Results
-from regselect.results.rubin import PooledCovariance, PooledWald
 from regselect.results.selection import ModelLike
-from regselect.results.tables import Table, frame_table
 
 
 class PooledResults(Results):

@@ -11,10 +11,10 @@ import pandas as pd
 
 from regselect._typing import Array
 from regselect.design.schema import Schema
-from regselect.results.covariance import Covariance, covariance
+from regselect.results.inference.covariance import Covariance, covariance
+from regselect.results.inference.small_sample import SmallSample
+from regselect.results.inference.term_tests import TermTests, Test
 from regselect.results.selection import ModelLike
-from regselect.results.small_sample import SmallSample
-from regselect.results.term_tests import TermTests, Test
 from regselect.solvers.influence import Influence
 from regselect.solvers.linalg import MAX_COLUMNS
 from regselect.solvers.problem import Dataset

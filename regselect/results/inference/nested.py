@@ -7,7 +7,7 @@ from typing import NamedTuple
 from statsmodels.tools.sm_exceptions import InvalidTestWarning
 
 from regselect.results.fitted import Fitted
-from regselect.results.term_tests import Test
+from regselect.results.inference.term_tests import Test
 
 
 class Comparison(NamedTuple):

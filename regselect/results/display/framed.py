@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from regselect.results.tables import Summary, Table, frame_table
+from regselect.results.display.tables import Summary, Table, frame_table
 
 _HEADINGS = {"coef": "Coef.", "std err": "Std.Err."}
 

@@ -7,9 +7,10 @@ import pandas as pd
 
 from regselect._typing import Array, Data
 from regselect.families.multivariate import Multivariate
-from regselect.results import prediction, summaries
+from regselect.results import prediction
+from regselect.results.display import summaries
+from regselect.results.display.tables import Table, frame_table
 from regselect.results.results import Results
-from regselect.results.tables import Table, frame_table
 from regselect.solvers.factored import quadratic_forms
 
 

@@ -10,15 +10,15 @@ from regselect._typing import Array, Data, Labelled, dense
 from regselect.design import frames
 from regselect.design.random import RandomColumns, argument_of, encode
 from regselect.families.mixed import Mixed
-from regselect.results import covariance
 from regselect.results.context import Context
-from regselect.results.evidence import Evidence
-from regselect.results.mixed_bridge import refit_mixed
+from regselect.results.display.tables import Table, frame_table
+from regselect.results.inference import covariance
+from regselect.results.inference.evidence import Evidence
+from regselect.results.inference.satterthwaite import MixedTests, Satterthwaite
+from regselect.results.interop.mixed_bridge import refit_mixed
 from regselect.results.prediction import Prediction
 from regselect.results.results import Results
-from regselect.results.satterthwaite import MixedTests, Satterthwaite
 from regselect.results.selection import ModelLike, Selection
-from regselect.results.tables import Table, frame_table
 from regselect.solvers.estimate import profiled
 from regselect.solvers.factored import quadratic_forms
 from regselect.solvers.linalg import triangle

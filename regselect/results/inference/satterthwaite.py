@@ -12,7 +12,7 @@ from regselect._cached import cached_property
 from regselect._kernels.tolerances import FLAT_DEVIANCE
 from regselect._typing import Array
 from regselect.families.mixed import Mixed
-from regselect.results.term_tests import TermTests, Test
+from regselect.results.inference.term_tests import TermTests, Test
 from regselect.solvers.estimate import Estimate, unpenalized
 from regselect.solvers.linalg import drop_aliased, triangle
 from regselect.solvers.problem import Dataset

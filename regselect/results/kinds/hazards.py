@@ -9,7 +9,7 @@ from regselect._checks import check_choice
 from regselect._typing import Array
 from regselect.families.observations import Observations
 from regselect.families.risk_sets import RiskSets, copies_of
-from regselect.results.term_tests import Test
+from regselect.results.inference.term_tests import Test
 
 Transform = str | Callable[[Array], Array]
 

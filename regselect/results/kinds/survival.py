@@ -8,9 +8,9 @@ from regselect._typing import Array, Data, Matrix, dense
 from regselect.design import frames
 from regselect.design.specials import strata_of
 from regselect.families.cox import Cox
-from regselect.results import curves
-from regselect.results.hazards import Transform, hazard_tests
-from regselect.results.inference import NoInference, critical_value
+from regselect.results.inference.wald import NoInference, critical_value
+from regselect.results.kinds import curves
+from regselect.results.kinds.hazards import Transform, hazard_tests
 from regselect.results.results import Results
 from regselect.solvers.factored import batches
 from regselect.solvers.influence import COPIES

@@ -10,7 +10,7 @@ from statsmodels.stats.contrast import WaldTestResults
 from regselect._checks import as_tuple
 from regselect._typing import Array
 from regselect.results.fitted import Fitted
-from regselect.results.inference import Hypothesis, Wald
+from regselect.results.inference.wald import Hypothesis, Wald
 
 
 class _Row(NamedTuple):

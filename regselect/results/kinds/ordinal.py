@@ -10,10 +10,10 @@ from regselect._typing import Data
 from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.families.ordinal import Ordinal
-from regselect.results import counterparts
-from regselect.results.inference import Wald
+from regselect.results.display.tables import Table, frame_table
+from regselect.results.inference.wald import Wald
+from regselect.results.interop import counterparts
 from regselect.results.results import Results
-from regselect.results.tables import Table, frame_table
 
 
 class OrderedResults(Results):

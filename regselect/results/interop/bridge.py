@@ -16,9 +16,9 @@ from regselect.design.expressions import FormulaError, patsy_environment
 from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Sampling
 from regselect.design.schema import Schema
-from regselect.results.counterparts import Recipe
-from regselect.results.covariance import Covariance
-from regselect.results.inference import Wald
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.wald import Wald
+from regselect.results.interop.counterparts import Recipe
 from regselect.results.selection import ModelLike
 from regselect.solvers.estimate import Estimate, unpenalized
 

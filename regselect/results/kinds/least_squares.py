@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from regselect._typing import Array, Labelled, dense
-from regselect.results.inference import chi_square
+from regselect.results.inference.wald import chi_square
 from regselect.results.results import Results
 
 

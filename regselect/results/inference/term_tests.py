@@ -13,8 +13,8 @@ from regselect._cached import cached_property
 from regselect._kernels import newton
 from regselect._typing import Array
 from regselect.design.schema import Schema
-from regselect.results.covariance import Covariance
-from regselect.results.inference import chi_square
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.wald import chi_square
 from regselect.solvers.estimate import Estimate, unpenalized
 from regselect.solvers.firth import PenalizedRatios
 from regselect.solvers.likelihood import Fitter, Optimum

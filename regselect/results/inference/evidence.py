@@ -9,12 +9,12 @@ import pandas as pd
 
 from regselect._checks import listing
 from regselect._threads import with_serial_blas
-from regselect.results.adjusted import FILLED, Adjusted, adjust, seconds_to_fit
 from regselect.results.context import Context
-from regselect.results.covariance import Covariance
-from regselect.results.inference import NoInference
+from regselect.results.inference.adjusted import FILLED, Adjusted, adjust, seconds_to_fit
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.term_tests import TermTests
+from regselect.results.inference.wald import NoInference
 from regselect.results.selection import BUDGET, ModelLike, Selection
-from regselect.results.term_tests import TermTests
 from regselect.solvers.estimate import Estimate, unpenalized
 
 BIASED = (

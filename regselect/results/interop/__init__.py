@@ -1,0 +1,1 @@
+"""The way to statsmodels' own models and results."""

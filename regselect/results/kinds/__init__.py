@@ -1,0 +1,1 @@
+"""The results of particular kinds of model, and what only they compute."""
