@@ -50,11 +50,17 @@ class Context:
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":
         schema, family, obs = model.schema, model.dataset.family, model.dataset.obs
         null = cache(partial(_null_loglike, model.dataset, spans_constant))
-        sizes = obs.nobs, sample_size(model.dataset)
-        response = partial(_response_digest, family, obs)
-        rows = len(model.rows.given), partial(_rows_digest, model.rows)
-        fit = *sizes, lambda: null()[0], lambda: 2 * null()[1]
-        context = cls(schema.labels, schema.term_names, *fit, response, *rows)
+        context = cls(
+            labels=schema.labels,
+            terms=schema.term_names,
+            nobs=obs.nobs,
+            sample_size=sample_size(model.dataset),
+            llnull=lambda: null()[0],
+            null_deviance=lambda: 2 * null()[1],
+            response_digest=partial(_response_digest, family, obs),
+            rows_given=len(model.rows.given),
+            rows_digest=partial(_rows_digest, model.rows),
+        )
         if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
             ways = sorted(
                 _digest(pd.factorize(way, size_hint=way.max() + 1)[0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -108,6 +108,11 @@ class Prediction:
     index: pd.Index | None = None
     #: Gives the variance weights of the rows, which only intervals for an observation need.
     precision: Callable[[], Array | float] = lambda: 1.0
+
+    @classmethod
+    def unlinked(cls, means: Array, errors: Array, family: Family, **others: Any) -> Self:
+        """Means that are the linear predictor itself, as in least squares."""
+        return cls(means, errors, means, errors, family.mean, **others)
 
     @property
     def predicted(self) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 from itertools import islice, product
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,26 +11,17 @@ from regselect.design.predictors import Predictors
 from regselect.design.variables import Variable, read_variables, variables_of
 from regselect.plots.canvas import MOST_NAMES, short
 from regselect.plots.effects import MOST_PANELS, Effects, Panel
-from regselect.results.prediction import NewRows, Prediction
-from regselect.results.ratios import Coefficients
+from regselect.results.prediction import NewRows
+from regselect.results.with_predictions import WithPredictions
 
-#: The most combinations of an interaction's other variables that are shown.
-MOST_SETTINGS = 6
-
-
-class Predictor(Coefficients, Protocol):
-    """What the profiles need of `Results`."""
-
-    @property
-    def tests_withheld(self) -> bool: ...
-    def _linear(self, exog: Predictors) -> Array: ...
-    def _means(self, rows: NewRows) -> Prediction: ...
+#: The combinations of an interaction's other variables that are aimed at, and the most shown.
+SETTINGS, MOST_SETTINGS = 6, 8
 
 
 class Profiles:
     """The predictions of a fit around its typical row."""
 
-    def __init__(self, fit: Predictor) -> None:
+    def __init__(self, fit: WithPredictions) -> None:
         self.fit, self.family, model = fit, fit.estimate.family, fit.model
         self.schema, obs = model.schema, model.dataset.obs
         terms = self.schema.terms_of(fit._columns)
@@ -110,7 +100,7 @@ class Profiles:
         if self.relative:
             exog, offset = exog - self._encode({}, 1), np.zeros(length)
         rows = NewRows(Predictors.of(exog), offset, None)
-        means = self.family.mean(self.fit._linear(rows.exog) + offset)
+        means = self.family.mean(self.fit._eta(rows))
         if not self.tested:
             return np.array([means, np.nan * means, np.nan * means])
         limits = self.fit._means(rows).conf_int().reshape(length, -1, 2)
@@ -119,10 +109,10 @@ class Profiles:
 
 def _settings(variables: list[Variable]) -> list[dict[str, Hashable]]:
     """Combinations of a few values of each of some variables."""
-    most = max(2, int(MOST_SETTINGS ** (1 / max(len(variables), 1))))
+    most = max(2, int(SETTINGS ** (1 / max(len(variables), 1))))
     values = [v.commonest(most) if v.discrete else v.landmarks(most) for v in variables]
     names = [variable.name for variable in variables]
-    return [dict(zip(names, setting)) for setting in islice(product(*values), 8)]
+    return [dict(zip(names, setting)) for setting in islice(product(*values), MOST_SETTINGS)]
 
 
 def _text(value: Hashable) -> str:

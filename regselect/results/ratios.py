@@ -1,30 +1,15 @@
 """Odds, rate and hazard ratios."""
 
-from typing import Protocol
-
 import numpy as np
 import pandas as pd
 
 from regselect._checks import check_between
-from regselect._typing import Array, Labelled
-from regselect.design.layout import Layout
+from regselect.results.fitted import Fitted
 from regselect.results.inference.adjusted import Adjusted
-from regselect.results.inference.evidence import Fit, _withheld
+from regselect.results.inference.evidence import withheld_note
 
 
-class Coefficients(Fit, Protocol):
-    """What the ratios need of `Results`."""
-
-    @property
-    def layout(self) -> Layout: ...
-    @property
-    def _columns(self) -> Array: ...
-    @property
-    def pvalues(self) -> Labelled: ...
-    def conf_int(self, alpha: float) -> pd.DataFrame: ...
-
-
-def ratio_table(fit: Coefficients, alpha: float, adjusted: Adjusted | None) -> pd.DataFrame:
+def ratio_table(fit: Fitted, alpha: float, adjusted: Adjusted | None) -> pd.DataFrame:
     """The exponentials of the selected columns' coefficients, a class after another."""
     check_between("alpha", alpha, 0, 1)
     _check_meaning(fit)
@@ -37,7 +22,7 @@ def ratio_table(fit: Coefficients, alpha: float, adjusted: Adjusted | None) -> p
     figures = np.full((logs.size, 4), np.nan)
     figures[:, 0] = np.where(aliased, np.nan, logs).ravel()
     if not (estimate.shrunken or (adjusted and adjusted.obstacle)):
-        tests = np.c_[fit.conf_int(alpha), fit.pvalues.to_numpy().ravel(order="F")]
+        tests = np.c_[fit._wald.intervals(alpha), fit._wald.pvalues]
         figures[:, 1:] = tests[fit.layout.positions(columns).T.ravel()]
     with np.errstate(over="ignore"):
         figures[:, :3] = np.exp(figures[:, :3])
@@ -49,11 +34,11 @@ def ratio_table(fit: Coefficients, alpha: float, adjusted: Adjusted | None) -> p
         by_column = adjusted.pvalues[[schema.term_names[t] for t in schema.term_of[columns]]]
         table["pvalue_adjusted"] = np.tile(by_column, len(logs))
         if adjusted.obstacle:
-            table.attrs["note"] = _withheld(adjusted)
+            table.attrs["note"] = withheld_note(adjusted)
     return table
 
 
-def _check_meaning(fit: Fit) -> None:
+def _check_meaning(fit: Fitted) -> None:
     family = fit.estimate.family
     if not family.ratio_name:
         raise ValueError(

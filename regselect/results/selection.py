@@ -59,7 +59,10 @@ class ModelLike(Protocol):
 
 @dataclass(eq=False, repr=False)
 class Findings:
-    """The attributes that `Results` takes from its `Selection`. Those not found stay unset."""
+    """The attributes that `Results` takes from its `Selection`, declared for type checkers.
+
+    Where a selection has None, results lack the attribute. So no type here is optional.
+    """
 
     criterion: str = field(init=False)
     method: str = field(init=False)

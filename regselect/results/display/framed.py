@@ -14,14 +14,17 @@ class FramedSummary:
     or response. Any others are text.
     """
 
-    def __init__(self, summary: Summary, estimates: pd.DataFrame, float_format: str | None) -> None:
+    def __init__(
+        self, summary: Summary, estimates: pd.DataFrame, title: str, float_format: str | None
+    ) -> None:
+        """The ``estimates`` replace the summary's tables that have this ``title``, or none."""
         frames = [estimates.rename(columns=_HEADINGS)]
         if estimates.index.nlevels > 1:
             names = [table.header[0] for table in summary.tables[1:]]
             keys = zip(estimates.index.unique(0), names)
             frames = [frames[0].loc[key].rename_axis(name) for key, name in keys]
         facts, *others = summary.tables
-        others = [table for table in others if table.title]
+        others = [table for table in others if table.title not in ("", title)]
         self.tables = [pd.DataFrame(facts.rows), *frames, *map(_as_frame, others)]
         shown = [_as_table(frame, float_format) for frame in frames]
         self._shown = Summary([facts, *shown, *others], [])

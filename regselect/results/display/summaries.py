@@ -11,12 +11,6 @@ from regselect.results.display.tables import Table, frame_table
 from regselect.results.selection import ModelLike, Selection
 from regselect.solvers.estimate import Estimate
 
-SHRUNKEN = "The coefficients are shrunken, and so have no standard errors. Zeros are not shown."
-SELECTED = (
-    "The p-values and intervals take the model as given. They do not allow for its selection, "
-    "and so overstate the evidence."
-)
-
 
 def model_facts(model: ModelLike, selection: Selection, chosen: str, nobs: float) -> dict[str, str]:
     sizes = {"Columns used": chosen, "No. Observations": f"{nobs:.10g}"}

@@ -11,7 +11,7 @@ import pandas as pd
 
 from regselect._typing import Array
 from regselect.design.schema import Schema
-from regselect.results.inference.covariance import Covariance, covariance
+from regselect.results.inference.covariance import Covariance, covariance, default_kind
 from regselect.results.inference.small_sample import SmallSample
 from regselect.results.inference.term_tests import TermTests, Test
 from regselect.results.selection import ModelLike
@@ -58,7 +58,8 @@ def adjust(
 ) -> Adjusted | None:
     """Test all of a model's candidates with errors of a given kind. None if time is too short."""
     schema, dataset = model.candidates.schema, model.dataset
-    unsupported, (kind, options) = partial(Adjusted.unsupported, schema), _asked(dataset, errors)
+    unsupported = partial(Adjusted.unsupported, schema)
+    kind, options = _asked(dataset, errors)
     if obstacle := lacking(dataset, schema, errors, tester):
         return unsupported(obstacle)
     dataset = model.candidates.beside(dataset)
@@ -76,7 +77,7 @@ def adjust(
 
 
 def _asked(dataset: Dataset, errors: Covariance | None) -> tuple[str, dict[str, Array]]:
-    return (errors.kind, errors.options) if errors else (_default_kind(dataset), {})
+    return (errors.kind, errors.options) if errors else (default_kind(dataset), {})
 
 
 def lacking(
@@ -125,7 +126,7 @@ def seconds_to_fit(dataset: Dataset, kind: str) -> float:
 
 def needs_small_sample(dataset: Dataset, kind: str) -> bool:
     """Whether the tests are corrected for leverage, which makes each row dense in turn."""
-    return kind != "nonrobust" and kind in ("cluster", _default_kind(dataset))
+    return kind != "nonrobust" and kind in ("cluster", default_kind(dataset))
 
 
 def _ways(dataset: Dataset, options: dict[str, Array]) -> list[Array]:
@@ -165,10 +166,6 @@ def _cause(tests: TermTests, table: pd.DataFrame, kind: str) -> str:
     if kind == "nonrobust":
         return "fits perfectly"
     return f"has too few {'clusters' if kind == 'cluster' else 'rows'} that bear on each term"
-
-
-def _default_kind(dataset: Dataset) -> str:
-    return "cluster" if dataset.design_based else dataset.family.default_cov_type(dataset.obs)
 
 
 def _test_for(

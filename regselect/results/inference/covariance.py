@@ -51,6 +51,11 @@ class Covariance:
     notes: list[str] = field(default_factory=list)
 
 
+def default_kind(dataset: Dataset) -> str:
+    """The errors that the sampling and the family call for."""
+    return "cluster" if dataset.design_based else dataset.family.default_cov_type(dataset.obs)
+
+
 def read_kind(kind: str, options: dict[str, Any], dataset: Dataset) -> str:
     """statsmodels' ``cov_type``, checked against its ``cov_kwds``."""
     kind = {name.lower(): name for name in KINDS}.get(str(kind).lower(), kind)
@@ -58,7 +63,9 @@ def read_kind(kind: str, options: dict[str, Any], dataset: Dataset) -> str:
     known = [*KINDS[kind], "use_t", "scaling_factor"]
     if unknown := [name for name in options if name not in known]:
         raise ValueError(f"cov_type={kind!r} takes {listing(known)}, and not {unknown[0]!r}.")
-    needed = [*KINDS[kind][:1], *["time"] * (kind.startswith("hac") and "groups" not in options)]
+    needed = list(KINDS[kind][:1])
+    if kind.startswith("hac") and "groups" not in options:
+        needed.append("time")
     known_by_model = kind == "cluster" and dataset.obs.sampling.is_complex
     if not known_by_model and (absent := [name for name in needed if name not in options]):
         raise ValueError(f"cov_type={kind!r} needs cov_kwds={{{absent[0]!r}: ...}}.")
@@ -99,9 +106,7 @@ def covariance(
     """
     if estimate.separated and kind not in (None, "nonrobust"):
         raise ValueError("Robust errors need a maximum of the likelihood. This fit is separated.")
-    kind = kind or (
-        "cluster" if dataset.design_based else dataset.family.default_cov_type(dataset.obs)
-    )
+    kind = kind or default_kind(dataset)
     influence, unknown = _influence(dataset, estimate)
     parameters = estimate.family.per_response(estimate.df)
     df, notes = dataset.obs.nobs - parameters + len(estimate.family.extras), []

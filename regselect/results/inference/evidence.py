@@ -94,7 +94,7 @@ class Evidence:
         table = table.assign(pvalue_adjusted=adjusted.pvalues[table.index])
         if adjusted.obstacle:
             table[["statistic", "pvalue"]] = np.nan
-            table.attrs["note"] = _withheld(adjusted)
+            table.attrs["note"] = withheld_note(adjusted)
         return table
 
     def _absence(self, fit: Fit) -> str:
@@ -115,7 +115,7 @@ class Evidence:
         if (adjusted := self.adjusted) is None:
             return [self._absence(fit)]
         if adjusted.obstacle:
-            return [_withheld(adjusted)]
+            return [withheld_note(adjusted)]
         said = [
             "P adj. alone allows for the selection. It asks whether a term is needed beside all "
             f"the candidates: it is the term's test in the full model of {len(adjusted.pvalues)} "
@@ -133,7 +133,8 @@ class Evidence:
         return said + [text.format(listing(names)) for text, names in remarks.items() if names]
 
 
-def _withheld(adjusted: Adjusted) -> str:
+def withheld_note(adjusted: Adjusted) -> str:
+    """Why no tests are shown."""
     if adjusted.obstacle == FILLED:
         return f"No tests or intervals are shown. {BIASED}"
     return (

@@ -7,7 +7,6 @@ import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
 
 from regselect._typing import Array
-from regselect.design.coding import linear_constraint
 from regselect.design.layout import Layout
 from regselect.results.inference.covariance import Covariance
 from regselect.results.inference.term_tests import Test
@@ -141,7 +140,3 @@ class PooledWald(Wald):
         matrix, values = self._constraint(hypothesis)
         test, df = self.spread.along(matrix).joint(matrix @ self.params.to_numpy() - values)
         return ContrastResults(F=test.statistic, df_num=test.df, df_denom=df)
-
-    def _constraint(self, hypothesis: Hypothesis) -> tuple[Array, Array]:
-        names = ["_".join(map(str, k)) if isinstance(k, tuple) else k for k in self.params.index]
-        return linear_constraint(hypothesis, names)

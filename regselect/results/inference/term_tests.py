@@ -246,22 +246,16 @@ class TermTests:
         if fits_sparsely(self.dataset):
             parts = Independent(self.dataset).combinations(fit.aliased)
             return parts * self._scales[:, None] / self._scales[fit.aliased]
-        if self._problem.is_sparse:
-            return self._sparse_aliases()
-        columns = self._problem.values.T
-        rows = fit.family.information_rows(self.dataset.obs, fit.eta, columns)
-        rows, aliased = rows.reshape(-1, rows.shape[2]), self.places(np.array(fit.aliased))
-        others = rows.copy()
-        others[:, aliased] = 0.0
-        return np.linalg.lstsq(others, rows[:, aliased], rcond=None)[0]
+        if self._problem.is_sparse:  # The small root of the cross-products stands in for the rows.
+            root = self._fitter.triangle(np.arange(self._problem.width))
+            parts = _on_the_others(root, np.array(fit.aliased))
+            return np.kron(parts, np.eye(len(fit.family.free_outputs)))
+        rows = fit.family.information_rows(self.dataset.obs, fit.eta, self._problem.values.T)
+        return _on_the_others(rows.reshape(-1, rows.shape[2]), self.places(np.array(fit.aliased)))
 
-    def _sparse_aliases(self) -> Array:
-        """The same, from the small root of its columns' cross-products."""
-        columns, aliased = (
-            self._fitter.triangle(np.arange(self._problem.width)),
-            self.estimate.aliased,
-        )
-        others = columns.copy()
-        others[:, aliased] = 0.0
-        parts = np.linalg.lstsq(others, columns[:, aliased], rcond=None)[0]
-        return np.kron(parts, np.eye(len(self.estimate.family.free_outputs)))
+
+def _on_the_others(matrix: Array, columns: Array) -> Array:
+    """The coefficients of some columns of a matrix, each regressed on the rest."""
+    others = matrix.copy()
+    others[:, columns] = 0.0
+    return np.linalg.lstsq(others, matrix[:, columns], rcond=None)[0]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from statsmodels.stats.contrast import WaldTestResults
 
 from regselect._checks import as_tuple
 from regselect._typing import Array
@@ -25,7 +24,7 @@ def term_walds(
     skip_single: bool,
     extra: Sequence[tuple[str, Hypothesis]],
     combine: Sequence[str] | None,
-) -> WaldTestResults:
+) -> pd.DataFrame:
     wald, places = fit._wald, _places_by_term(fit)
     blocks = [(name, own) for name, own in places.items() if not skip_single or len(own) > 1]
     for part in as_tuple(combine):
@@ -37,10 +36,7 @@ def term_walds(
     table = pd.DataFrame(tests, [name for name, _ in [*blocks, *extra]], list(_Row._fields))
     if wald.df is None:
         del table["df_denom"]
-    if fit.tests_withheld:
-        table[["statistic", "pvalue"]] = np.nan
-        table.attrs["note"] = " ".join(fit._caveats())
-    return WaldTestResults(None, "chi2" if wald.df is None else "F", None, table=table)
+    return table
 
 
 def _places_by_term(fit: Fitted) -> dict[str, Array]:

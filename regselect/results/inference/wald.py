@@ -66,10 +66,14 @@ class Wald:
         names = ["coef", "std err", letter, f"P>|{letter}|", *interval_headings(alpha)]
         return pd.DataFrame(np.column_stack(figures), self.params.index, names)
 
+    def _constraint(self, hypothesis: Hypothesis) -> tuple[Array, Array]:
+        """A hypothesis as a matrix and its right-hand side."""
+        names = ["_".join(map(str, k)) if isinstance(k, tuple) else k for k in self.params.index]
+        return linear_constraint(hypothesis, names)
+
     def _contrast(self, hypothesis: Hypothesis) -> tuple[Array, Array, Array]:
         """Some linear combinations: their estimates, hypothesized values and covariance."""
-        names = ["_".join(map(str, k)) if isinstance(k, tuple) else k for k in self.params.index]
-        matrix, values = linear_constraint(hypothesis, names)
+        matrix, values = self._constraint(hypothesis)
         known = ~np.isnan(self.cov.diagonal())
         used = known & matrix.any(axis=0)
         cov = matrix[:, used] @ self.cov[np.ix_(used, used)] @ matrix[:, used].T

@@ -108,9 +108,8 @@ def _by_moments(scores: Callable[[int], Scores], count: int, tested: int, width:
             total += 0.0 if start else _own_spread(each)
             for some in batches(len(each.along), tested * width):
                 for moment, side in zip(moments, (each.left, each.right)):
-                    flat = (each.along[some].swapaxes(1, 2) @ side[some]).reshape(
-                        -1, tested * width
-                    )
+                    products = each.along[some].swapaxes(1, 2) @ side[some]
+                    flat = products.reshape(-1, tested * width)
                     moment += flat[:, rows].T @ flat
         left, right = moments.reshape(2, -1, width, tested, width)
         total += np.vdot(left, right) + np.einsum("sktl,sltk->", left, right)

@@ -1,5 +1,6 @@
 """statsmodels' own fit of a selected model."""
 
+import importlib
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from regselect.design.expressions import FormulaError, patsy_environment
 from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Sampling
 from regselect.design.schema import Schema
+from regselect.families.mixed import Mixed
 from regselect.results.inference.covariance import Covariance
 from regselect.results.inference.wald import Wald
 from regselect.results.interop.counterparts import Recipe
@@ -51,6 +53,29 @@ def refit(
         for name in ("predict", "get_prediction"):
             setattr(fitted, name, partial(_predict, getattr(fitted, name), model.schema, aliased))
     return fitted
+
+
+def refit_mixed(model: ModelLike, estimate: Estimate) -> Any:
+    """Their ``MixedLMResults``, started at this fit's variances."""
+    family, obs, schema = estimate.family, model.dataset.obs, model.schema
+    assert isinstance(family, Mixed)
+    if (obs.frequency != 1).any() or (obs.precision != 1).any() or obs.offset.any():
+        raise ValueError(
+            "statsmodels' MixedLM takes no weights or offset: there is no counterpart."
+        )
+    theirs = importlib.import_module("statsmodels.regression.mixed_linear_model")  # a slow import
+    index, aliased = model.rows.index, family.layout(schema).names_of(estimate.aliased)
+    exog = _labelled(schema, model.dataset.exog.values, aliased).set_axis(index)
+    endog = pd.Series(obs.y[0], index, name=schema.response)
+    columns = obs.extra["random"] @ np.linalg.inv(family.basis)
+    random = pd.DataFrame(columns, index, list(family.effects))
+    # Their optimizer cannot start on the boundary.
+    psi = family.psi + 1e-8 * np.eye(len(family.psi)) * (family.rank < len(family.psi))
+    start = theirs.MixedLMParams.from_components(
+        np.zeros(exog.shape[1]), cov_re=family.basis @ psi @ family.basis.T
+    )
+    groups = np.asarray(family.levels[obs.sampling.groups[0]])
+    return theirs.MixedLM(endog, exog, groups, random).fit(start, reml=family.reml)
 
 
 def influence(

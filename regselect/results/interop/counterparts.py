@@ -1,15 +1,18 @@
 """For each kind of model, the class of statsmodels that fits the same one."""
 
 import importlib
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from regselect._typing import Array
+from regselect._typing import Array, Data
 from regselect.families.base import Family
 from regselect.families.cox import Cox
 from regselect.families.glm import Exponential
 from regselect.families.observations import Observations
+from regselect.families.ordinal import Ordinal
 
 
 class Recipe(NamedTuple):
@@ -79,6 +82,28 @@ def negative_binomial(family: Family, obs: Observations) -> Recipe:
 
 def multinomial(family: Family, obs: Observations) -> Recipe:
     return _unweighted("MNLogit", family, obs)
+
+
+class _OrderedRecipe(Recipe):
+    @property
+    def kind(self) -> Any:
+        return _ordered_model
+
+
+def _ordered_model(endog: pd.Series, exog: pd.DataFrame, **arguments: Data) -> Any:
+    from statsmodels.miscmodels.ordinal_model import OrderedModel  # a slow import
+
+    model = OrderedModel(endog, exog if exog.size else None, **arguments)
+    model.fit = partial(model.fit, method="bfgs")  # Its default, a simplex, does not converge.
+    return model
+
+
+def ordinal(family: Family, obs: Observations) -> Recipe:
+    assert isinstance(family, Ordinal)
+    name, codes, arguments = _unweighted("OrderedModel", family, obs)
+    endog = pd.Categorical.from_codes(codes, family.classes, ordered=True)
+    arguments["distr"] = family.distr
+    return _OrderedRecipe(name, endog.remove_unused_categories(), arguments)
 
 
 def cox(family: Family, obs: Observations) -> Recipe:

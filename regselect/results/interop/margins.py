@@ -8,8 +8,8 @@ from statsmodels.discrete.discrete_margins import DiscreteMargins
 
 from regselect._checks import listing
 from regselect._typing import Array, Data
-from regselect.results.display import summaries
-from regselect.results.fitted import Fitted
+from regselect.families.observations import quantiles
+from regselect.results.with_tests import SELECTED, WithTests
 
 
 class MarginalEffects(DiscreteMargins):
@@ -25,9 +25,9 @@ class MarginalEffects(DiscreteMargins):
 
 
 def marginal_effects(
-    fit: Fitted, at: str, method: str, atexog: Data, dummy: bool, count: bool
+    fit: WithTests, theirs: Any, at: str, method: str, atexog: Data, dummy: bool, count: bool
 ) -> MarginalEffects:
-    theirs, obs = fit.to_statsmodels(), fit.model.dataset.obs
+    """From statsmodels' own results of the fit."""
     model = theirs.model
     if not hasattr(model, "_derivative_exog"):
         raise ValueError(
@@ -48,14 +48,14 @@ def marginal_effects(
     if np.ptp(weights) and not isinstance(atexog, np.ndarray):
         atexog = _weigh(model, weights / weights.mean(), at.lower(), atexog or {})
     effects = MarginalEffects(theirs._results, (at, method, atexog, dummy, count))
-    effects.notes = ["The effects are at an offset of 0, or an exposure of 1."] * bool(
-        obs.offset.any()
-    )
+    effects.notes = []
+    if fit.model.dataset.obs.offset.any():
+        effects.notes.append("The effects are at an offset of 0, or an exposure of 1.")
     if fit.tests_withheld:
         effects.margeff_se = np.full(effects.margeff.shape, np.nan)
         effects.notes += fit._caveats()
     elif fit.selection.title:
-        effects.notes.append(summaries.SELECTED)
+        effects.notes.append(SELECTED)
     return effects
 
 
@@ -82,5 +82,4 @@ def _weigh(model: Any, weights: Array, at: str, fixed: dict[int, Data]) -> dict[
 
 
 def _median(values: Array, weights: Array) -> float:
-    order = np.argsort(values)
-    return float(values[order][weights[order].cumsum().searchsorted(weights.sum() / 2)])
+    return float(quantiles(values, weights, [0.5])[0])

@@ -74,8 +74,7 @@ class LeastSquaresResults(Results):
         if self.cov_type == "nonrobust":
             explained = (self.null_deviance - self.ssr) / self.df_model
             return explained / self.scale if self.scale else np.inf
-        slopes = self.layout.positions(self._columns).ravel()
-        slopes = slopes[~np.isnan(self._wald.errors[slopes])]
+        slopes = self._slopes_with_errors()
         statistic, rank = chi_square(self._vector[slopes], self._wald.cov[np.ix_(slopes, slopes)])
         return statistic / rank if rank == len(slopes) == self.df_model else np.nan
 

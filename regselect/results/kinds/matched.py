@@ -57,7 +57,7 @@ class MatchedResults(Results):
         if frames.is_dask(exog):
             raise ValueError("which='prob' needs whole sets, which a Dask frame's partitions cut.")
         rows = self._new_rows(exog, offset, exposure)
-        eta = self._linear(rows.exog) + rows.offset
+        eta = self._eta(rows)
         if exog is None:
             chances = self.family.chances(self.model.dataset.obs, eta)
         else:

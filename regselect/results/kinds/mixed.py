@@ -15,7 +15,7 @@ from regselect.results.display.tables import Table, frame_table
 from regselect.results.inference import covariance
 from regselect.results.inference.evidence import Evidence
 from regselect.results.inference.satterthwaite import MixedTests, Satterthwaite
-from regselect.results.interop.mixed_bridge import refit_mixed
+from regselect.results.interop.bridge import refit_mixed
 from regselect.results.prediction import Prediction
 from regselect.results.results import Results
 from regselect.results.selection import ModelLike, Selection
@@ -33,6 +33,7 @@ class MixedResults(Results):
 
     family: Mixed
     term_tests = MixedTests
+    _extras_apart = True
 
     @property
     def reml(self) -> bool:
@@ -132,6 +133,7 @@ class MixedResults(Results):
         schema = self.model.schema
         if exog is None:
             return self.model.dataset.obs.blocks.groups
+        exog = self._as_rows(exog)
         named = frames.is_frame(exog) and schema.arguments["groups"] in frames.as_frame(exog)
         if groups is None and not named:
             return np.full(length, -1)
@@ -142,6 +144,7 @@ class MixedResults(Results):
         family, schema = self.family, self.model.schema
         if exog is None:
             return self.model.dataset.obs.extra["random"]
+        exog = self._as_rows(exog)
         if exog_re is not None:
             given = RandomColumns.of_matrix(exog_re).columns
             if len(given) != len(family.effects):
@@ -163,7 +166,6 @@ class MixedResults(Results):
         """Which rows have a known group; its place for each of those; and their columns."""
         if exog is None and not (groups is None and exog_re is None):
             raise ValueError("groups and exog_re belong to new rows. Pass those rows too.")
-        exog = exog if exog is None else self._as_rows(exog)
         places = self._places(exog, groups, length)
         if not (known := places >= 0).any():
             return known, places[known], np.empty((0, len(self.family.effects)))
@@ -228,13 +230,12 @@ class MixedResults(Results):
         errors = np.sqrt(np.maximum(variances, 0))
 
         def precision() -> Array:
-            z = self._random_columns(
-                exog if exog is None else self._as_rows(exog), exog_re, len(means)
-            )
+            z = self._random_columns(exog, exog_re, len(means))
             return 1 / (1 / plain.precision() + ~known * ((z @ self.family.psi) * z).sum(axis=1))
 
-        parts = means, errors, means, errors, self.family.mean, self.scale
-        return Prediction(*parts, index=plain.index, precision=precision)
+        return Prediction.unlinked(
+            means, errors, self.family, scale=self.scale, index=plain.index, precision=precision
+        )
 
     @with_serial_blas
     def to_statsmodels(self) -> Any:
@@ -250,10 +251,6 @@ class MixedResults(Results):
         method = {"Method": "REML" if self.reml else "ML", "Log-Likelihood": self.llf}
         plain = {"ML Log-Lik.": self.llf_ml} if self.reml else {}
         return {"No. Groups": str(len(self._groups["codes"])), **method, **plain}
-
-    def _coefficient_table(self, alpha: float) -> pd.DataFrame:
-        table = super()._coefficient_table(alpha)
-        return table if self.shrunken else table.iloc[: len(self.layout.labels)]
 
     def _tables(self, alpha: float) -> list[Table]:
         cov, names = self.cov_re.to_numpy(), list(self.family.effects)

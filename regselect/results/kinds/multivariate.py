@@ -75,12 +75,19 @@ class MultivariateResults(Results):
 
     def _means(self, rows: prediction.NewRows) -> prediction.Prediction:
         cov = self._need_covariance().matrix
-        means, count = (self._linear(rows.exog) + rows.offset).T, self.family.outputs
+        means, count = self._eta(rows).T, self.family.outputs
         columns = rows.exog.suited().design(self.model.dataset.intercept)
         blocks = (np.asarray(cov)[k::count, k::count] for k in range(count))
         se = np.sqrt(np.maximum([quadratic_forms(columns, block) for block in blocks], 0)).T
-        spread = self.mse_resid.to_numpy(), self.family.responses, self._wald.df
-        return prediction.Prediction(means, se, means, se, self.family.mean, *spread, rows.index)
+        return prediction.Prediction.unlinked(
+            means,
+            se,
+            self.family,
+            scale=self.mse_resid.to_numpy(),
+            classes=self.family.responses,
+            df=self._wald.df,
+            index=rows.index,
+        )
 
     def _fit_facts(self) -> dict[str, object]:
         return {

@@ -1,18 +1,11 @@
-"""The results of a model of ordered classes, and its counterpart in statsmodels."""
-
-from functools import partial
-from typing import Any
+"""The results of a model of ordered classes."""
 
 import numpy as np
 import pandas as pd
 
-from regselect._typing import Data
-from regselect.families.base import Family
-from regselect.families.observations import Observations
 from regselect.families.ordinal import Ordinal
 from regselect.results.display.tables import Table, frame_table
 from regselect.results.inference.wald import Wald
-from regselect.results.interop import counterparts
 from regselect.results.results import Results
 
 
@@ -20,6 +13,7 @@ class OrderedResults(Results):
     """`Results` with cut points."""
 
     family: Ordinal
+    _extras_apart = True
 
     @property
     def thresholds(self) -> pd.Series:
@@ -44,33 +38,8 @@ class OrderedResults(Results):
     def df_resid(self) -> float:
         return self.nobs - self.estimate.df
 
-    def _coefficient_table(self, alpha: float) -> pd.DataFrame:
-        table = super()._coefficient_table(alpha)
-        return table if self.shrunken else table.iloc[: len(self.layout.labels)]
-
     def _tables(self, alpha: float) -> list[Table]:
         bare = self.shrunken or self.tests_withheld
         cuts = self.thresholds.to_frame("coef") if bare else self.threshold_table(alpha)
         slopes = super()._tables(alpha) if self.selected else []
         return [*slopes, frame_table(cuts, "Thresholds", len(cuts))]
-
-
-class _Recipe(counterparts.Recipe):
-    @property
-    def kind(self) -> Any:
-        return _statsmodels_model
-
-
-def _statsmodels_model(endog: pd.Series, exog: pd.DataFrame, **arguments: Data) -> Any:
-    from statsmodels.miscmodels.ordinal_model import OrderedModel  # a slow import
-
-    model = OrderedModel(endog, exog if exog.size else None, **arguments)
-    model.fit = partial(model.fit, method="bfgs")  # Its default, a simplex, does not converge.
-    return model
-
-
-def counterpart(family: Family, obs: Observations) -> counterparts.Recipe:
-    assert isinstance(family, Ordinal)
-    name, codes, arguments = counterparts._unweighted("OrderedModel", family, obs)[:3]
-    endog = pd.Categorical.from_codes(codes, family.classes, ordered=True)
-    return _Recipe(name, endog.remove_unused_categories(), arguments | {"distr": family.distr})

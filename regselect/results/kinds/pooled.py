@@ -31,8 +31,8 @@ class PooledResults(Results):
     def _wald(self) -> PooledWald:
         known = self._need_covariance()
         assert isinstance(known, PooledCovariance)
-        params, spread = pd.Series(self._vector, self.layout.index), known.spread
-        spread = spread.to_user(self.layout)
+        params = pd.Series(self._vector, self.layout.index)
+        spread = known.spread.to_user(self.layout)
         return PooledWald(params, spread.total, known.df, spread=spread)
 
     @property
@@ -45,8 +45,7 @@ class PooledResults(Results):
         return self._wald.information()
 
     def _slopes_test(self) -> ContrastResults:
-        slopes = self.layout.positions(self._columns).ravel()
-        slopes = slopes[~np.isnan(self._wald.errors[slopes])]
+        slopes = self._slopes_with_errors()
         if not slopes.size:
             return ContrastResults(F=np.nan, df_num=0, df_denom=np.nan)
         return self.wald_test(np.eye(len(self._vector))[slopes])

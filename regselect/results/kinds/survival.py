@@ -31,8 +31,7 @@ class SurvivalResults(Results):
 
     def _training_eta(self) -> Array:
         """The estimate's own linear predictor may come from centred columns."""
-        rows = self._new_rows(None)
-        return self._linear(rows.exog) + rows.offset
+        return self._eta(self._new_rows(None))
 
     @property
     def hazard_ratios(self) -> pd.Series:
@@ -121,8 +120,8 @@ class SurvivalResults(Results):
         """
         if alpha is None and conf_type != "log":
             raise ValueError("conf_type is for intervals. Ask for them with alpha=0.05.")
-        matrix, total, index = self._new_rows(exog, offset, None)
-        eta = (self._linear(matrix) + total)[0]
+        rows = self._new_rows(exog, offset)
+        eta, index = self._eta(rows)[0], rows.index
         codes, baseline = self._strata(exog, strata, len(eta)), self.training["baseline"]
         if times is None:
             times = np.unique(np.concatenate([at for at, _ in baseline]))
@@ -136,7 +135,7 @@ class SurvivalResults(Results):
         columns = pd.Index(times, name="time")
         if alpha is None:
             return pd.DataFrame(np.exp(-hazard), index, columns)
-        errors = self._log_hazard_errors(matrix.values, codes, times)
+        errors = self._log_hazard_errors(rows.exog.values, codes, times)
         bands = curves.bands(hazard, errors, critical_value(alpha, self._wald.df), conf_type)
         table = pd.concat({k: pd.DataFrame(v, index, columns) for k, v in bands.items()}, axis=1)
         return self._withholding(table, ["se", "lower", "upper"])
