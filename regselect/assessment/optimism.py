@@ -88,9 +88,6 @@ class BootstrapResults(Saveable, Displayed):
             raise ValueError("Several responses have no one calibration curve. Validate each.")
         return plots.draw(self, kind, ax)
 
-    def remove_data(self) -> None:
-        """Do nothing, since these results hold no rows."""
-
     def __repr__(self) -> str:
         return frame_table(self.table, self.title).as_text()
 
@@ -208,18 +205,15 @@ def _notes(model: Model, found: list[Outcome], time: float | None) -> list[str]:
             "A fixed effect that a resample lacks is estimated from the rows that are scored, so "
             "the measures are of the fit within levels, and not of predictions for new ones."
         )
+    empty = sum(not one.columns.size for one in found) if "slope" in model.family.measures else 0
+    unconverged = sum(not one.converged for one in found)
+    separated = sum(one.separated for one in found)
     counts = {
-        "Fits that did not converge, and are scored as they stand": [
-            not one.converged for one in found
-        ],
-        "Fits of separated data, whose finite estimates are scored": [
-            one.separated for one in found
-        ],
-        "Fits with no column, whose slope counts as one": [
-            not one.columns.size and "slope" in model.family.measures for one in found
-        ],
+        "Fits that did not converge, and are scored as they stand": unconverged,
+        "Fits of separated data, whose finite estimates are scored": separated,
+        "Fits with no column, whose slope counts as one": empty,
     }
-    notes += [f"{what}: {sum(which)}." for what, which in counts.items() if any(which)]
+    notes += [f"{what}: {count}." for what, count in counts.items() if count]
     if len(model.candidates.schema.names) > len(model.schema.names):
         notes.append(
             "This model was restricted from a larger one. If the response guided that choice, "

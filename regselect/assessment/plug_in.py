@@ -18,6 +18,8 @@ from regselect.solvers.problem import Dataset, Problem, standardized
 from regselect.solvers.swept import SweptSquares
 from regselect.solvers.swept_charges import solved, suits_bands, weighted_squares
 
+#: Noise passes its bound with a chance of LEVEL / log(n). The penalty is MARGIN times that bound.
+LEVEL, MARGIN = 0.1, 1.1
 #: The plug-in lasso starts from the residuals of this many columns, and has so many rounds.
 START_COLUMNS, MAX_ROUNDS = 5, 15
 #: A column with less than this share of its sum of squares to itself is one of those kept.
@@ -31,8 +33,8 @@ def plug_in_lasso(model: Model, kept: Array) -> Array:
     Chernozhukov, Hansen and Kozbur 2016).
     """
     obs, free = model.dataset.obs, len(model.schema.names) - len(kept)
-    level = 0.1 / np.log(max(obs.sampling.independent, 3))
-    alpha = 1.1 * stats.norm.isf(level / (2 * free)) / obs.nobs
+    level = LEVEL / np.log(max(obs.sampling.independent, 3))
+    alpha = MARGIN * stats.norm.isf(level / (2 * free)) / obs.nobs
     partialled = _partialling(model.dataset, kept)
     strongest = partialled(model.refit(kept)).strongest()
     fit = model.refit(np.union1d(kept, strongest))

@@ -1,10 +1,6 @@
 """Cross-validation of whole procedures."""
 
-import time
-import warnings
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import combinations
 from numbers import Integral
@@ -15,15 +11,14 @@ import pandas as pd
 from scipy import stats
 
 from regselect._checks import by_name, check_count
-from regselect._threads import in_worker
-from regselect._typing import Array, Data
+from regselect._typing import Data
 from regselect.assessment import procedures, resampling
-from regselect.assessment.procedures import Procedure, name_index
-from regselect.assessment.resampling import FIT_ERRORS, Outcomes, Resample, ResampleWarning
+from regselect.assessment.held_out import SplitFits, fit_and_score, list_failures, split_table
+from regselect.assessment.permutations import permutation_pvalues, permute
+from regselect.assessment.procedures import name_index
+from regselect.assessment.resampling import Resample
 from regselect.assessment.validation_results import SHARED, ValidationResults, check_names, joined
 from regselect.design.sampling import Part, Sampling, Split
-from regselect.families.base import Family
-from regselect.families.observations import Holdout
 from regselect.models.base import Model
 from regselect.selection.base import check_model
 from regselect.selection.folds import Folds, Tally, check_size, folds_for, make_splits, read_cv
@@ -92,11 +87,11 @@ def cross_validate(
     model = cv.grouped(model) if isinstance(cv, Folds) else model
     splits, sampling = make_splits(cv, model), model.dataset.obs.sampling
     check_size(permutations * len(splits), model.dataset.exog.rows)
-    null, failed, said = _permute(scores, model, named, cv, permutations, seed, n_jobs)
-    task, names = partial(_validate, scores), name_index(named, "procedure")
+    null, failed, said = permute(scores, model, named, cv, permutations, seed, n_jobs)
+    task, names = partial(fit_and_score, scores), name_index(named, "procedure")
     outcomes = resampling.run(task, model, named, map(Resample, splits), n_jobs, "Validation")
     fits, notes = outcomes.successes, outcomes.notes("are left out")
-    failures = _failures(outcomes, names, notes)
+    failures = list_failures(outcomes, names, notes)
     if permutations:
         failures = pd.concat([failures.assign(permutation=0), failed], ignore_index=True)
     notes += said + model.family.held_out_notes(model.dataset.obs, splits)
@@ -104,7 +99,7 @@ def cross_validate(
         notes.append(f"Fits that did not converge, and are scored as they stand: {unconverged}.")
     frequencies = _frequencies(model, fits, names)
     predictions = _predictions(model, fits, names, splits)
-    tally, by_split = Tally.of(splits, sampling), partial(_by_split, fits, len(splits), names)
+    tally, by_split = Tally.of(splits, sampling), partial(split_table, fits, len(splits), names)
     shared = {figure: by_split(attrgetter(figure)).mean() for figure in SHARED}
 
     def results_by(name: str, score: Score) -> ValidationResults:
@@ -113,7 +108,7 @@ def cross_validate(
         table = pd.DataFrame(means, names).assign(**shared)
         if permutations:
             costs = score.sign * table["score"]
-            table["pvalue"] = _permutation_pvalues(costs, score.sign * null[name])
+            table["pvalue"] = permutation_pvalues(costs, score.sign * null[name])
         pairs = _comparisons(own, splits, sampling)
         return ValidationResults(
             table, own, frequencies, predictions, pairs, failures, null[name], score.title, notes
@@ -136,95 +131,14 @@ def _read_scores(scorings: Data, model: Model, ranked: bool) -> dict[str, Score]
     return {str(name): read(scoring) for name, scoring in scorings.items()}
 
 
-@dataclass
-class _Fit:
-    """One procedure on one split."""
-
-    scores: dict[str, float]
-    #: Why some of the scores are NaN.
-    errors: dict[str, str]
-    columns: Array
-    means: Array  # by output and test row
-    time: float
-    converged: bool
-
-    @property
-    def size(self) -> int:
-        return len(self.columns)
-
-
-#: For each procedure, its fit on each split where it did not fail.
-_Fits = list[dict[int, _Fit]]
-
-
-def _validate(scores: dict[str, Score], model: Model, procedure: Procedure, split: Split) -> _Fit:
-    training, started = model.take(split.train), time.perf_counter()
-    results = procedures.fit(procedure, training)
-    seconds, columns = time.perf_counter() - started, procedures.columns_of(results, training)
-
-    def linear(rows: Array) -> Array:
-        return results._linear(model.dataset.exog.part(rows, columns))[None]
-
-    holdout = Holdout(model.dataset.obs, split, [results.family], linear)
-    values, errors = _scored(scores, holdout)
-    means = model.family.held_out_means(holdout)[0]
-    return _Fit(values, errors, columns, means, seconds, results.converged)
-
-
-def _scored(
-    scores: dict[str, Score], holdout: Holdout[Family]
-) -> tuple[dict[str, float], dict[str, str]]:
-    """The values and the errors. A score that fails spares the others, if there are any."""
-    values, errors = dict.fromkeys(scores, np.nan), {}
-    for name, score in scores.items():
-        try:
-            values[name] = float(score(holdout)[0])
-            if np.isnan(values[name]):
-                raise ValueError(f"The {score.title} of the held-out rows is NaN.")
-        except FIT_ERRORS as error:
-            errors[name] = f"{type(error).__name__}: {error}"
-            if len(errors) == len(scores):
-                raise
-    return values, errors
-
-
-def _score_only(scores: dict[str, Score], model: Model, procedure: Procedure, split: Split) -> _Fit:
-    return replace(_validate(scores, model, procedure, split), means=np.empty(0))
-
-
-def _failures(outcomes: Outcomes[_Fit], names: pd.Index, notes: list[str]) -> pd.DataFrame:
-    """The fits that failed, and then the single scores that did, which are added to the notes."""
-    fits = [(n, k, fit) for n, own in zip(names, outcomes.successes) for k, fit in own.items()]
-    unscored = [(n, k, error) for n, k, fit in fits for error in fit.errors.values()]
-    for score, count in Counter(score for *_, fit in fits for score in fit.errors).items():
-        first = next(fit.errors[score] for *_, fit in fits if score in fit.errors)
-        if count == len(fits):
-            raise ValueError(f"The score {score!r} failed on every split. The first: {first}")
-        notes.append(f"{count} of {len(fits)} fits have no {score}; see failures. {first}")
-        if not in_worker():
-            warnings.warn(notes[-1], ResampleWarning, stacklevel=3)
-    if not unscored:
-        return outcomes.failures
-    return pd.DataFrame(
-        [*map(tuple, outcomes.failures.to_numpy()), *unscored], columns=outcomes.failures.columns
-    )
-
-
-def _by_split(
-    fits: _Fits, count: int, names: pd.Index, figure: Callable[[_Fit], float]
-) -> pd.DataFrame:
-    values = [[figure(own[k]) if k in own else np.nan for own in fits] for k in range(count)]
-    return pd.DataFrame(values, columns=names, dtype=float).rename_axis("split")
-
-
-def _frequencies(model: Model, fits: _Fits, names: pd.Index) -> pd.DataFrame:
+def _frequencies(model: Model, fits: SplitFits, names: pd.Index) -> pd.DataFrame:
     columns, chosen = model.schema.names, ([fit.columns for fit in own.values()] for own in fits)
     shares = [resampling.shares_chosen(own, len(columns)) for own in chosen]
     return pd.DataFrame(np.column_stack(shares), index=columns, columns=names)
 
 
 def _predictions(
-    model: Model, fits: _Fits, names: pd.Index, splits: Sequence[Split]
+    model: Model, fits: SplitFits, names: pd.Index, splits: Sequence[Split]
 ) -> pd.DataFrame:
     places = [(j, k) for j, own in enumerate(fits) for k in own]
     tests = [splits[k].test.rows for _, k in places]
@@ -240,9 +154,8 @@ def _predictions(
 
 def _comparisons(scores: pd.DataFrame, splits: Sequence[Split], sampling: Sampling) -> pd.DataFrame:
     """Nadeau and Bengio's corrected t test of each pair, on the splits where both worked."""
-    overlap = np.divide(
-        *np.sum([[sampling.size(test), sampling.size(train)] for train, test in splits], 0)
-    )
+    tested = sum(sampling.size(split.test) for split in splits)
+    overlap = tested / sum(sampling.size(split.train) for split in splits)
     pairs, values = list(combinations(range(scores.shape[1]), 2)), scores.to_numpy()
     first, second = np.array(pairs, dtype=int).reshape(-1, 2).T
     with np.errstate(all="ignore"):
@@ -254,43 +167,3 @@ def _comparisons(scores: pd.DataFrame, splits: Sequence[Split], sampling: Sampli
     table = pd.DataFrame({"difference": mean, "se": se, "t": statistic, "pvalue": pvalue})
     sides = [scores.columns[first], scores.columns[second]]
     return table.set_axis(pd.MultiIndex.from_arrays(sides, names=["first", "second"]))
-
-
-def _permute(
-    scores: dict[str, Score],
-    model: Model,
-    named: dict[Hashable, Procedure],
-    cv: Data,
-    permutations: int,
-    seed: int,
-    n_jobs: int | None,
-) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, list[str]]:
-    """Each score's means under shuffled responses, the failures, and the notes on them."""
-    names = name_index(named, "procedure")
-    if not permutations:
-        return dict.fromkeys(scores, pd.DataFrame(columns=names, dtype=float)), pd.DataFrame(), []
-    # A stream apart from that of folds with the same seed.
-    generator, resamples, places = np.random.default_rng([seed, 1]), [], []
-    for permutation in range(1, permutations + 1):
-        shuffle = model.family.permutation(model.dataset.obs, generator)
-        for k, split in enumerate(make_splits(cv, resampling.shuffled(model, shuffle))):
-            resamples.append(Resample(split, shuffle))
-            places.append((permutation, k))
-    task = partial(_score_only, scores)
-    outcomes = resampling.run(task, model, named, resamples, n_jobs, "Permutations")
-    notes = outcomes.notes("are left out of the permutations")
-    failures, (permutation_of, split_of) = _failures(outcomes, names, notes), np.array(places).T
-    failed = failures["split"].to_numpy(dtype=int)
-    failures = failures.assign(split=split_of[failed], permutation=permutation_of[failed])
-
-    def means(name: str) -> pd.DataFrame:
-        own = _by_split(outcomes.successes, len(places), names, lambda fit: fit.scores[name])
-        return own.groupby(permutation_of).mean().rename_axis("permutation")
-
-    return {name: means(name) for name in scores}, failures, notes
-
-
-def _permutation_pvalues(costs: pd.Series, null: pd.DataFrame) -> pd.Series:
-    """Ties within rounding, and permutations that failed altogether, count against a finding."""
-    worse = (null > costs + 1e-12 * costs.abs()).sum()
-    return (1 - worse / (len(null) + 1)).where(costs.notna())

@@ -8,7 +8,7 @@ import pandas as pd
 from regselect import plots
 from regselect._checks import check_choice, listing
 from regselect._typing import Axes, Figure
-from regselect.plots.several_scores import comparisons
+from regselect.plots.validation import comparisons
 from regselect.results.display.tables import Displayed, Summary, frame_table
 from regselect.results.storage import Saveable
 
@@ -91,7 +91,8 @@ class ValidationResults(Saveable, Displayed):
         if isinstance(self.scoring, str):
             return self
         own = {heading: figure for figure, heading in headings(score).items()}
-        order = [c for c in [*list(own)[:2], *SHARED, *list(own)[2:]] if c in self.table]
+        mean, se, pvalue = own
+        order = [column for column in (mean, se, *SHARED, pvalue) if column in self.table]
         pairs = self.comparisons[self.comparisons.index.get_level_values("score") == score]
         return replace(
             self,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 #: The most groups, and the rows that each should have.
 GROUPS, ROWS = 10, 15
+_APPARENT = "Apparent calibration, on the training rows"
 #: The predicted and the observed values of each line of a panel; and those of each panel.
 _Lines = dict[Hashable, tuple[Array, Array]]
 _Curves = dict[str, _Lines]
@@ -34,7 +35,7 @@ def calibration(results: Any, ax: Axes) -> None:
         if hasattr(results, "predict_survival"):
             _of_survival(results, ax)
         else:
-            _draw(_apparent(results), ax, "Apparent calibration, on the training rows")
+            _draw(_apparent(results), ax, _APPARENT)
 
 
 def _corrected(table: pd.DataFrame, time: float | None, ax: Axes) -> None:
@@ -82,12 +83,9 @@ def _groups(predicted: Array, weights: Array) -> Array:
 
 
 def _grouped(predicted: pd.Series, observed: pd.Series, weights: Array) -> tuple[Array, Array]:
-    known = np.isfinite(predicted.to_numpy(float))
-    x, y, weights = (
-        predicted.to_numpy(float)[known],
-        observed.to_numpy(float)[known],
-        weights[known],
-    )
+    x, y = predicted.to_numpy(float), observed.to_numpy(float)
+    known = np.isfinite(x)
+    x, y, weights = x[known], y[known], weights[known]
     codes = _groups(x, weights)
     return groups.means(codes, x, weights), groups.means(codes, y, weights)
 
@@ -95,19 +93,12 @@ def _grouped(predicted: pd.Series, observed: pd.Series, weights: Array) -> tuple
 def _of_survival(results: Any, ax: Axes) -> None:
     """Survival past the median time of the events, against Kaplan and Meier's."""
     obs = results.model.dataset.obs
-    events = obs.y[0] > 0
-    times, weights = obs.extra["time"][events], obs.weights[events]
-    time = float(np.quantile(times, 0.5, weights=weights, method="inverted_cdf"))
+    time = results.family.horizon(obs, None)
     chances = results.predict_survival(times=[time]).to_numpy()[:, 0]
     codes = _groups(chances, obs.weights)
     observed = np.array([_survival(obs, codes == k, time) for k in range(codes.max() + 1)])
     curve = groups.means(codes, chances, obs.weights), observed
-    _draw(
-        {"": {"": curve}},
-        ax,
-        "Apparent calibration, on the training rows",
-        time,
-    )
+    _draw({"": {"": curve}}, ax, _APPARENT, time)
 
 
 def _survival(obs: Observations, rows: Array, time: float) -> float:

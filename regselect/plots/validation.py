@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from regselect.plots.canvas import ACCENT, FAINT, GUIDE, MAIN, MOST_NAMES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Validation(Protocol):
@@ -59,6 +61,19 @@ def comparison(results: Validation, ax: Axes) -> None:
     ax.set_ylim(len(table) - 0.5, -0.5 - 0.12 * len(table))  # Room for the legend.
     canvas.legend(ax, [(dots, "each split"), (means, "mean ± SE")], loc="upper center", ncols=2)
     canvas.label(ax, "Out-of-sample comparison", f"Held-out {results.scoring}")
+
+
+def comparisons(parts: Sequence[Any], ax: Axes | None) -> Figure:
+    """A panel for each score, one above the other, in the place of the Axes."""
+    with canvas.axes(ax) as first:
+        for k, (part, panel) in enumerate(zip(parts, canvas.panels(first, len(parts), 1))):
+            comparison(part, panel)
+            if k and (legend := panel.get_legend()):
+                panel.set_title("")
+                legend.remove()
+        if ax is None:
+            first.figure.figure.set_figheight(len(parts) * (1.4 + 0.35 * len(parts[0].table)))
+    return first.figure.figure
 
 
 def roc(results: Validation, ax: Axes) -> None:
