@@ -16,7 +16,7 @@ from regselect.design.rows import Rows
 from regselect.design.schema import Schema
 from regselect.families.base import Family
 from regselect.families.observations import Observations
-from regselect.results.counterparts import Recipe
+from regselect.results.interop.counterparts import Recipe
 from regselect.results.path import PathResults
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.problem import Dataset
@@ -59,7 +59,10 @@ class ModelLike(Protocol):
 
 @dataclass(eq=False, repr=False)
 class Findings:
-    """The attributes that `Results` takes from its `Selection`. Those not found stay unset."""
+    """The attributes that `Results` takes from its `Selection`, declared for type checkers.
+
+    Where a selection has None, results lack the attribute. So no type here is optional.
+    """
 
     criterion: str = field(init=False)
     method: str = field(init=False)

@@ -8,11 +8,11 @@ import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
 
 from regselect._cached import cached_property
-from regselect.results.inference import NoInference
+from regselect.results.display.tables import Table, frame_table
+from regselect.results.inference.rubin import PooledCovariance, PooledWald
+from regselect.results.inference.wald import NoInference
 from regselect.results.results import Results
-from regselect.results.rubin import PooledCovariance, PooledWald
 from regselect.results.selection import ModelLike
-from regselect.results.tables import Table, frame_table
 
 
 class PooledResults(Results):
@@ -31,8 +31,8 @@ class PooledResults(Results):
     def _wald(self) -> PooledWald:
         known = self._need_covariance()
         assert isinstance(known, PooledCovariance)
-        params, spread = pd.Series(self._vector, self.layout.index), known.spread
-        spread = spread.to_user(self.layout)
+        params = pd.Series(self._vector, self.layout.index)
+        spread = known.spread.to_user(self.layout)
         return PooledWald(params, spread.total, known.df, spread=spread)
 
     @property
@@ -45,8 +45,7 @@ class PooledResults(Results):
         return self._wald.information()
 
     def _slopes_test(self) -> ContrastResults:
-        slopes = self.layout.positions(self._columns).ravel()
-        slopes = slopes[~np.isnan(self._wald.errors[slopes])]
+        slopes = self._slopes_with_errors()
         if not slopes.size:
             return ContrastResults(F=np.nan, df_num=0, df_denom=np.nan)
         return self.wald_test(np.eye(len(self._vector))[slopes])
