@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import signal
 
 import regselect as rs
-from regselect.results import adjusted
+from regselect.results.inference import adjusted
 
 LEVEL, EFFECT, ROWS, SPLITS, SPLIT_EVERY = 0.05, 0.5, 300, 3, 2
 LIMITS = ("OBSERVATIONS_PER_SLOPE", "EVENTS_PER_SLOPE", "LEAST_CLUSTERS", "CLUSTERS_PER_COLUMN")

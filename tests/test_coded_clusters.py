@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from test_coded_factors import both, peak_of, table  # noqa: F401
 
 import regselect as rs
-from regselect.results import small_sample, wishart
+from regselect.results.inference import small_sample, wishart
 from regselect.solvers import factored
 
 MODELS = {

@@ -16,7 +16,7 @@ import regselect as rs
 from regselect._threads import as_worker, new_stop_flag
 from regselect._typing import dense
 from regselect.design import contrasts, predictors
-from regselect.results.adjusted import seconds_to_fit
+from regselect.results.inference.adjusted import seconds_to_fit
 from regselect.results.selection import BUDGET
 from regselect.solvers import factored
 

@@ -13,7 +13,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import regselect as rs
-from regselect.results import covariance
+from regselect.results.inference import covariance
 
 STORED = json.loads((Path(__file__).parent / "reference" / "sandwich.json").read_text())
 DATA = pd.DataFrame(STORED["data"]).assign(firm=np.arange(40) // 8, year=np.arange(40) % 8)

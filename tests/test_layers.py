@@ -29,7 +29,7 @@ def imports(node):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_downward(layer):
-    paths = [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/*.py")]
+    paths = [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/**/*.py")]
     assert paths
     for path in paths:
         for name in imports(ast.parse(path.read_text(encoding="utf-8"))):

@@ -17,7 +17,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import regselect as rs
 from regselect.design.sampling import Part
-from regselect.results.adjusted import holm
+from regselect.results.inference.adjusted import holm
 
 LME4 = json.loads((Path(__file__).parent / "reference" / "mixed.json").read_text())
 T = pd.DataFrame(

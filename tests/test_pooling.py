@@ -13,7 +13,7 @@ from statsmodels.stats.multitest import multipletests
 
 import regselect as rs
 from regselect.assessment.imputations import Imputations
-from regselect.results.rubin import Spread
+from regselect.results.inference.rubin import Spread
 from regselect.selection.folds import make_splits
 
 MICE = json.loads((Path(__file__).parent / "reference" / "pooling.json").read_text())

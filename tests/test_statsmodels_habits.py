@@ -231,6 +231,14 @@ def test_withheld_tests_stay_withheld():
     assert "split_inference" in str(fit.get_margeff().summary())
 
 
+def test_summary2_shows_a_discriminants_coefficients_once():
+    fit = rs.FDA.from_formula("cyl ~ wt + hp", CARS).fit()
+    summary = fit.summary2()
+    assert_allclose(summary.tables[1], fit.params)
+    assert str(summary).count("LD1") == 1
+    assert summary.tables[2].index.name == "class"
+
+
 def test_summary2_keeps_names_as_text():
     fit = rs.OLS(CARS.mpg, CARS.wt.rename("<b>")).fit()
     assert "<b>" not in fit.summary2().as_html()

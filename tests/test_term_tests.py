@@ -14,7 +14,8 @@ from scipy import linalg, stats
 from statsmodels.stats.multitest import multipletests
 
 import regselect as rs
-from regselect.results import evidence, results
+from regselect.results import with_tests
+from regselect.results.inference import evidence
 
 DIABETES = rs.datasets.load_diabetes()
 MODEL = rs.OLS.from_formula("y ~ .", DIABETES)
@@ -277,7 +278,7 @@ def test_a_file_keeps_the_tests(remove_data, tmp_path):
 
 
 def test_beyond_the_budget_it_waits_to_be_read(monkeypatch):
-    monkeypatch.setattr(results, "BUDGET", 0.0)
+    monkeypatch.setattr(with_tests, "BUDGET", 0.0)
     fit = rs.Stepwise().fit(MODEL)
     assert "Read pvalues_adjusted" in fit.summary().extra_txt
     with pytest.raises(ValueError, match="before save"):

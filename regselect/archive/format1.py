@@ -9,7 +9,7 @@ from regselect.archive.format2 import build_family, build_model
 from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.design.sampling import Sampling
-from regselect.results.covariance import Covariance
+from regselect.results.inference.covariance import Covariance
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import READERS

@@ -29,15 +29,15 @@ from regselect.effects.levels import Effects
 from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.models.base import Model
-from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
-from regselect.results.covariance import Covariance
-from regselect.results.evidence import Evidence
 from regselect.results.fixed_effects import FixedEffects
+from regselect.results.inference.adjusted import Adjusted
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.evidence import Evidence
+from regselect.results.inference.rubin import PooledCovariance, Spread
+from regselect.results.kinds.pooled import PooledResults
 from regselect.results.path import PathResults
-from regselect.results.pooled import PooledResults
 from regselect.results.results import Results
-from regselect.results.rubin import PooledCovariance, Spread
 from regselect.results.selection import Selection
 from regselect.results.storage import READERS, WRITERS
 from regselect.solvers.estimate import Estimate

@@ -11,10 +11,10 @@ from scipy import stats
 from regselect._checks import listing
 from regselect._typing import Array, Data, Labelled
 from regselect.families.discriminant import Discriminant
-from regselect.results import inference
-from regselect.results.covariance import Covariance
+from regselect.results.display.tables import Table, frame_table
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.wald import NoInference
 from regselect.results.results import Results
-from regselect.results.tables import Table, frame_table
 
 
 class DiscriminantResults(Results):
@@ -34,6 +34,7 @@ class DiscriminantResults(Results):
 
     family: Discriminant
     has_tests: ClassVar[bool] = False
+    _estimates_title = "Canonical coefficients"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +75,7 @@ class DiscriminantResults(Results):
         return layout.labelled(layout.to_user(self._canonical.ravel()))
 
     def _need_covariance(self) -> Covariance:
-        raise inference.NoInference(
+        raise NoInference(
             "Discriminant coefficients have no standard errors or p-values. For those, fit "
             "Logit or MNLogit to the selected columns."
         )
@@ -98,7 +99,7 @@ class DiscriminantResults(Results):
     def llr_pvalue(self) -> float:
         """Bartlett's test that the classes have equal means. It takes the columns as given."""
         if self.shrunken:
-            raise inference.NoInference("A shrunken fit has no p-values. Pass refit=True.")
+            raise NoInference("A shrunken fit has no p-values. Pass refit=True.")
         size = self.df_model / self.family.outputs + len(self.family.classes)
         return float(stats.chi2.sf(self.llr * (1 - (1 + size / 2) / self.nobs), self.df_model))
 
@@ -196,7 +197,7 @@ class DiscriminantResults(Results):
 
     def _coefficient_tables(self) -> dict[str, pd.DataFrame]:
         table = pd.DataFrame(self.params).set_axis(self._axes, axis=1)
-        return {"Canonical coefficients": table[table.any(axis=1)] if self.shrunken else table}
+        return {self._estimates_title: table[table.any(axis=1)] if self.shrunken else table}
 
 
 def confusion_table(family: Discriminant, seen: Array, said: Array, weights: Array) -> pd.DataFrame:

@@ -29,12 +29,12 @@ from regselect.models.absorption import absorb
 from regselect.models.calculus import LikelihoodAt
 from regselect.models.data import LabelledData
 from regselect.penalties import PenaltyOptions
-from regselect.results import counterparts
 from regselect.results.context import Context
-from regselect.results.covariance import covariance, with_use_t
-from regselect.results.evidence import BIASED, Evidence
+from regselect.results.inference.covariance import covariance, with_use_t
+from regselect.results.inference.evidence import BIASED, Evidence
+from regselect.results.interop import counterparts
+from regselect.results.interop.pointers import PointsToStatsmodels
 from regselect.results.path import PathResults
-from regselect.results.pointers import PointsToStatsmodels
 from regselect.results.results import Results
 from regselect.results.selection import Candidates, Selection
 from regselect.solvers.estimate import unpenalized

@@ -13,8 +13,8 @@ from regselect.families.gaussian import Gaussian
 from regselect.families.quasi import with_scale
 from regselect.models.base import Model
 from regselect.models.least_squares import LeastSquares
-from regselect.results import counterparts
-from regselect.results.survival import SurvivalResults
+from regselect.results.interop import counterparts
+from regselect.results.kinds.survival import SurvivalResults
 
 _COUNT_ARGUMENTS = (*Model.arguments, "exposure")
 

@@ -6,9 +6,9 @@ import pandas as pd
 from statsmodels.base.data import ModelData
 
 from regselect._typing import Array, Labelled, dense
-from regselect.results import bridge
-from regselect.results.counterparts import as_given
-from regselect.results.pointers import PointsToStatsmodels
+from regselect.results.interop import bridge
+from regselect.results.interop.counterparts import as_given
+from regselect.results.interop.pointers import PointsToStatsmodels
 from regselect.results.selection import ModelLike
 
 

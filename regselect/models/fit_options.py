@@ -10,7 +10,7 @@ import numpy as np
 
 from regselect._checks import check_choice, check_count, listing
 from regselect._typing import Data
-from regselect.results.covariance import with_use_t
+from regselect.results.inference.covariance import with_use_t
 from regselect.results.selection import ModelLike
 
 _DECOMPOSITIONS = ("pinv", "qr")

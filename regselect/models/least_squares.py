@@ -9,8 +9,8 @@ from regselect.families.base import Family
 from regselect.families.multivariate import Multivariate
 from regselect.models.base import Model
 from regselect.models.calculus import LikelihoodAt
-from regselect.results.least_squares import LeastSquaresResults
-from regselect.results.multivariate import MultivariateResults
+from regselect.results.kinds.least_squares import LeastSquaresResults
+from regselect.results.kinds.multivariate import MultivariateResults
 from regselect.results.results import Results
 
 

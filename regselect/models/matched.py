@@ -13,8 +13,8 @@ from regselect.families.base import Family
 from regselect.families.matched import Matched
 from regselect.families.observations import Observations
 from regselect.models.base import Model
-from regselect.results.counterparts import Recipe
-from regselect.results.matched import MatchedResults
+from regselect.results.interop.counterparts import Recipe
+from regselect.results.kinds.matched import MatchedResults
 
 
 class ConditionalLogit(Model):

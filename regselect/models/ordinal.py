@@ -7,7 +7,8 @@ from regselect._typing import Data
 from regselect.families.base import Family
 from regselect.families.ordinal import DISTRIBUTIONS, Ordinal
 from regselect.models.base import Model
-from regselect.results import ordinal
+from regselect.results.interop import counterparts
+from regselect.results.kinds.ordinal import OrderedResults
 
 
 class OrderedModel(Model):
@@ -24,8 +25,8 @@ class OrderedModel(Model):
         ``"logit"`` is the model of proportional odds.
     """
 
-    results_class = ordinal.OrderedResults
-    counterpart = staticmethod(ordinal.counterpart)
+    results_class = OrderedResults
+    counterpart = staticmethod(counterparts.ordinal)
     _shows_family = True
 
     def _family(self, distr: str = "probit") -> Family:

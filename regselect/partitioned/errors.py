@@ -13,7 +13,7 @@ from regselect.partitioned.newton import Point
 from regselect.partitioned.passes import refusal
 from regselect.partitioned.source import Block, Source
 from regselect.partitioned.stand_ins import cells_of
-from regselect.results.covariance import _MEATS, Covariance, _Meat, covariance, read_kind
+from regselect.results.inference.covariance import _MEATS, Covariance, _Meat, covariance, read_kind
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.influence import Influence
 from regselect.solvers.problem import Dataset

@@ -22,7 +22,7 @@ from regselect.partitioned.results import (
 from regselect.partitioned.source import Coder, Source
 from regselect.partitioned.survey import survey
 from regselect.results.context import Context
-from regselect.results.covariance import covariance
+from regselect.results.inference.covariance import covariance
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.solvers.effective import effective_parameters, sample_size

@@ -15,12 +15,12 @@ from regselect.partitioned.base import Reduced
 from regselect.partitioned.newton import Point
 from regselect.partitioned.passes import refusal
 from regselect.partitioned.source import Coder
-from regselect.results import adjusted, covariance
-from regselect.results.adjusted import Adjusted
-from regselect.results.evidence import Evidence, Fit
-from regselect.results.least_squares import LeastSquaresResults
+from regselect.results.inference import adjusted, covariance
+from regselect.results.inference.adjusted import Adjusted
+from regselect.results.inference.evidence import Evidence, Fit
+from regselect.results.inference.term_tests import TermTests, Test
+from regselect.results.kinds.least_squares import LeastSquaresResults
 from regselect.results.results import Results
-from regselect.results.term_tests import TermTests, Test
 
 
 class PartitionedResults(Results):
