@@ -69,6 +69,7 @@ class DoubleSelectionResults(Saveable, Displayed):
         fit = self.results
         candidates = fit._candidates - len(self.params)
         left = {"Dep. Variable": fit.model.schema.response[:28], "Covariance Type": fit.cov_type}
+        left |= {name: fact for name, fact in fit.model.facts().items() if name != "Model"}
         right = {
             "No. Observations": f"{fit.nobs:.10g}",
             "Controls used": f"{len(self.controls)} of {candidates}",
