@@ -1,6 +1,7 @@
 """Any selector as a scikit-learn estimator. This needs the ``sklearn`` extra."""
 
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -115,14 +116,44 @@ class _Selection(SelectorMixin, BaseEstimator):
         """The data as floats."""
         return validate_data(self, *data, accept_sparse=("csc", "csr"), dtype=np.float64, **checks)
 
-    def _fit(self, default: type[Model], X: Data, y: Data, **per_row: Data) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+        freq_weights: Data = None,
+        var_weights: Data = None,
+    ) -> Self:
+        """Select features and fit them.
+
+        Parameters
+        ----------
+        X, y : array_like
+        sample_weight : array_like, optional
+            How many observations each row stands for. If the positive weights average less
+            than one, as AdaBoost's do, they are rescaled to average one.
+        groups, freq_weights, var_weights : array_like, optional
+            As in `Model`.
+        """
+        X, y, default = self._read_training(X, y)
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
-        given = _row_arguments(len(y), **per_row)
+        weights = {"freq_weights": freq_weights, "var_weights": var_weights}
+        given = _row_arguments(len(y), sample_weight, groups, **weights)
         model = (self.model or default)(y, X, missing="raise", **given)
         self.results_ = self._selector().fit(model)
         self._read_coefficients(model)
         return self
+
+    def _read_training(self, X: Data, y: Data) -> tuple[Data, Data, type[Model]]:
+        """The validated features and response, and the default model for them."""
+        raise NotImplementedError
+
+    def _shaped(self, coef: Array, intercept: Array) -> tuple[Array, Any]:
+        """``coef_`` and ``intercept_``, from a row for each of the model's outputs."""
+        raise NotImplementedError
 
     def _read_coefficients(self, model: Model) -> None:
         """Line the results up with the columns of X, of which a constant one is the intercept."""
@@ -133,12 +164,13 @@ class _Selection(SelectorMixin, BaseEstimator):
             classes = model.family.classes  # An unpenalized fit lacks the first.
             params = params.set_axis(classes[-params.shape[1] :], axis=1)
             params = params.reindex(columns=classes, fill_value=0.0)
-        self.intercept_ = np.zeros(params.shape[1])
+        intercept = np.zeros(params.shape[1])
         if constant and constant.name in params.index:
-            self.intercept_ = params.loc[constant.name].to_numpy() * constant.value
+            intercept = params.loc[constant.name].to_numpy() * constant.value
         # The model, or a selector that restricted it, may have left some of the columns out.
         slopes = params[params.index.isin(model.schema.names)]
-        self.coef_ = slopes.reindex(features, fill_value=0.0).to_numpy(copy=True).T
+        coef = slopes.reindex(features, fill_value=0.0).to_numpy(copy=True).T
+        self.coef_, self.intercept_ = self._shaped(coef, intercept)
         self.support_ = features.isin(self.results_.selected)
 
     def _predict(self, X: Data, which: str) -> Array:
@@ -186,33 +218,12 @@ class SelectionRegressor(RegressorMixin, _Selection):
     ['sex', 'bmi', 'map', 'hdl', 'ltg']
     """
 
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        *,
-        groups: Data = None,
-        freq_weights: Data = None,
-        var_weights: Data = None,
-    ) -> Self:
-        """Select features and fit them.
-
-        Parameters
-        ----------
-        X, y : array_like
-        sample_weight : array_like, optional
-            How many observations each row stands for. If the positive weights average less
-            than one, as AdaBoost's do, they are rescaled to average one.
-        groups, freq_weights, var_weights : array_like, optional
-            As in `Model`.
-        """
+    def _read_training(self, X: Data, y: Data) -> tuple[Data, Data, type[Model]]:
         X, y = self._validated(X, y, y_numeric=True, multi_output=True, ensure_min_samples=2)
-        weights = {"freq_weights": freq_weights, "var_weights": var_weights}
-        self._fit(OLS, X, y, sample_weight=sample_weight, groups=groups, **weights)
-        if len(self.coef_) == 1:
-            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
-        return self
+        return X, y, OLS
+
+    def _shaped(self, coef: Array, intercept: Array) -> tuple[Array, Any]:
+        return (coef[0], intercept[0]) if len(coef) == 1 else (coef, intercept)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -244,32 +255,27 @@ class SelectionClassifier(ClassifierMixin, _Selection):
         With one row for two classes, and otherwise a row for each class or discriminant.
     """
 
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        *,
-        groups: Data = None,
-        freq_weights: Data = None,
-        var_weights: Data = None,
-    ) -> Self:
-        """Select features and fit them. The arguments are those of `SelectionRegressor.fit`."""
-        given, (X, y) = y, self._validated(X, y, ensure_min_samples=2)
+    def _read_training(self, X: Data, y: Data) -> tuple[Data, Data, type[Model]]:
+        given = y
+        X, y = self._validated(X, y, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs at least two.")
         labels = pd.Categorical.from_codes(codes, self.classes_)
-        if self.model is OrderedModel:  # Validation forgets the order of a categorical.
+        if issubclass(self._model_class(), OrderedModel):  # Validation forgets the classes' order.
             labels = pd.Categorical(given) if hasattr(getattr(given, "dtype", 0), "ordered") else y
-        default = Logit if len(self.classes_) == 2 else MNLogit
-        weights = {"freq_weights": freq_weights, "var_weights": var_weights}
-        self._fit(default, X, labels, sample_weight=sample_weight, groups=groups, **weights)
-        if isinstance(self.results_.model, MNLogit):
-            self.coef_ = self._by_class(self.coef_.T, 0.0).T
-            self.intercept_ = self._by_class(self.intercept_[None], _NEVER)[0]
-        return self
+        return X, labels, Logit if len(self.classes_) == 2 else MNLogit
+
+    def _model_class(self) -> type:
+        """The class that ``model`` is, or is a partial of. It is `Model` if that is not known."""
+        kind = self.model.func if isinstance(self.model, partial) else self.model
+        return kind if isinstance(kind, type) else Model
+
+    def _shaped(self, coef: Array, intercept: Array) -> tuple[Array, Any]:
+        if not isinstance(self.results_.model, MNLogit):
+            return coef, intercept
+        return self._by_class(coef.T, 0.0).T, self._by_class(intercept[None], _NEVER)[0]
 
     def _by_class(self, values: Array, absent: float) -> Array:
         """The model's columns in the order of ``classes_``, of which some may have no weight."""

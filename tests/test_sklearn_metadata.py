@@ -1,5 +1,7 @@
 """Weights, groups and decisions in the scikit-learn estimators."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,6 +100,15 @@ def test_decisions_give_the_probabilities(model, y):
     decisions = fitted.decision_function(X)
     decisions = np.c_[0 * decisions, decisions] if y is EVENT else decisions
     assert_allclose(softmax(decisions, axis=1), fitted.predict_proba(X), atol=1e-12)
+
+
+def test_a_partial_of_the_ordered_model_keeps_the_order_of_classes():
+    codes = np.unique(THREE, return_inverse=True)[1]
+    named = pd.Series(pd.Categorical.from_codes(codes, ["low", "mid", "high"], ordered=True))
+    expected = rs.OrderedModel(codes, X, distr="logit").fit().params.to_numpy()[: X.shape[1]]
+    for y in codes, named:
+        fitted = SelectionClassifier(EVERYTHING, partial(rs.OrderedModel, distr="logit")).fit(X, y)
+        assert_allclose(fitted.coef_[0], expected, atol=1e-8)
 
 
 def test_metadata_is_routed():
