@@ -1,6 +1,6 @@
 """Terms as blocks of columns, in patsy's order, with its contrasts and its names."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -15,6 +15,7 @@ from patsy.categorical import C
 from patsy.redundancy import pick_contrasts_for_term
 from scipy import sparse
 
+from regselect._checks import listing
 from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
 from regselect.design.compressed import Block, Built, Coded, Numeric, side_by_side
@@ -149,9 +150,9 @@ def _blocks(factors: list[tuple[Array, Matrix | None]]) -> list[Block]:
     if len(factors) > 1:
         return [Built(reduce(_sparse_row_products, starmap(_sparse_rows, factors)))]
     data, contrast = factors[0]
-    return (
-        [*map(Numeric, data.T)] if contrast is None else [Coded(data, sparse.csr_array(contrast))]
-    )
+    if contrast is None:
+        return [*map(Numeric, data.T)]
+    return [Coded(data, sparse.csr_array(contrast))]
 
 
 def _dense_rows(data: Array, contrast: Matrix | None) -> Array:
@@ -174,7 +175,8 @@ def _sparse_rows(data: Array, contrast: Matrix | None) -> Matrix:
 def _stored(data: Array, contrast: Matrix | None) -> float:
     if contrast is None:
         return float(data.shape[1])
-    return float((contrast != 0).sum(axis=1).take(data[:: len(data) // 10_007 + 1]).mean())
+    probe = data[:: len(data) // 10_007 + 1]
+    return float((contrast != 0).sum(axis=1).take(probe).mean())
 
 
 def _row_products(left: Array, right: Array) -> Array:
@@ -278,6 +280,23 @@ def code_term(
         parts.append(part)
         columns += [":".join(reversed(pieces)) for pieces in product(*reversed(names))]
     return Term(name, term, parts, columns)
+
+
+def columns_of(terms: list[str], coded: Mapping[str, Term]) -> tuple[list[str], Array]:
+    """The names of some terms' columns, and each one's term. One not ``coded`` is one column."""
+    columns = [coded[name].columns if name in coded else (name,) for name in terms]
+    term_of = np.repeat(np.arange(len(columns)), np.fromiter(map(len, columns), int))
+    return list(chain.from_iterable(columns)), term_of
+
+
+def levels_of(values: Mapping[str, Values]) -> dict[str, list[Any]]:
+    return {code: value.levels for code, value in values.items() if value.levels is not None}
+
+
+def check_distinct(names: list[str], kind: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = listing(name for name, count in Counter(names).items() if count > 1)
+        raise ValueError(f"Two {kind} of the design would be called {repeated}. Rename one.")
 
 
 def check_width(columns: int) -> None:

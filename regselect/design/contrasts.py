@@ -43,10 +43,8 @@ def _treatment(kind: Data, levels: list[Hashable], full: bool) -> tuple[Matrix, 
 
 
 def _sum(kind: Data, levels: list[Hashable], full: bool) -> tuple[Matrix, list[str]]:
-    identity, omitted = (
-        sparse.eye_array(len(levels), format="csc"),
-        _position(kind.omit, levels, -1),
-    )
+    identity = sparse.eye_array(len(levels), format="csc")
+    omitted = _position(kind.omit, levels, -1)
     others = np.delete(np.arange(len(levels)), omitted)
     matrix = identity[:, others] - identity[:, np.full(len(others), omitted)]
     suffixes = _suffixes("S.", [levels[k] for k in others])

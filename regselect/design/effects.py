@@ -8,7 +8,7 @@ import pandas as pd
 
 from regselect._typing import Array, Data
 from regselect.design import frames
-from regselect.design.encoders import require
+from regselect.design.encoders import named_rows, require
 
 
 @dataclass
@@ -66,7 +66,6 @@ def first_labels(effects: list[Effect]) -> Array:
 
 def labels_of(effects: list[Effect], data: Data) -> Array:
     """The labels of new rows, by effect and row. An unknown level has -1."""
-    if not frames.is_frame(data):
-        raise TypeError("This model reads its variables by name. Pass a data frame.")
-    found = np.array([effect.find(frames.as_frame(data)) for effect in effects])
+    frame = named_rows(data)
+    found = np.array([effect.find(frame) for effect in effects])
     return np.where(found < 0, -1, found + first_labels(effects)[:-1, None])

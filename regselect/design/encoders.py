@@ -40,6 +40,13 @@ def as_matrix(data: Data, name: str) -> Matrix:
     return values.astype(float, copy=False)
 
 
+def named_rows(data: Data) -> pd.DataFrame:
+    """The new rows of a formula's model."""
+    if not frames.is_frame(data):
+        raise TypeError("This model reads its variables by name. Pass a data frame.")
+    return frames.as_frame(data)
+
+
 def require(frame: pd.DataFrame, names: Iterable[str]) -> None:
     if absent := [name for name in dict.fromkeys(names) if name not in frame.columns]:
         raise ValueError(f"The new data lacks these columns: {listing(absent)}.")
@@ -153,9 +160,7 @@ class FormulaEncoder:
 
     def encode(self, data: Data, names: list[str], terms: list[str]) -> Matrix:
         """The columns called ``names``, which belong to ``terms``. Incomplete rows are NaN."""
-        if not frames.is_frame(data):
-            raise TypeError("This model reads its variables by name. Pass a data frame.")
-        frame, used = frames.as_frame(data), self.restricted(terms)
+        frame, used = named_rows(data), self.restricted(terms)
         plain = [term for term in terms if term not in self.terms]
         require(frame, plain + [name for e in used.expressions.values() for name in e.variables])
         numeric = (e for code, e in used.expressions.items() if code not in used.levels)

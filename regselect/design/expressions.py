@@ -93,18 +93,28 @@ class Expression:
         """The factor's values on the training rows, from which its transforms learn."""
         if self.is_column:
             return columns[self.label]
+        columns = self._learn_types(columns)
+        code, run = self._compiled(), Run(columns, self.learned, learn=True)
+        result = self._result(code, run)
+        if self._looks_across_rows(code, run, result):
+            self.only_rows = digest(columns)
+        return result
+
+    def _learn_types(self, columns: Columns) -> Columns:
+        """The code's own columns, of which it notes the integers and the text."""
         columns = {name: settled(columns[name]) for name in self.variables}
         self.integers = tuple(k for k, column in columns.items() if column.dtype.kind in "iu")
         self.texts = tuple(k for k, column in columns.items() if column.dtype == object)
-        code, run = self._compiled(), Run(columns, self.learned, learn=True)
-        result = self._result(code, run)
+        return columns
+
+    def _looks_across_rows(self, code: types.CodeType, run: Run, result: Any) -> bool:
+        """Whether a row's value depended on other rows, in the run that gave this result."""
 
         def replay(part: Columns) -> Any:
             return self._result(code, Run(part, self.learned, learn=False))
 
-        if (not run.elementwise or "@" in self.code) and looks_across_rows(replay, columns, result):
-            self.only_rows = digest(columns)
-        return result
+        suspect = not run.elementwise or "@" in self.code
+        return suspect and looks_across_rows(replay, run.columns, result)
 
     def evaluate(self, columns: Columns) -> Any:
         """The factor's values on new rows."""

@@ -30,9 +30,8 @@ def _from_polars(column: Any) -> pd.Series:
     if column.dtype.is_integer() and column.null_count():
         return pd.Series(column.to_list(), name=column.name, dtype="Int64")
     if zone := getattr(column.dtype, "time_zone", None):
-        return (
-            pd.Series(column.to_numpy(), name=column.name).dt.tz_localize("UTC").dt.tz_convert(zone)
-        )
+        instants = pd.Series(column.to_numpy(), name=column.name).dt.tz_localize("UTC")
+        return instants.dt.tz_convert(zone)
     values, kind = column.to_numpy(), type(column.dtype).__name__
     if kind == "Enum":
         values = pd.Categorical(values, column.dtype.categories.to_list(), ordered=True)

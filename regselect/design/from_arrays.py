@@ -12,8 +12,9 @@ from regselect._checks import listing
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data, Matrix
 from regselect.design import frames
+from regselect.design.coding import check_distinct
 from regselect.design.encoders import ArrayEncoder, as_matrix
-from regselect.design.from_formula import check_distinct, from_formula
+from regselect.design.from_formula import from_formula
 from regselect.design.indicators import learn_fills, row_weights, with_markers
 from regselect.design.layout import Intercept
 from regselect.design.parser import quote
@@ -66,20 +67,9 @@ def from_arrays(
     rows = rows.complete(gaps, missing).weighted(columns)
     matrix = matrix if rows.are_all else matrix[rows.positions]
 
-    place = _find_constant(matrix)
-    if place is not None and not intercept and matrix[0, place] != 1:
-        place = None
-    if place is not None and frame is None:
-        names.pop()
-        names.insert(place, "const")
-    needs_ones = place is not None and not intercept
-    encoder = ArrayEncoder(names, frame is not None, place, needs_ones=needs_ones)
-    constant = Intercept("Intercept" if "const" in names else "const") if intercept else None
-    if place is not None:
-        constant = Intercept(names[place], place, float(matrix[0, place]))
-        names = names[:place] + names[place + 1 :]
-        others = np.delete(np.arange(matrix.shape[1]), place)
-        matrix = matrix[:, 1:] if place == 0 else matrix[:, others]  # A slice is not copied.
+    encoder, constant, matrix = _without_constant(matrix, names, frame is not None, intercept)
+    if (place := encoder.constant) is not None:
+        names = encoder.inputs[:place] + encoder.inputs[place + 1 :]
     label, code = " + ".join(response), " + ".join(map(quote, response))
     schema = Schema(names, names, np.arange(len(names)), constant, encoder, label, code)
     if marks:
@@ -88,6 +78,22 @@ def from_arrays(
     taken = [frames.take(column, rows.positions) for column in response.values()]
     sample = Sample.gather(taken, columns, rows, np.zeros(len(rows)))
     return replace(schema, arguments=sources), matrix, sample
+
+
+def _without_constant(
+    matrix: Matrix, names: list[str], labelled: bool, intercept: bool
+) -> tuple[ArrayEncoder, Intercept | None, Matrix]:
+    """How the columns are read, the intercept, and the matrix less any column that it is."""
+    place = _find_constant(matrix)
+    if place is None or not (intercept or matrix[0, place] == 1):
+        added = Intercept("Intercept" if "const" in names else "const") if intercept else None
+        return ArrayEncoder(names, labelled, None), added, matrix
+    if not labelled:
+        names = [*names[:place], "const", *names[place:-1]]
+    encoder = ArrayEncoder(names, labelled, place, needs_ones=not intercept)
+    # The constant is usually first, and a slice is not copied.
+    others = np.delete(np.arange(matrix.shape[1]), place) if place else slice(1, None)
+    return encoder, Intercept(names[place], place, float(matrix[0, place])), matrix[:, others]
 
 
 def _marked(schema: Schema, matrix: Matrix) -> tuple[Schema, Matrix]:
@@ -136,7 +142,7 @@ def _from_mixed_frame(
         raise ValueError(f"{shared.pop()!r} is both the response and a column of exog.")
     data = frame.assign(**{name: column.array for name, column in response.items()})
     formula = " + ".join(map(quote, response)) + (" ~ ." if intercept else " ~ 0 + .")
-    return from_formula(formula, data, arguments, {}, None, missing, Intercept("const"))
+    return from_formula(formula, data, arguments, {}, missing=missing, intercept="const")
 
 
 def _matrix_gaps(matrix: Matrix, names: list[str], rows: Rows) -> dict[str, Array]:

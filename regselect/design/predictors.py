@@ -181,10 +181,8 @@ class SparsePredictors(Predictors):
             return super().part(rows, columns)
         held, precedence = self.packed, self.precedence
         if columns is not None:
-            held, precedence = (
-                held.some(columns),
-                None if precedence is None else precedence[columns],
-            )
+            held = held.some(columns)
+            precedence = None if precedence is None else precedence[columns]
         return type(self)(held if rows is None else unpacked(held, rows), precedence)
 
     def times(self, intercepts: Array, slopes: Array) -> Array:

@@ -1,6 +1,6 @@
 """Which of the user's rows a model uses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from regselect._cached import cached_property
 from regselect._checks import check_choice, listing
 from regselect._typing import Array, Data
 from regselect.design.foreign import to_pandas
-from regselect.design.frames import factorize, renumbered
+from regselect.design.frames import counted_from_zero, factorize
 
 
 def read_positions(chosen: Data, count: int, kind: str) -> Array:
@@ -41,6 +41,22 @@ def each_way(groups: Data) -> list[Data]:
     if len(ways) > 2:
         raise ValueError(f"groups can cluster the rows in one way or two, and not {len(ways)}.")
     return ways
+
+
+def check_gaps(gaps: Sequence[tuple[str, int]], missing: str, in_every_row: bool) -> None:
+    """Raise an error if the missing values of some columns may not be dropped, or leave no row."""
+    if gaps and missing not in ("drop", "indicator"):
+        raise ValueError(f"There are missing values in {_tally(gaps)}. Pass missing='drop'.")
+    if in_every_row:
+        raise ValueError(f"No rows are left once those with missing values go: {_tally(gaps)}.")
+
+
+def _tally(gaps: Sequence[tuple[str, int]], most: int = 12) -> str:
+    return listing((f"{name} ({count})" for name, count in gaps), most)
+
+
+def _so_many_rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count} rows"
 
 
 @dataclass
@@ -128,7 +144,7 @@ class Rows:
                 f"{name} needs one value for each of the {len(self.given)} rows, "
                 f"but its length is {size}."
             )
-        return renumbered(pd.Series(to_pandas(values)))
+        return counted_from_zero(pd.Series(to_pandas(values)))
 
     def codes(self, labels: Data, name: str) -> Array:
         """A `column` of labels, numbered in their order."""
@@ -155,12 +171,8 @@ class Rows:
         if not counts:
             return self
         worst = sorted([*self.gaps, *counts.items()], key=lambda item: -item[1])
-        named = listing(f"{name} ({count})" for name, count in worst)
-        if missing not in ("drop", "indicator"):
-            raise ValueError(f"There are missing values in {named}. Pass missing='drop'.")
         lost = np.logical_or.reduce([gaps[name] for name in counts])
-        if lost.all():
-            raise ValueError(f"No rows are left once those with missing values go: {named}.")
+        check_gaps(worst, missing, in_every_row=bool(lost.all()))
         total = self.incomplete + int(lost.sum())
         return replace(self.take(~lost), incomplete=total, gaps=tuple(worst))
 
@@ -176,11 +188,9 @@ class Rows:
             return self
         rows = replace(self.take(keep), weightless=self.weightless + int((~keep).sum()))
         if "prob_weights" in columns:
-            units = (
-                columns["groups"].to_numpy()[self.positions]
-                if "groups" in columns
-                else self.positions
-            )
+            units = self.positions
+            if "groups" in columns:
+                units = columns["groups"].to_numpy()[units]
             zero = columns["prob_weights"].to_numpy()[self.positions] == 0
             rows.unweighted = len(set(units[zero]) - set(units[keep]))
         return rows
@@ -189,12 +199,11 @@ class Rows:
         """What a summary says about the rows that were dropped."""
         notes = []
         if self.incomplete:
-            named = listing((f"{name} ({count})" for name, count in self.gaps), most=5)
-            rows = "1 row" if self.incomplete == 1 else f"{self.incomplete} rows"
+            rows, named = _so_many_rows(self.incomplete), _tally(self.gaps, most=5)
             notes.append(f"Dropped {rows} with missing values, in {named}.")
         if self.weightless:
             notes.append(f"Rows of zero weight left out: {self.weightless}.")
         for kind, count in self.exact.items():
-            rows = "1 row" if count == 1 else f"{count} rows"
+            rows = _so_many_rows(count)
             notes.append(f"Dropped {rows} ({kind}), which the fit could match exactly.")
         return notes

@@ -1,21 +1,13 @@
-"""How a model's rows were sampled, and so how to draw from them again."""
+"""How a model's rows were sampled, and the parts that can be taken of them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
-from scipy import stats
 
 from regselect._cached import cached_property
 from regselect._typing import Array
-
-#: numpy draws without replacement from fewer observations than this. With more, it hardly matters.
-MOST_HYPERGEOMETRIC = 10**9
-#: A table's bootstrap draws up to so many observations one by one, and none more often than this.
-MOST_DRAWS, MOST_COPIES = 10**6, 20
 
 
 class Part(NamedTuple):
@@ -45,21 +37,6 @@ class Split(NamedTuple):
     @classmethod
     def testing(cls, held_out: Array) -> "Split":
         return cls(Part(np.flatnonzero(~held_out)), Part(np.flatnonzero(held_out)))
-
-
-class Partitions(Sequence[Split]):
-    """Splits that hold out each label in turn. They list their rows only when asked."""
-
-    def __init__(self, labellings: list[Array], count: int) -> None:
-        self.labels, kind = count, np.min_scalar_type(count)
-        self.labellings = [labels.astype(kind) for labels in labellings]
-
-    def __len__(self) -> int:
-        return len(self.labellings) * self.labels
-
-    def __getitem__(self, place: int) -> Split:  # type: ignore[override]
-        turn, label = divmod(place, self.labels)
-        return Split.testing(self.labellings[turn] == label)
 
 
 class Shuffle(NamedTuple):
@@ -124,11 +101,13 @@ class Sampling:
         return Sampling(counts, tuple(way[rows] for way in self.groups), weights, 0, copies, blocks)
 
     def normalized(self) -> "Sampling":
+        """The same, with sampling weights that average one."""
         if self.weights is None or not self.weights.size:
             return self
         return replace(self, weights=self.weights * (self.repeats.sum() / self.frequency.sum()))
 
     def joined(self, parts: Split) -> Part:
+        """A split's training rows, followed by its test rows."""
         taken = [self.take(part._replace(copies=None)).counts for part in parts]
         copies = [np.ones(len(p.rows), int) if p.copies is None else p.copies for p in parts]
         return Part(*map(np.concatenate, ([part.rows for part in parts], copies, taken)))
@@ -189,7 +168,7 @@ class Sampling:
         """How often each row is in a part."""
         return np.bincount(part.rows, part.copies, len(self.counts))
 
-    # Resampling
+    # The units that resamples move. `draws` moves them.
 
     @property
     def is_grouped(self) -> bool:
@@ -216,140 +195,6 @@ class Sampling:
 
     def unit_means(self, values: Array) -> Array:
         return np.bincount(self.units, values) / np.bincount(self.units)
-
-    def folds(
-        self, k: int, repeats: int, strata: Array | None, generator: Generator
-    ) -> Sequence[Split]:
-        """The units are shuffled, put in order of stratum, and dealt out in turn."""
-        if not self.is_table:
-            return Partitions([self._turns(strata, generator) % k for _ in range(repeats)], k)
-
-        def dealt(end: int) -> Array:
-            return (end + k - 1 - np.arange(k)) // k
-
-        deals = (self._deal_table(dealt, strata, generator) for _ in range(repeats))
-        return [self._holding_out(counts) for deal in deals for counts in deal]
-
-    def holdout(self, share: float, strata: Array | None, generator: Generator) -> Split:
-        turns, count = None if self.is_table else self._turns(strata, generator), self.count
-        wanted, start = min(max(round(share * count), 1), count - 1), int(generator.integers(count))
-
-        def held(end: Any) -> Any:  # of the first so many units
-            return (end * wanted + start) // count
-
-        if turns is not None:
-            return Split.testing(held(turns + 1) > held(turns))
-        dealt = self._deal_table(
-            lambda end: np.array([held(end), end - held(end)]), strata, generator
-        )
-        return self._holding_out(dealt[0])
-
-    def leave_one_out(self) -> Sequence[Split]:
-        """A table gets one split for each row, whose test has a copy for each observation."""
-        labels = range(self.units.max() + 1)
-        if not self.is_table:
-            return Partitions([self.units], len(labels))
-        splits = (self._holding_out((self.units == row).astype(int)) for row in labels)
-        return [
-            Split(train, test._replace(copies=self.counts[test.rows])) for train, test in splits
-        ]
-
-    def bootstrap(self, strata: Array | None, generator: Generator) -> Split:
-        """Units drawn with replacement within their strata. Those not drawn are the test."""
-        if self.is_table:
-            drawn = self._bootstrap_table(strata, generator)
-            rows, copies = np.nonzero(drawn[:, 1:])
-            return Split(
-                Part(rows, copies + 1, drawn[rows, copies + 1]), Part.counting(drawn[:, 0])
-            )
-        chosen = np.concatenate(
-            [generator.choice(own, len(own)) for own in self._by_stratum(strata)]
-        )
-        copies = np.bincount(chosen, minlength=self.count)[self.units]
-        train, test = Split.testing(copies == 0)
-        return Split(Part(train.rows, copies[train.rows]), test)
-
-    def permutation(self, generator: Generator) -> Shuffle:
-        """The responses of the units, in a random order."""
-        if self.is_table:
-            return self._permuted_table(generator)
-        if np.ptp(sizes := np.bincount(self.units)):
-            raise ValueError(
-                f"A permutation swaps whole groups, so they need equal sizes. These have from "
-                f"{sizes.min()} to {sizes.max()} rows."
-            )
-        members = np.argsort(self.units, kind="stable").reshape(self.count, -1)
-        order = np.empty(members.size, dtype=int)
-        order[members] = members[generator.permutation(self.count)]
-        return Shuffle(Part(order))
-
-    def permutation_within(self, generator: Generator) -> Shuffle:
-        """The responses of each group's observations, in a random order."""
-        rows = self.members.rows
-        dealt = rows[np.lexsort((generator.random(len(rows)), self.groups[0][rows]))]
-        return self._paired(rows, dealt)
-
-    def _paired(self, rows: Array, responses: Array) -> Shuffle:
-        """The shuffle that gives each observation the response of some row."""
-        size = len(self.counts)
-        cells, tally = np.unique(rows * size + responses, return_counts=True)
-        if len(rows) == size:
-            return Shuffle(Part(cells % size))
-        return Shuffle(Part(cells % size, None, tally), cells // size)
-
-    def _by_stratum(self, strata: Array | None) -> list[Array]:
-        if strata is None:
-            return [np.arange(self.units.max() + 1)]
-        order = np.argsort(strata, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
-
-    def _turns(self, strata: Array | None, generator: Generator) -> Array:
-        """For each row, when its unit is dealt."""
-        order = generator.permutation(self.count)
-        order = order if strata is None else order[np.argsort(strata[order], kind="stable")]
-        turns = np.empty_like(order)
-        turns[order] = np.arange(self.count)
-        return turns[self.units]
-
-    def _deal_table(
-        self, dealt: Callable[[int], Array], strata: Array | None, generator: Generator
-    ) -> Array:
-        """Counts by part and row. ``dealt`` says how many of the first so many each part gets."""
-        left, members = self.counts.astype(np.int64), self._by_stratum(strata)
-        parts = np.zeros((len(dealt(0)), len(left)), dtype=np.int64)
-        ends = np.cumsum([0, *(left[rows].sum() for rows in members)]).tolist()
-        for rows, (start, end) in zip(members, pairwise(ends)):
-            for part, size in zip(parts, dealt(end) - dealt(start)):
-                if (total := left[rows].sum()) < MOST_HYPERGEOMETRIC:
-                    part[rows] = generator.multivariate_hypergeometric(left[rows], min(size, total))
-                else:
-                    part[rows] = generator.binomial(left[rows], min(size / total, 1))
-                left[rows] -= part[rows]
-        parts[-1] += left
-        return parts
-
-    def _bootstrap_table(self, strata: Array | None, generator: Generator) -> Array:
-        """By row, how many of its observations are drawn no times, once, twice, and so on."""
-        counts, drawn = self.counts.astype(int), np.zeros((len(self.counts), MOST_COPIES + 1), int)
-        if self.count > MOST_DRAWS:  # In so large a sample, the copies are Poisson.
-            return generator.multinomial(counts, stats.poisson.pmf(range(MOST_COPIES + 1), 1))
-        for members in self._by_stratum(strata):
-            rows = np.repeat(members, counts[members])
-            copies = np.bincount(generator.integers(len(rows), size=len(rows)), None, len(rows))
-            np.add.at(drawn, (rows, np.minimum(copies, MOST_COPIES)), 1)
-        return drawn
-
-    def _holding_out(self, counts: Array) -> Split:
-        return Split(Part.counting(self.counts - counts), Part.counting(counts))
-
-    def _permuted_table(self, generator: Generator) -> Shuffle:
-        counts, size = self.counts.astype(int), len(self.counts)
-        if self.count <= size**2:  # There are fewer observations than pairs of rows.
-            rows = np.repeat(self.units, counts)
-            return self._paired(rows, generator.permutation(rows))
-        pairs = self._deal_table(lambda end: counts * (end > 0), None, generator).ravel()
-        cells, tally = np.flatnonzero(pairs), pairs[pairs > 0]
-        return Shuffle(Part(cells % size, None, tally), cells // size)
 
 
 def _taken(values: Array, rows: Array) -> Array:

@@ -107,8 +107,9 @@ class Schema:
 
     def positions(self, columns: Data) -> Array:
         """Some columns in increasing order, from names, from positions or from a mask."""
-        if isinstance(columns, str) or any(isinstance(name, str) for name in list(columns)[:1]):
-            return self.find([columns] if isinstance(columns, str) else columns, "The selection")
+        columns = [columns] if isinstance(columns, str) else columns
+        if any(isinstance(name, str) for name in list(columns)[:1]):
+            return self.find(columns, "The selection")
         return self.whole_units(read_positions(columns, len(self.names), "columns"))
 
     def terms_of(self, columns: Array) -> list[str]:

@@ -12,7 +12,7 @@ import pandas as pd
 from regselect._checks import listing
 from regselect._typing import Array, dense
 from regselect.design import frames
-from regselect.design.coding import Term, Values, build_matrix, code_term
+from regselect.design.coding import Term, Values, build_matrix, code_term, columns_of, levels_of
 from regselect.design.encoders import FormulaEncoder
 from regselect.design.expressions import Expression
 from regselect.design.predictors import Predictors
@@ -73,14 +73,13 @@ def share_coding(designs: Sequence[Design]) -> Shared:
     coded = {n: code_term(t.factors, t.choices, values, labels) for n, t in terms.items()}
     blocks = [coded.get(name) or columns[name].to_numpy(float) for name in names]
     matrix = Predictors.of(build_matrix(blocks, values, count * rows))
-    own_columns = [coded[name].columns if name in coded else [name] for name in names]
-    levels = {code: value.levels for code, value in values.items() if value.levels is not None}
+    column_names, term_of = columns_of(names, coded)
     schema = replace(
         widest,
-        names=list(chain.from_iterable(own_columns)),
+        names=column_names,
         term_names=names,
-        term_of=np.repeat(np.arange(len(names)), list(map(len, own_columns))),
-        encoder=FormulaEncoder(expressions, levels, coded),
+        term_of=term_of,
+        encoder=FormulaEncoder(expressions, levels_of(values), coded),
         left_out=[name for name in widest.left_out if name not in names],
     )
     # A restriction may have taken single columns out of a term.

@@ -31,9 +31,8 @@ class Variable:
     @cached_property
     def totals(self) -> pd.Series:
         """The weight of each value, in the values' order."""
-        return (
-            pd.Series(self.weights).groupby(self.values.reset_index(drop=True), observed=True).sum()
-        )
+        values = self.values.reset_index(drop=True)
+        return pd.Series(self.weights).groupby(values, observed=True).sum()
 
     @property
     def discrete(self) -> bool:
@@ -53,9 +52,8 @@ class Variable:
     def quantiles(self, shares: ArrayLike) -> pd.Index:
         """Values that occur, so that any code can take them."""
         running = self.totals.to_numpy().cumsum()
-        return self.totals.index[
-            running.searchsorted(np.multiply(shares, running[-1] * (1 - 1e-12)))
-        ]
+        places = running.searchsorted(np.multiply(shares, running[-1] * (1 - 1e-12)))
+        return self.totals.index[places]
 
     def commonest(self, most: int) -> pd.Index:
         """Some levels, in their own order."""

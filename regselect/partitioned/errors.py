@@ -54,7 +54,8 @@ def robust(
         meat = _MEATS[kind](cells, fit.df, options | {"groups": codes})
     elif kind.startswith("HC"):
         meat = source.total(partial(_row_meat, influence, kind), _merge_meats)
-        meat.matrix *= dataset.obs.nobs / max(dataset.obs.nobs - fit.df, 1) if kind == "HC1" else 1
+        if kind == "HC1":
+            meat.matrix *= dataset.obs.nobs / max(dataset.obs.nobs - fit.df, 1)
     else:
         raise refusal(f"cov_type={kind!r}, which needs lags across partitions,")
     return covariance(dataset, fit, kind, options, False, meat)

@@ -10,7 +10,7 @@ import pandas as pd
 from regselect._typing import Array, Data
 from regselect.design import splines, transforms
 from regselect.design.binding import BUILTINS
-from regselect.design.evaluation import Columns, Run, looks_across_rows
+from regselect.design.evaluation import Columns, Run
 from regselect.design.expressions import Expression
 from regselect.design.operations import settled
 from regselect.partitioned.passes import refusal
@@ -34,9 +34,8 @@ class Moments:
     def of(cls, values: Array) -> "Moments":
         if not len(values):
             return cls()
-        return cls(
-            len(values), values.mean(), values.var() * len(values), values.min(), values.max()
-        )
+        squares = values.var() * len(values)
+        return cls(len(values), values.mean(), squares, values.min(), values.max())
 
     def __add__(self, other: "Moments") -> "Moments":
         count, gap = self.count + other.count, other.mean - self.mean
@@ -137,10 +136,7 @@ class Taught(Expression):
     """Code that is told what the whole frame teaches, and learns only the types of its columns."""
 
     def learn(self, columns: Columns) -> Data:
-        columns = {name: settled(columns[name]) for name in self.variables}
-        self.integers = tuple(k for k, column in columns.items() if column.dtype.kind in "iu")
-        self.texts = tuple(k for k, column in columns.items() if column.dtype == object)
-        return self.evaluate(columns)
+        return self.evaluate(self._learn_types(columns))
 
     def try_on(self, columns: Columns) -> Data:
         """The values on one partition, or else the next `Lesson`. Lags and the like are refused."""
@@ -152,11 +148,7 @@ class Taught(Expression):
             if isinstance(error.__cause__, Unlearnt):
                 return error.__cause__.args[0]
             raise
-
-        def replay(part: Columns) -> Data:
-            return self._result(code, Run(part, self.learned, learn=False))
-
-        if (not run.elementwise or "@" in self.code) and looks_across_rows(replay, columns, result):
+        if self._looks_across_rows(code, run, result):
             raise refusal(
                 f"{self.code!r}, which depends on other rows as a lag, a rank or a median does,",
                 "Compute the column with Dask first, and name it in the formula.",

@@ -1,4 +1,8 @@
-"""Exact fits of generalized linear models, by a pass for each step. Several share their passes."""
+"""Exact fits of generalized linear models, by a pass for each step. Several share their passes.
+
+The solvers' own loop needs the rows at hand. Here a pass reduces them to the stand-ins of a
+weighted least-squares problem, and `unpenalized` solves that.
+"""
 
 import math
 from collections.abc import Sequence
@@ -25,6 +29,8 @@ MAX_STEPS = 60
 SHORT_STEP = 1e-6
 #: Steps that no longer shrink, though they are below this many errors, are running away.
 FLAT_STEP = 1e-2
+#: A loss that rises by less than this, absolutely or as a share, has not risen.
+LOSS_SLACK = 1e-10
 #: A row's curvature counts as at least this share of the mean, so that its response is finite.
 LEAST_CURVATURE = 1e-14
 
@@ -132,32 +138,38 @@ class _Climb:
     def __init__(self, whole: Dataset, point: Point, names: list[str]) -> None:
         self.data, self.point = whole.select(point.columns), point
         self.labels = ["Intercept"] * whole.intercept + [names[j] for j in point.columns]
-        self.best: tuple[Array, float] | None = None
+        self.best: tuple[Array, float] | None = None  # the coefficients of least loss, and that
         self.move, self.done = np.inf, False
 
     def step(self, at: Expansion) -> None:
+        """Go on from the current point, given the expansion there."""
         data, coef = self.data, self.point.coef
-        if not at.loss < (self.best[1] * (1 + 1e-10) + 1e-10 if self.best else np.inf):
-            return self._retreat()
+        ceiling = self.best[1] * (1 + LOSS_SLACK) + LOSS_SLACK if self.best else np.inf
+        if not at.loss < ceiling:
+            self._retreat()
+            return
         working = at.rows.dataset(Gaussian(), data.intercept)
         working = replace(working, exog=replace(working.exog, precedence=data.exog.precedence))
         self.at, self.fit = at, unpenalized(working)
         self.point = self.point._replace(coef=self.fit.coef)
-        if coef is None:
-            return None
-        self.best, change = (coef, at.loss), (self.fit.coef - coef)[:, 0]
-        scale = at.pearson / data.obs.nobs if data.family.estimates_scale else 1.0
+        if coef is not None:
+            self.best = coef, at.loss
+            self._judge(working, (self.fit.coef - coef)[:, 0])
+
+    def _judge(self, working: Dataset, change: Array) -> None:
+        """Note whether a step ends the fit, and refuse one that is running away."""
+        data = self.data
+        scale = self.at.pearson / data.obs.nobs if data.family.estimates_scale else 1.0
         errors = np.sqrt((working.columns() @ change) ** 2 @ working.obs.weights / scale)
-        move, self.move = self.move, math.sqrt(data.obs.average((data.columns() @ change) ** 2))
+        before, self.move = self.move, math.sqrt(data.obs.average((data.columns() @ change) ** 2))
         self.done = errors < SHORT_STEP or self.move <= 1e-13 * np.abs(self.fit.eta).max()
-        if not self.done and errors < FLAT_STEP and 0.95 * move < self.move < 1.05 * move:
+        if not self.done and errors < FLAT_STEP and 0.95 * before < self.move < 1.05 * before:
             sizes = np.abs(change) * np.sqrt(data.obs.average(data.columns().T ** 2))
             names = listing(np.array(self.labels)[sizes > 1e-2 * sizes.max()])
             raise refusal(
                 f"A separated fit, in which {names} would run away,",
                 "Leave out those terms, or merge their rare levels.",
             )
-        return None
 
     def _retreat(self) -> None:
         """Halve a step that did not lower the loss. Without any earlier point, try the null."""

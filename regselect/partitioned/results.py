@@ -45,9 +45,8 @@ class PartitionedResults(Results):
             found = covariance.covariance(*fit, model.uses_t)
         else:
             found = errors.robust(model.source, model.columns, *fit)
-        return replace(
-            self, covariance=found, evidence=PartitionedEvidence(self.evidence.candidates)
-        )
+        evidence = PartitionedEvidence(self.evidence.candidates)
+        return replace(self, covariance=found, evidence=evidence)
 
     def predict(
         self, exog: Data = None, which: str = "mean", *, offset: Data = None, exposure: Data = None
@@ -58,9 +57,9 @@ class PartitionedResults(Results):
 
     @property
     def resid(self) -> Data:
-        return (
-            self._on_training_rows(_residuals) if isinstance(self.model, Reduced) else super().resid
-        )
+        if isinstance(self.model, Reduced):
+            return self._on_training_rows(_residuals)
+        return super().resid
 
     def _on_training_rows(self, compute: Data) -> Data:
         assert isinstance(self.model, Reduced)

@@ -24,11 +24,6 @@ def tidy(column: pd.Series) -> pd.Series:
     return pd.Series(factor, name=column.name)
 
 
-def missing(column: pd.Series) -> Array:
-    """`frames.missing`, which would copy a column of plain floats."""
-    return np.isnan(column.to_numpy()) if column.dtype == np.float64 else frames.missing(column)
-
-
 @dataclass(frozen=True)
 class Screen:
     """The columns, the code and the per-row arguments that a row needs values for."""
@@ -56,14 +51,14 @@ class Screen:
     def usable(self, columns: Columns, results: Mapping[str, Data]) -> tuple[Array, Array, Counter]:
         """The masks of the rows in use and of the complete ones, and the gaps by their cause."""
         count = len(next(iter(columns.values())))
-        gaps = {name: missing(columns[name]) for name in self.plain}
+        gaps = {name: frames.missing(columns[name]) for name in self.plain}
         for expression in self.code:
             unexplained = lost = missing_rows(results[expression.code], expression.label, count)
             for name in expression.variables:
-                own = missing(columns[name]) & lost
+                own = frames.missing(columns[name]) & lost
                 gaps[name], unexplained = gaps.get(name, False) | own, unexplained & ~own
             gaps[expression.label] = unexplained
-        gaps |= {name: missing(columns[source]) for name, source in self.arguments.items()}
+        gaps |= {name: frames.missing(columns[source]) for name, source in self.arguments.items()}
         gaps = {name: mask for name, mask in gaps.items() if mask.any()}
         used = complete = ~np.logical_or.reduce([np.zeros(count, bool), *gaps.values()])
         for name, source in self.arguments.items():

@@ -156,9 +156,8 @@ def _reduce(block: Block) -> tuple[StandIns, int]:
     values = np.vstack([data.exog.values.T, obs.y - obs.offset if data.family.quadratic else obs.y])
     logs = obs.frequency * np.log(obs.precision)
     hashes = pd.util.hash_array(obs.y[0] + 0.0) * (obs.frequency.view(np.uint64) >> 20 | 1)
-    return StandIns(block.keys, values, obs.weights, obs.frequency, logs).reduced(), int(
-        hashes.sum()
-    )
+    rows = StandIns(block.keys, values, obs.weights, obs.frequency, logs)
+    return rows.reduced(), int(hashes.sum())
 
 
 def _merge(parts: list[tuple[StandIns, int]]) -> tuple[StandIns, int]:

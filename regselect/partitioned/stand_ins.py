@@ -87,8 +87,8 @@ class StandIns:
         count = self.counts[rows].sum()
         counts = np.full(size, count // size or count / size)  # Whole numbers add up exactly.
         counts[0] += count - counts.sum()
-        sums = (np.full(size, value / size) for value in (total, self.constants[rows].sum()))
-        return spread + (origin + shift)[:, None], next(sums), counts, next(sums)
+        constants = np.full(size, self.constants[rows].sum() / size)
+        return spread + (origin + shift)[:, None], np.full(size, total / size), counts, constants
 
     def dataset(self, family: Family, intercept: bool, groups: tuple[Array, ...] = ()) -> Dataset:
         precision, offset = self.weights / self.counts, np.zeros(len(self.counts))

@@ -8,33 +8,34 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from regselect._checks import check_choice, listing
+from regselect._checks import check_choice
 from regselect._typing import Array, Data
 from regselect.design import frames, parser
 from regselect.design.coding import MAX_LEVELS, is_declared
 from regselect.design.expressions import Expression
-from regselect.design.from_formula import Named, _Builder, from_formula
-from regselect.design.rows import Rows, each_way
+from regselect.design.formula import Formula, Named
+from regselect.design.from_formula import Builder
+from regselect.design.rows import Rows, check_gaps, each_way
 from regselect.design.sample import WAYS, Sample
 from regselect.design.schema import Schema
 from regselect.partitioned.learning import Learned, Lesson, Taught
 from regselect.partitioned.passes import one_pass, refusal
-from regselect.partitioned.screening import Screen, missing
+from regselect.partitioned.screening import Screen
 
 
-class _Formula(_Builder):
+class _Formula(Formula):
     """A formula on the witnesses. Its code is told what it would have learnt from all rows."""
 
     def __init__(self, learned: Learned, *arguments: Data) -> None:
-        super().__init__(*arguments)
         self.learned = learned
+        super().__init__(*arguments)
 
     def read(self, code: str) -> Expression:
         found = Expression.read(code, self.available, self.visible)
         return Taught(**vars(found) | {"learned": self.learned.setdefault(found.code, {})})
 
     def screen(self, arguments: dict[str, str]) -> Screen:
-        computed = {expression.code: expression for expression in self.computed()}.values()
+        computed = self.computed().values()
         plain = [*self.plain.values(), *(e.label for e in computed if e.is_column)]
         code = [e for e in computed if isinstance(e, Taught) and not e.is_column]
         return Screen(plain, code, arguments)
@@ -64,40 +65,37 @@ class Survey:
     rows_given: int
 
 
-def survey(formula: str, frame: Data, given: Named, visible: Named, missing: str) -> Survey:
+def survey(text: str, frame: Data, given: Named, visible: Named, missing: str) -> Survey:
     check_choice("missing", missing, ("drop", "raise", "none"))
     arguments, empty = _argument_columns(given), frames.as_frame(frame._meta)
-    if "|" in parser.split_formula(formula, empty.columns)[1]:
+    if "|" in parser.split_formula(text, empty.columns)[1]:
         raise refusal("Absorbing effects with '|'", "Write them as factors, as in C(firm).")
     learned: Learned = {}
 
     def parsed(table: pd.DataFrame) -> _Formula:
-        builder = _Formula(learned, table, None, given, visible)
-        builder.parse(formula)
-        return builder
+        return _Formula(learned, text, table, given, visible)
 
-    builder = parsed(empty)
-    screen = builder.screen(arguments)
-    columns = screen.variables + builder.left_out
+    formula = parsed(empty)
+    screen = formula.screen(arguments)
+    columns = screen.variables + formula.left_out
     while True:
         found = one_pass(frame, columns, partial(_look, screen), partial(_merge, screen))
         for code, lesson in found.lessons.items():
             learned[code][lesson.key] = lesson.learn(lesson.moments)
         if found.witnesses is not None:
             witnesses = found.witnesses.reindex(columns=empty.columns)
-            builder = parsed(witnesses)
-            builder.read_columns()
+            formula = parsed(witnesses)
+            Builder(formula, "drop").read_columns()
             # A column that turns out to be empty costs no rows, so those are looked at again.
-            earlier, screen = screen, builder.screen(arguments)
+            earlier, screen = screen, formula.screen(arguments)
             if set(earlier.variables) == set(screen.variables):
                 break
     dropped = _dropped(found, missing)
-    stages = partial(_Formula, learned)
-    schema, _, sample = from_formula(formula, witnesses, given, visible, stages=stages)
+    schema, _, sample = Builder(parsed(witnesses), "drop").build()
     for expression in screen.code:  # It has to see the types that the schema's own copy saw.
         expression.learn(screen.tidied(witnesses[list(expression.variables)]))
     code = {expression.code: expression for expression in screen.code}
-    response = [code.get(expression.code, expression) for expression in builder.response]
+    response = [code.get(expression.code, expression) for expression in formula.response]
     schema = replace(schema, arguments=dict(arguments))
     return Survey(schema, screen, response, sample, dropped, found.counts["given"])
 
@@ -117,11 +115,7 @@ def _argument_columns(given: Named) -> dict[str, str]:
 def _dropped(found: _Findings, missing: str) -> Rows:
     given, complete, used = (found.counts[name] for name in ("given", "complete", "used"))
     gaps = tuple(found.gaps.most_common())
-    named = listing(f"{name} ({count})" for name, count in gaps)
-    if gaps and missing != "drop":
-        raise ValueError(f"There are missing values in {named}. Pass missing='drop'.")
-    if not complete:
-        raise ValueError(f"No rows are left once those with missing values go: {named}.")
+    check_gaps(gaps, missing, in_every_row=not complete)
     return Rows(pd.RangeIndex(0), np.arange(0), False, given - complete, gaps, complete - used)
 
 
@@ -146,7 +140,7 @@ def _look(screen: Screen, part: pd.DataFrame, number: int = 0) -> _Findings:
 
 def _variety(column: pd.Series) -> Iterator[int]:
     """Rows that show a gap, two different values, and that a column does not number the rows."""
-    gaps = missing(column)
+    gaps = frames.missing(column)
     if gaps.any():
         yield int(gaps.argmax())
     if gaps.all():
