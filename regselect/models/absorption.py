@@ -42,14 +42,14 @@ def _drop_rows(model: ModelLike, lost: Array, cause: str) -> None:
     kept, exact = np.flatnonzero(~lost), model.rows.exact
     count = exact.get(cause, 0) + int(lost.sum())
     model.rows = replace(model.rows.take(kept), exact=exact | {cause: count})
-    exog = model.dataset.exog  # Each column stays stored whole, as sweeps read them.
-    exog = (
-        exog.part(kept) if exog.compact else replace(exog, values=_closed_up(exog.values.T, kept).T)
-    )
+    exog = model.dataset.exog
+    if exog.compact:
+        exog = exog.part(kept)
+    else:  # Each column stays stored whole, as sweeps read them.
+        exog = replace(exog, values=_closed_up(exog.values.T, kept).T)
     unweighted = model.dataset.obs.sampling.unweighted
-    model.dataset = replace(
-        model.dataset, exog=exog, obs=(obs := model.dataset.obs.take(Part(kept)))
-    )
+    obs = model.dataset.obs.take(Part(kept))
+    model.dataset = replace(model.dataset, exog=exog, obs=obs)  # This frees the old rows.
     groups = tuple(obs.sampling.clusters)  # Numbered anew, so that they are held once.
     sampling = replace(obs.sampling.normalized(), unweighted=unweighted, groups=groups)
     model.dataset = replace(model.dataset, obs=replace(obs, sampling=sampling))

@@ -3,10 +3,9 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from statsmodels.base.model import LikelihoodModel
 
 from regselect._cached import cached_property
 from regselect._checks import as_tuple, check_choice
@@ -26,15 +25,13 @@ from regselect.families.binary import with_firth
 from regselect.families.quasi import absorbing, with_scale
 from regselect.models import fit_options, fitting
 from regselect.models.absorption import absorb
-from regselect.models.calculus import LikelihoodAt
-from regselect.models.data import LabelledData
+from regselect.models.views import LabelledData, StatsmodelsView
 from regselect.penalties import PenaltyOptions
 from regselect.results import counterparts
 from regselect.results.context import Context
 from regselect.results.covariance import covariance, with_use_t
 from regselect.results.evidence import BIASED, Evidence
 from regselect.results.path import PathResults
-from regselect.results.pointers import PointsToStatsmodels
 from regselect.results.results import Results
 from regselect.results.selection import Candidates, Selection
 from regselect.solvers.estimate import unpenalized
@@ -44,7 +41,7 @@ from regselect.solvers.problem import Dataset
 PARTITIONED: dict[type, Callable[..., Any]] = {}
 
 
-class Model(PointsToStatsmodels, LikelihoodModel):
+class Model(StatsmodelsView):
     """Data with a likelihood. Its columns are the candidates of every selector.
 
     Parameters
@@ -85,12 +82,7 @@ class Model(PointsToStatsmodels, LikelihoodModel):
     counterpart = staticmethod(counterparts.none)
     #: What takes the place of `cross_validate`, where the rows are not in memory.
     own_validation: ClassVar[Callable[..., Any] | None] = None
-    _counterpart_code = "results.to_statsmodels().model"
 
-    #: What the formula learnt; the arrays that solvers see; and which of the user's rows they are.
-    schema: Schema
-    dataset: Dataset
-    rows: Rows
     #: The columns that this model was restricted from, if it was.
     _origin: Candidates | None = None
 
@@ -223,71 +215,9 @@ class Model(PointsToStatsmodels, LikelihoodModel):
         absorbed = {"Fixed effects": effects} if effects else {}
         return {"Model": type(self).__name__} | family | absorbed
 
-    # The data and the likelihood, as statsmodels shows them
-
-    @property
-    def family(self) -> Family:
-        return self.dataset.family
-
-    @property
-    def nobs(self) -> float:
-        """The number of observations, which is the sum of the frequency weights."""
-        return self.dataset.obs.nobs
-
-    @property
-    def endog(self) -> Array:
-        return np.array(self.family.endog(self.dataset.obs))
-
-    @cached_property
-    def exog(self) -> Matrix:
-        """The design matrix, with the intercept's column."""
-        return self.schema.with_constant(self.dataset.exog)
-
-    @property
-    def freq_weights(self) -> Array:
-        return self.dataset.obs.frequency.copy()
-
-    @property
-    def var_weights(self) -> Array:
-        return self.dataset.obs.precision / self.dataset.obs.extra.get("trials", 1)
-
-    @property
-    def endog_names(self) -> str:
-        return self.schema.response
-
-    @property
-    def exog_names(self) -> list[str]:
-        return self.schema.labels
-
-    @property
-    def k_constant(self) -> int:
-        return int(self.dataset.intercept)
-
     @cached_property
     def data(self) -> LabelledData:
         return LabelledData(self.with_data(), self.endog)
-
-    def predict(self, *arguments: Data, **options: Data) -> NoReturn:
-        """Results predict, and a model does not."""
-        raise NotImplementedError(
-            "Write results.predict(exog), or for other coefficients "
-            "results.to_statsmodels().model.predict(params, exog)."
-        )
-
-    def loglike(self, params: Data) -> float:
-        """The log-likelihood, with any scale estimated as the results estimate it."""
-        return LikelihoodAt(self.schema, self.dataset, params).loglike()
-
-    def score(self, params: Data) -> Array:
-        """The gradient of `loglike`."""
-        return LikelihoodAt(self.schema, self.dataset, params).score()
-
-    def hessian(self, params: Data) -> Array:
-        """The Hessian of `loglike`."""
-        return LikelihoodAt(self.schema, self.dataset, params).hessian()
-
-    def information(self, params: Data) -> Array:
-        return -self.hessian(params)
 
     # Other models of the same data
 
@@ -331,9 +261,8 @@ class Model(PointsToStatsmodels, LikelihoodModel):
         count = self.dataset.exog.rows
         part = rows if isinstance(rows, Part) else Part(read_positions(rows, count, "rows"))
         origin = self._origin and self._origin.take(part.rows)
-        model = self.assemble(
-            self.schema, self.dataset.take(part), self.rows.take(part.rows), origin
-        )
+        dataset = self.dataset.take(part)
+        model = self.assemble(self.schema, dataset, self.rows.take(part.rows), origin)
         self.family.check(model.dataset.obs)
         model._consult_full_model()
         return model

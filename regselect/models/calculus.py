@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regselect._typing import Array, Data
+from regselect._typing import Array, Data, Matrix, dense
 from regselect.design.schema import Schema
 from regselect.solvers.problem import Dataset
 
@@ -44,5 +44,30 @@ class LikelihoodAt:
         information = self.family.joint_information(self.obs, self.eta, columns, observed=True)
         of_scale = self.family.loglike_scale(self.obs, self.eta, self.size)[1]
         of_scale = self.obs.nobs / 2 if self.family.quadratic else of_scale
-        profiled = np.outer(*[self.score()] * 2) / of_scale if of_scale < np.inf else 0
-        return profiled - self.layout.square_to_user(information, 1) / self.scale
+        hessian = -self.layout.square_to_user(information, 1) / self.scale
+        if of_scale < np.inf:  # The scale has been profiled out.
+            score = self.score()
+            hessian += np.outer(score, score) / of_scale
+        return hessian
+
+
+class DeterminantAt(LikelihoodAt):
+    """The derivatives of ``-n/2 log|E|``, where E holds the residuals' cross-products."""
+
+    def _parts(self) -> tuple[Matrix, Array, Array]:
+        """The columns, their products with the residuals, and the inverse of E."""
+        self.family.check_criterion("llf")
+        columns = self.dataset.exog.suited().design(self.dataset.intercept).T
+        weighted = self.family.score(self.obs, self.eta)
+        return columns, columns @ weighted.T, np.linalg.inv(weighted @ (self.obs.y - self.eta).T)
+
+    def score(self) -> Array:
+        _, products, inverse = self._parts()
+        return self.layout.to_user(self.obs.nobs * (products @ inverse).ravel(), 1)
+
+    def hessian(self) -> Array:
+        columns, products, inverse = self._parts()
+        slopes, gram = products @ inverse, dense((columns * self.obs.weights) @ columns.T)
+        hessian = np.kron(slopes @ products.T - gram, inverse)
+        hessian += np.einsum("al,bk->akbl", slopes, slopes).reshape(hessian.shape)
+        return self.layout.square_to_user(self.obs.nobs * hessian, 1)

@@ -5,21 +5,35 @@ from typing import ClassVar
 import numpy as np
 
 from regselect._checks import check_choice
-from regselect._typing import Array, Data
+from regselect._typing import Array, Data, Matrix
+from regselect.design.sample import Sample
+from regselect.design.schema import Schema
 from regselect.families import binary, cox, glm, multinomial, negative_binomial
 from regselect.families.base import Family
 from regselect.families.bridge import from_statsmodels
 from regselect.families.gaussian import Gaussian
+from regselect.families.multivariate import Multivariate
 from regselect.families.quasi import with_scale
 from regselect.models.base import Model
-from regselect.models.least_squares import LeastSquares
+from regselect.models.calculus import DeterminantAt, LikelihoodAt
 from regselect.results import counterparts
+from regselect.results.least_squares import LeastSquaresResults
+from regselect.results.multivariate import MultivariateResults
+from regselect.results.results import Results
 from regselect.results.survival import SurvivalResults
 
 _COUNT_ARGUMENTS = (*Model.arguments, "exposure")
 
 
-class OLS(LeastSquares):
+class _ResultsClass:
+    """That of a model's number of responses. Read from the class, it is that of one."""
+
+    def __get__(self, model: Model | None, owner: type) -> type[Results]:
+        several = model is not None and model.family.outputs > 1
+        return MultivariateResults if several else LeastSquaresResults
+
+
+class OLS(Model):
     """Least squares. See `Model` for the parameters.
 
     With several responses, as in ``y1 + y2 ~ .`` or a 2-D ``endog``, a column enters for all
@@ -33,10 +47,25 @@ class OLS(LeastSquares):
     """
 
     counterpart = staticmethod(counterparts.least_squares)
+    results_class = _ResultsClass()
     uses_t = True
 
     def _family(self) -> Family:
         return Gaussian()
+
+    def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
+        if len(sample.response) > 1:
+            if schema.effects:
+                raise ValueError(
+                    "The effects after '|' are absorbed for one response only. With several, "
+                    "add them as factors, as in 'y1 + y2 ~ x + C(g)'."
+                )
+            family = Multivariate()
+        super()._observe(family, schema, exog, sample)
+
+    def _likelihood_at(self, params: Data) -> LikelihoodAt:
+        kind = DeterminantAt if self.family.outputs > 1 else LikelihoodAt
+        return kind(self.schema, self.dataset, params)
 
 
 class GLM(Model):

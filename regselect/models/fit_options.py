@@ -85,7 +85,9 @@ def check_penalty(method: Data) -> None:
 def _check_method(method: Data) -> None:
     if str(method).startswith(("l1", "elastic_net")):
         raise ValueError(f"method={method!r} is a penalty. Write fit_regularized(alpha=...).")
-    for name in method if isinstance(method, list) else [method] * (method is not None):
+    if method is None:
+        return
+    for name in method if isinstance(method, list) else [method]:
         check_choice("method", str(name).lower(), _METHODS)
 
 
