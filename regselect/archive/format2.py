@@ -59,10 +59,8 @@ RECORDS: dict[tuple[str, type], str] = {
     ("code", Expression): "code label variables is_column names learned integers texts only_rows",
     ("layout", Layout): "columns intercept outputs extras",
     # The data
-    (
-        "rows",
-        Rows,
-    ): "index=given positions=picked labelled incomplete gaps weightless variables exact",
+    ("rows", Rows): """index=given positions=picked labelled incomplete gaps weightless variables
+        exact""",
     ("matrix", Predictors): "values precedence",
     ("sampling", Sampling): "counts groups weights unweighted",
     ("observations", Observations): "response=y sampling precision offset others=extra effects",
@@ -86,10 +84,8 @@ RECORDS: dict[tuple[str, type], str] = {
     ("evidence", Evidence): "candidates adjusted anova",
     ("fixed effects", FixedEffects): "values witnesses",
     ("kernel", Kernel): "name gamma degree centre inverse_scale",
-    (
-        "results",
-        Results,
-    ): "model estimate covariance candidates=context selection training evidence",
+    ("results", Results): """model estimate covariance candidates=context selection training
+        evidence""",
     ("pooled results", PooledResults): """model estimate covariance candidates=context selection
         training evidence""",
     ("path", PathResults): """title alphas L1_wt kkt_residual layout columns slopes intercepts scale

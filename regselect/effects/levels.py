@@ -159,18 +159,15 @@ class Effects:
         It is empty if it would have more than so many entries.
         """
         inside = self.within([] if clusters is None else [clusters])
-        if (
-            inside.all()
-            or len((others := Effects(self.labels[~inside])).present) * len(weights) > most
-        ):
+        others = Effects(self.labels[~inside])
+        if inside.all() or len(others.present) * len(weights) > most:
             return np.zeros((len(weights), 0))
         dummies = others.by_row(np.eye(len(others.present)))
         lengths = np.sqrt(dummies @ weights)[:, None]
         if inside.any():
             Effects(self.labels[inside]).sweep(weights).take_out(dummies)
-        axes, sizes, _ = np.linalg.svd(
-            (dummies * np.sqrt(weights) / lengths).T, full_matrices=False
-        )
+        scaled = dummies * np.sqrt(weights) / lengths
+        axes, sizes, _ = np.linalg.svd(scaled.T, full_matrices=False)
         return axes[:, sizes > CANCELLED]
 
     def anchored(self, values: Array) -> Array:

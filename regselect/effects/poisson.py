@@ -15,6 +15,8 @@ from regselect.effects.sweep import level_totals
 
 #: The linear predictor of a row whose mean is zero.
 NEVER = -100.0
+#: A higher linear predictor would overflow.
+HIGHEST = 700.0
 #: A Newton step this short ends the fit: it leaves an error of its square.
 LAST_STEP = 1e-7
 MAX_STEPS = 200
@@ -41,7 +43,7 @@ class Counts:
 
     def means(self, eta: Array) -> Array:
         """Each row's mean, times its weight."""
-        return self.weights * np.exp(np.minimum(eta, 700.0))
+        return self.weights * np.exp(np.minimum(eta, HIGHEST))
 
     def loss(self, eta: Array, means: Array) -> float:
         return self.constant - float(self.counts @ eta - means.sum())
