@@ -20,6 +20,7 @@ from regselect._kernels.losses import (
 )
 from regselect._kernels.newton import loss_hessian
 from regselect._typing import Array, Matrix, dense
+from regselect.design.draws import draws_of
 from regselect.design.layout import Layout
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
@@ -486,7 +487,7 @@ class Family:
 
     def permutation(self, obs: Observations, generator: Generator) -> Shuffle:
         """An order of the responses that is as likely as theirs, if no column matters."""
-        return obs.sampling.permutation(generator)
+        return draws_of(obs.sampling).permutation(generator)
 
     def held_out(self, holdout: Holdout["Family"]) -> tuple[Observations, Array]:
         """The test rows, and their linear predictors."""

@@ -13,6 +13,7 @@ from regselect._checks import listing
 from regselect._kernels.losses import HAZARD, CoxLoss
 from regselect._typing import Array, Matrix, dense
 from regselect.design import frames
+from regselect.design.misread import check_spellings
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.families.base import Coupled, Family, summing
@@ -62,7 +63,7 @@ class Cox(Coupled):
             sample.warn_of_weights("cases")
         labels = tuple(strata) if "strata" in sample.arguments else ()
         if labels and sample.arguments["strata"].dtype == object:
-            frames.check_spellings([own for own in labels if isinstance(own, str)], "strata")
+            check_spellings([own for own in labels if isinstance(own, str)], "strata")
         return replace(self, strata=labels, revealing=sample.revealing), obs
 
     def check(self, obs: Observations) -> None:

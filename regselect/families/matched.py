@@ -11,6 +11,7 @@ from numpy.random import Generator
 from regselect._checks import listing
 from regselect._kernels.matched import MatchedLoss
 from regselect._typing import Array
+from regselect.design.draws import permutation_within
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.design.sampling import Shuffle, Split
@@ -118,7 +119,7 @@ class Matched(Coupled):
         return self.chances(obs, eta)
 
     def permutation(self, obs: Observations, generator: Generator) -> Shuffle:
-        return obs.sampling.permutation_within(generator)
+        return permutation_within(obs.sampling, generator)
 
     def held_out_means(self, holdout: Holdout[Family]) -> Array:
         obs, etas = holdout.test

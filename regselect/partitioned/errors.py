@@ -13,7 +13,7 @@ from regselect.partitioned.newton import Point
 from regselect.partitioned.passes import refusal
 from regselect.partitioned.source import Block, Source
 from regselect.partitioned.stand_ins import cells_of
-from regselect.results.inference.covariance import _MEATS, Covariance, _Meat, covariance, read_kind
+from regselect.results.inference.covariance import MEATS, Covariance, Meat, covariance, read_kind
 from regselect.solvers.estimate import Estimate
 from regselect.solvers.influence import Influence
 from regselect.solvers.problem import Dataset
@@ -51,10 +51,11 @@ def robust(
         keys, scores = source.total(partial(_cell_scores, influence), _merge_cells, ways)
         codes = np.column_stack([pd.factorize(labels)[0] for _, labels in keys.items()])
         cells = _CellInfluence(dataset, fit.family, fit.eta, root, cells=scores)
-        meat = _MEATS[kind](cells, fit.df, options | {"groups": codes})
+        meat = MEATS[kind](cells, fit.df, options | {"groups": codes})
     elif kind.startswith("HC"):
         meat = source.total(partial(_row_meat, influence, kind), _merge_meats)
-        meat.matrix *= dataset.obs.nobs / max(dataset.obs.nobs - fit.df, 1) if kind == "HC1" else 1
+        if kind == "HC1":
+            meat.matrix *= dataset.obs.nobs / max(dataset.obs.nobs - fit.df, 1)
     else:
         raise refusal(f"cov_type={kind!r}, which needs lags across partitions,")
     return covariance(dataset, fit, kind, options, False, meat)
@@ -65,14 +66,14 @@ def _influence(point: Point, root: Array, block: Block) -> Influence:
     return Influence(dataset.select(point.columns), dataset.family, point.eta(dataset), root)
 
 
-def _row_meat(influence: partial[Influence], kind: str, block: Block) -> _Meat:
-    return _MEATS["HC0" if kind == "HC1" else kind](influence(block), 0, {})
+def _row_meat(influence: partial[Influence], kind: str, block: Block) -> Meat:
+    return MEATS["HC0" if kind == "HC1" else kind](influence(block), 0, {})
 
 
-def _merge_meats(meats: list[_Meat]) -> _Meat:
+def _merge_meats(meats: list[Meat]) -> Meat:
     unknown = [meat.unknown for meat in meats if meat.unknown is not None]
     matrix = np.sum([meat.matrix for meat in meats], axis=0)
-    return _Meat(matrix, unknown=np.vstack(unknown) if unknown else None)
+    return Meat(matrix, unknown=np.vstack(unknown) if unknown else None)
 
 
 def _cell_scores(influence: partial[Influence], block: Block) -> _Cells:

@@ -45,9 +45,8 @@ class PartitionedResults(Results):
             found = covariance.covariance(*fit, model.uses_t)
         else:
             found = errors.robust(model.source, model.columns, *fit)
-        return replace(
-            self, covariance=found, evidence=PartitionedEvidence(self.evidence.candidates)
-        )
+        evidence = PartitionedEvidence(self.evidence.candidates)
+        return replace(self, covariance=found, evidence=evidence)
 
     def predict(
         self, exog: Data = None, which: str = "mean", *, offset: Data = None, exposure: Data = None
@@ -58,9 +57,9 @@ class PartitionedResults(Results):
 
     @property
     def resid(self) -> Data:
-        return (
-            self._on_training_rows(_residuals) if isinstance(self.model, Reduced) else super().resid
-        )
+        if isinstance(self.model, Reduced):
+            return self._on_training_rows(_residuals)
+        return super().resid
 
     def _on_training_rows(self, compute: Data) -> Data:
         assert isinstance(self.model, Reduced)
@@ -162,14 +161,9 @@ def _likelihood_tests(model: Reduced, fit: Fit) -> pd.DataFrame | None:
 
 
 def _adjust(model: Reduced, keep: tuple[str, ...], kind: str, options: Data) -> Adjusted:
-    schema = model.candidates.schema
-    names = pd.Index(schema.term_names)
     full = model.with_data()
-    full.schema, full.dataset = schema, model.candidates.beside(model.dataset)
-    obstacle = adjusted._too_few(full.dataset, len(schema.names), [])
+    full.schema, full.dataset = model.candidates.schema, model.candidates.beside(model.dataset)
+    obstacle = adjusted.too_few(full.dataset, len(full.schema.names), [])
     if obstacle or not (fit := full.fit(kind, options)).converged:
-        return Adjusted(pd.Series(np.nan, names), obstacle=obstacle or "did not converge")
-    pvalues, kept = fit.anova()["pvalue"].to_numpy(copy=True), adjusted._kept(schema, keep)
-    pvalues[~kept] = adjusted.holm(pvalues[~kept])
-    slopes = adjusted._comparable_slopes(_term_tests(full, fit))
-    return Adjusted(pd.Series(pvalues, names), list(names[kept]), slopes)
+        return Adjusted.unsupported(full.schema, obstacle or "did not converge")
+    return adjusted.from_tests(_term_tests(full, fit), fit.anova(), keep, kind)

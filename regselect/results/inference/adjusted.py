@@ -88,7 +88,7 @@ def lacking(
         return FILLED
     kind, options = _asked(dataset, errors)
     ways = _ways(dataset, options) if kind == "cluster" else []
-    return _too_few(dataset, len(schema.names), ways, tester.small_sample)
+    return too_few(dataset, len(schema.names), ways, tester.small_sample)
 
 
 def from_tests(tests: TermTests, table: pd.DataFrame, keep: tuple[str, ...], kind: str) -> Adjusted:
@@ -134,7 +134,7 @@ def _ways(dataset: Dataset, options: dict[str, Array]) -> list[Array]:
     return list(options["groups"].T) if "groups" in options else dataset.obs.sampling.clusters
 
 
-def _too_few(dataset: Dataset, columns: int, ways: list[Array], small_sample: bool = False) -> str:
+def too_few(dataset: Dataset, columns: int, ways: list[Array], small_sample: bool = False) -> str:
     """What the data lack for tests among so many columns, if anything."""
     family, obs = dataset.family, dataset.obs
     slopes, few = columns * len(family.free_outputs), f"has too few {{}} for {columns} columns"

@@ -98,7 +98,7 @@ def covariance(
     kind: str | None,
     options: dict[str, Any],
     uses_t: bool,
-    meat: "_Meat | None" = None,
+    meat: "Meat | None" = None,
 ) -> Covariance:
     """The covariance of an unpenalized estimate, by default the one that its sampling calls for.
 
@@ -116,7 +116,7 @@ def covariance(
         matrix, notes = influence.inverse(), ["A separated fit has no robust errors."]
         unknown[:] = True
     else:
-        meat = meat or _MEATS[kind](influence, parameters, options)
+        meat = meat or MEATS[kind](influence, parameters, options)
         matrix, notes = _sandwich(influence, meat), meat.notes
         if meat.df and options.get("df_correction", True):
             df = meat.df
@@ -137,7 +137,7 @@ def _influence(dataset: Dataset, estimate: Estimate) -> tuple[AnyInfluence, Arra
     return Influence(*fit, np.nan_to_num(root)), np.isnan(root.sum(axis=1))
 
 
-def _sandwich(influence: AnyInfluence, meat: "_Meat") -> Array | Factored:
+def _sandwich(influence: AnyInfluence, meat: "Meat") -> Array | Factored:
     matrix = influence.sandwich(meat.matrix)
     if not meat.indefinite:
         return matrix
@@ -146,7 +146,7 @@ def _sandwich(influence: AnyInfluence, meat: "_Meat") -> Array | Factored:
 
 
 @dataclass
-class _Meat:
+class Meat:
     matrix: Matrix
     df: float | None = None
     #: The directions, one in each row, in which the scores say nothing.
@@ -155,19 +155,19 @@ class _Meat:
     indefinite: bool = False
 
 
-def _rows(power: float, corrected: bool = False) -> Callable[..., _Meat]:
+def _rows(power: float, corrected: bool = False) -> Callable[..., Meat]:
     """White's meat, with each residual divided by a power of one less its leverage."""
 
-    def meat(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
+    def meat(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> Meat:
         obs = influence.dataset.obs
         matrix, unknown = influence.products(None, power)
         factor = obs.nobs / max(obs.nobs - parameters, 1) if corrected else 1.0
-        return _Meat(factor * matrix, unknown=unknown)
+        return Meat(factor * matrix, unknown=unknown)
 
     return meat
 
 
-def _clusters(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
+def _clusters(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> Meat:
     """The products of the clusters' scores. Two ways add theirs, less those of their cells."""
     sampling, correction = influence.dataset.obs.sampling, options.get("use_correction", True)
     ways = list(np.atleast_2d(options["groups"].T)) if "groups" in options else sampling.clusters
@@ -182,7 +182,7 @@ def _clusters(influence: AnyInfluence, parameters: float, options: dict[str, Any
         return factor * influence.products(clusters)[0], float(repeats.sum())
 
     matrices, counts = zip(*map(products, ways or [None]))
-    meat = _Meat(sum(matrices), min(counts) - 1)
+    meat = Meat(sum(matrices), min(counts) - 1)
     if ways:
         meat.notes = _about_clusters(counts, meat.matrix.shape[0] - influence.dataset.intercept)
     if len(ways) == 2:
@@ -203,7 +203,7 @@ def _about_clusters(counts: tuple[float, ...], slopes: int) -> list[str]:
     return [note]
 
 
-def _series(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
+def _series(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> Meat:
     """Newey and West's meat: over all rows in their order, or within each panel."""
     obs = influence.dataset.obs
     starts = np.zeros(len(obs.frequency), dtype=bool)  # of each panel after the first
@@ -223,17 +223,17 @@ def _series(influence: AnyInfluence, parameters: float, options: dict[str, Any])
             matrix -= _lagged_products(scores[-count:], lengths[later], starts[later], options)
     correction = options.get("use_correction", "groups" in options or "time" in options)
     factor = _correction(correction, influence, starts.sum() + 1, parameters)
-    return _Meat(factor * matrix, int(starts.sum()))
+    return Meat(factor * matrix, int(starts.sum()))
 
 
-def _periods(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> _Meat:
+def _periods(influence: AnyInfluence, parameters: float, options: dict[str, Any]) -> Meat:
     """Driscoll and Kraay's meat: Newey and West's, on the sums of each period."""
     scores = influence.scores(options["time"][:, 0])
     periods = scores.shape[0]
     matrix = _lagged_products(scores, np.ones(periods), np.zeros(periods), options)
     correction = options.get("use_correction", "cluster")
     factor = _correction(correction, influence, periods, parameters)
-    return _Meat(factor * matrix, periods - 1)
+    return Meat(factor * matrix, periods - 1)
 
 
 def _correction(name: object, influence: AnyInfluence, groups: float, parameters: float) -> float:
@@ -273,7 +273,7 @@ def _lagged_products(
     return matrix
 
 
-_MEATS = {
+MEATS = {
     "HC0": _rows(0),
     "HC1": _rows(0, corrected=True),
     "HC2": _rows(0.5),
