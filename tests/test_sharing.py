@@ -9,7 +9,8 @@ from statsmodels.genmod import families
 import regselect as rs
 from regselect._kernels.views import View
 from regselect.design import predictors
-from regselect.design.sampling import Part, Partitions, Split
+from regselect.design.draws import Partitions
+from regselect.design.sampling import Part, Split
 from regselect.selection import fold_paths
 from regselect.solvers import sharing
 from regselect.solvers.penalized import PenalizedSolver

@@ -29,15 +29,15 @@ from regselect.effects.levels import Effects
 from regselect.families.base import Family
 from regselect.families.observations import Observations
 from regselect.models.base import Model
-from regselect.results.adjusted import Adjusted
 from regselect.results.context import Context
-from regselect.results.covariance import Covariance
-from regselect.results.evidence import Evidence
 from regselect.results.fixed_effects import FixedEffects
+from regselect.results.inference.adjusted import Adjusted
+from regselect.results.inference.covariance import Covariance
+from regselect.results.inference.evidence import Evidence
+from regselect.results.inference.rubin import PooledCovariance, Spread
+from regselect.results.kinds.pooled import PooledResults
 from regselect.results.path import PathResults
-from regselect.results.pooled import PooledResults
 from regselect.results.results import Results
-from regselect.results.rubin import PooledCovariance, Spread
 from regselect.results.selection import Selection
 from regselect.results.storage import READERS, WRITERS
 from regselect.solvers.estimate import Estimate
@@ -59,10 +59,8 @@ RECORDS: dict[tuple[str, type], str] = {
     ("code", Expression): "code label variables is_column names learned integers texts only_rows",
     ("layout", Layout): "columns intercept outputs extras",
     # The data
-    (
-        "rows",
-        Rows,
-    ): "index=given positions=picked labelled incomplete gaps weightless variables exact",
+    ("rows", Rows): """index=given positions=picked labelled incomplete gaps weightless variables
+        exact""",
     ("matrix", Predictors): "values precedence",
     ("sampling", Sampling): "counts groups weights unweighted",
     ("observations", Observations): "response=y sampling precision offset others=extra effects",
@@ -86,10 +84,8 @@ RECORDS: dict[tuple[str, type], str] = {
     ("evidence", Evidence): "candidates adjusted anova",
     ("fixed effects", FixedEffects): "values witnesses",
     ("kernel", Kernel): "name gamma degree centre inverse_scale",
-    (
-        "results",
-        Results,
-    ): "model estimate covariance candidates=context selection training evidence",
+    ("results", Results): """model estimate covariance candidates=context selection training
+        evidence""",
     ("pooled results", PooledResults): """model estimate covariance candidates=context selection
         training evidence""",
     ("path", PathResults): """title alphas L1_wt kkt_residual layout columns slopes intercepts scale

@@ -14,6 +14,7 @@ from regselect.assessment.levels import Levels
 from regselect.assessment.measures import measure
 from regselect.assessment.pooling import pooled_fit
 from regselect.assessment.procedures import Procedure
+from regselect.design.draws import draws_of
 from regselect.design.sampling import Part, Split
 from regselect.families.base import Family
 from regselect.families.observations import Holdout
@@ -112,7 +113,8 @@ class Trial:
 
     def __call__(self, model: Model, procedure: Procedure, draw: Draw) -> Outcome:
         if not isinstance(draw, Part):
-            draw = model.dataset.obs.sampling.bootstrap(None, np.random.default_rng(draw)).train
+            draws = draws_of(model.dataset.obs.sampling)
+            draw = draws.bootstrap(None, np.random.default_rng(draw)).train
         fit, split = self.subject.fit(procedure, draw), Split(draw, self.subject.everything)
         own = self.subject.holdouts(fit, draw)
         return Outcome(

@@ -12,6 +12,7 @@ from regselect._checks import listing
 from regselect._kernels.matched import MatchedLoss
 from regselect._kernels.tolerances import TINY
 from regselect._typing import Array
+from regselect.design.draws import permutation_within
 from regselect.design.predictors import Predictors
 from regselect.design.sample import Sample
 from regselect.design.sampling import Shuffle, Split
@@ -106,7 +107,7 @@ class Matched(Conditional):
         return self.derivatives(obs, eta)[1].fitted
 
     def permutation(self, obs: Observations, generator: Generator) -> Shuffle:
-        return obs.sampling.permutation_within(generator)
+        return permutation_within(obs.sampling, generator)
 
     def held_out_means(self, holdout: Holdout[Family]) -> Array:
         obs, etas = holdout.test

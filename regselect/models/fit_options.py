@@ -10,7 +10,7 @@ import numpy as np
 
 from regselect._checks import check_choice, check_count, listing
 from regselect._typing import Data
-from regselect.results.covariance import with_use_t
+from regselect.results.inference.covariance import with_use_t
 from regselect.results.selection import ModelLike
 
 _DECOMPOSITIONS = ("pinv", "qr")
@@ -85,7 +85,9 @@ def check_penalty(method: Data) -> None:
 def _check_method(method: Data) -> None:
     if str(method).startswith(("l1", "elastic_net")):
         raise ValueError(f"method={method!r} is a penalty. Write fit_regularized(alpha=...).")
-    for name in method if isinstance(method, list) else [method] * (method is not None):
+    if method is None:
+        return
+    for name in method if isinstance(method, list) else [method]:
         check_choice("method", str(name).lower(), _METHODS)
 
 

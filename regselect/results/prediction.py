@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from regselect.design import frames
 from regselect.design.predictors import Predictors
 from regselect.families.base import Family
 from regselect.families.observations import Observations
-from regselect.results.inference import critical_value
+from regselect.results.inference.wald import critical_value
 from regselect.results.selection import ModelLike
 from regselect.solvers.factored import Factored, quadratic_forms
 from regselect.solvers.sparse_fit import DIFFERENCE
@@ -108,6 +108,11 @@ class Prediction:
     index: pd.Index | None = None
     #: Gives the variance weights of the rows, which only intervals for an observation need.
     precision: Callable[[], Array | float] = lambda: 1.0
+
+    @classmethod
+    def unlinked(cls, means: Array, errors: Array, family: Family, **others: Any) -> Self:
+        """Means that are the linear predictor itself, as in least squares."""
+        return cls(means, errors, means, errors, family.mean, **others)
 
     @property
     def predicted(self) -> Array:

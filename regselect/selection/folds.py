@@ -11,8 +11,9 @@ import pandas as pd
 
 from regselect._checks import check_between, check_count
 from regselect._typing import Array, Data
+from regselect.design.draws import Partitions, draws_of
 from regselect.design.rows import Rows, each_way
-from regselect.design.sampling import Part, Partitions, Sampling, Split
+from regselect.design.sampling import Part, Sampling, Split
 from regselect.models.base import Model
 
 #: Leave-one-out and the like stop here, because the splits' row numbers alone fill memory.
@@ -79,12 +80,12 @@ class Folds:
         check_size(self.repeats * (self.k if whole else 1), model.dataset.exog.rows)
         strata = self._strata(model, sampling, bootstrap)
         generator = np.random.default_rng(self.seed)
-        turns = range(self.repeats)
+        draws, turns = draws_of(sampling), range(self.repeats)
         if bootstrap:
-            return [sampling.bootstrap(strata, generator) for _ in turns]
+            return [draws.bootstrap(strata, generator) for _ in turns]
         if self.test_size is not None:
-            return [sampling.holdout(self.test_size, strata, generator) for _ in turns]
-        return sampling.folds(self.k, self.repeats, strata, generator)
+            return [draws.holdout(self.test_size, strata, generator) for _ in turns]
+        return draws.folds(self.k, self.repeats, strata, generator)
 
     def grouped(self, model: Model) -> Model:
         """The model, with these groups as the units of its resamples at every depth."""
@@ -190,7 +191,7 @@ def make_splits(cv: Data, model: Model) -> Sequence[Split]:
         splits = cv.draw(model)
     elif is_loo(cv):
         check_size(sampling.units.max() + 1, len(sampling.units))
-        splits = sampling.leave_one_out()
+        splits = draws_of(sampling).leave_one_out()
     elif are_pairs(cv):
         splits = [Split(*map(Part.of, pair)) for pair in positions_of(cv, model.rows)]
     elif hasattr(cv, "split") and not isinstance(cv, pd.Series | str):
