@@ -11,7 +11,7 @@ from regselect._cached import cached_property
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
 from regselect.effects.residuals import SparseResiduals
-from regselect.families.base import summing
+from regselect.families.sums import summing
 from regselect.models.base import Model
 from regselect.results.results import Results
 from regselect.solvers.problem import Dataset, Problem, standardized

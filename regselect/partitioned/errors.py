@@ -8,7 +8,7 @@ import pandas as pd
 
 from regselect._typing import Array, Data
 from regselect.design.rows import each_way
-from regselect.families.base import summing
+from regselect.families.sums import summing
 from regselect.partitioned.newton import Point
 from regselect.partitioned.passes import refusal
 from regselect.partitioned.source import Block, Source

@@ -21,8 +21,8 @@ from regselect.results.selection import Selection
 from regselect.selection.base import Selector
 from regselect.selection.bruteforce import Bruteforce, SearchInterrupted
 from regselect.selection.folds import Folds
+from regselect.selection.null_model import criterion_for
 from regselect.selection.penalized_cv import PenalizedCV
-from regselect.selection.scorers import criterion_for
 from regselect.selection.search import Search
 from regselect.selection.tuning import Tuned
 from regselect.solvers.estimate import Estimate, unpenalized

@@ -17,7 +17,7 @@ from regselect.families.observations import Observations
 from regselect.results.inference.wald import critical_value
 from regselect.results.selection import ModelLike
 from regselect.solvers.factored import Factored, quadratic_forms
-from regselect.solvers.sparse_fit import DIFFERENCE
+from regselect.solvers.firth import DIFFERENCE
 
 
 class NewRows(NamedTuple):

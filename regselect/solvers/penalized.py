@@ -21,6 +21,7 @@ from regselect.solvers.alternation import alternate
 from regselect.solvers.boundary import follow_within
 from regselect.solvers.groups import make_groups
 from regselect.solvers.likelihood import Fitter
+from regselect.solvers.orthonormal import orthonormalized
 from regselect.solvers.path import Path
 from regselect.solvers.problem import Problem
 from regselect.solvers.rotation import Rotation
@@ -86,7 +87,7 @@ class PenalizedSolver:
 
     def take_up(self, problem: Problem) -> None:
         """Work on a problem. After `set_aside`, it has to be the same one, built again."""
-        self.problem = problem.orthonormalized(self.penalty.blocks)
+        self.problem = orthonormalized(problem, self.penalty.blocks)
 
     def _fit_constant(self) -> None:
         problem, family = self.problem, self.family
