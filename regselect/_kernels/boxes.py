@@ -1,7 +1,18 @@
 """Named tuples in boxes that hide their types, so that one compiled solver serves them all.
 
-A box holds the addresses of a tuple's compiled methods, and then the tuple. A new loss or matrix
-compiles those methods alone. The addresses are data, so the disk cache still works.
+numba compiles a kernel again for each type of argument, and each loss or matrix is a type. A box
+is an array of words that acts as an object with a table of virtual methods::
+
+    [ the addresses of its methods: SLOTS words | the tuple itself: the other words ]
+
+1. Python calls a `Boxer`. It has `store` copy the tuple into a box, and compiles `enter` once for
+   each method of that type of tuple. The addresses of those versions go in the slots.
+2. The kernel gets a *stand-in*: a named tuple of one fixed type, whose first field is the box.
+3. There `_call_by_address` turns a call of a method into a jump to the address in its slot.
+4. That is a version of `enter`, which loads the tuple and runs its own method.
+
+So a new loss or matrix compiles its methods alone. The addresses are data, so the disk cache still
+works. In this module, each ``build`` writes the LLVM code of a call.
 """
 
 import hashlib
@@ -15,13 +26,16 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 
 #: The words of a box that hold addresses, and all its words.
 SLOTS, WORDS = 16, 128
-_WORDS = types.intp[::1]
+_BOX_TYPE = types.intp[::1]
+#: Every method that a box may hold, by name.
 _methods: dict[str, Callable[..., Any]] = {}
 
 
 class Boxer:
-    """Turns any named tuple with some methods into a ``stand_in``, whose first field is the box.
+    """Turns any named tuple with some methods into a ``stand_in``.
 
+    ``methods`` gives the signature of each, without the tuple. ``store`` and ``enter`` are this
+    module's functions, as kernels. The stand-in's fields after the box are copied from the tuple.
     The box borrows the tuple's arrays, so the caller has to keep the tuple.
     """
 
@@ -29,7 +43,7 @@ class Boxer:
         self, stand_in: Any, methods: Mapping[Callable[..., Any], Any], store: Any, enter: Any
     ) -> None:
         self.stand_in, self.methods, self.store, self.enter = stand_in, methods, store, enter
-        self.addresses: dict[int, np.ndarray] = {}
+        self.addresses: dict[int, np.ndarray] = {}  # by the type of tuple
         for slot, (method, signature) in enumerate(methods.items()):
             _methods[method.__name__] = method
             setattr(stand_in, method.__name__, None)  # It does not take the method's default.
@@ -41,10 +55,11 @@ class Boxer:
         if key not in self.addresses:
             self.addresses[key] = self._compile(numba.typeof(record))
         box[:SLOTS] = self.addresses[key]
-        shown = [_plain(getattr(record, name)) for name in self.stand_in._fields[1:]]
-        return self.stand_in(box, *shown)
+        fields = [getattr(record, name) for name in self.stand_in._fields[1:]]
+        return self.stand_in(box, *map(_writable_contiguous, fields))
 
     def _compile(self, kind: Any) -> np.ndarray:
+        """The address of `enter` for each method of one type of tuple."""
         addresses = np.zeros(SLOTS, np.intp)
         for slot, (method, signature) in enumerate(self.methods.items()):
             arguments = _Bound(kind, method.__name__), types.Tuple(signature.args)
@@ -55,13 +70,13 @@ class Boxer:
         return addresses
 
 
-def _plain(array: np.ndarray) -> np.ndarray:
+def _writable_contiguous(array: np.ndarray) -> np.ndarray:
     """To numba, an array that is strided or read-only has another type."""
     return array if array.flags.carray else array.copy()
 
 
 class _Bound(types.Type):
-    """The address of a named tuple, with one of its methods."""
+    """The type of a named tuple's address. It names a method too, so each has its own `enter`."""
 
     def __init__(self, record: Any, method: str) -> None:
         self.record, self.method = record, method
@@ -77,19 +92,20 @@ def store(record: Any, box: Any) -> int:
 
 
 def enter(bound: Any, arguments: Any) -> Any:
-    """What an address in a box leads to."""
+    """Run the method that ``bound`` names, on the tuple that it points to."""
     return _call_method(bound, arguments)
 
 
 @extending.intrinsic
 def _store(typing: Any, record: Any, box: Any) -> Any:
+    # Unlike numba's own number for a type, a hash is the same in every process.
     key = int.from_bytes(hashlib.sha256(str(record).encode()).digest()[:7])
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = _borrowed(context, builder, record, values[0])
         if context.get_abi_sizeof(value.type) > (WORDS - SLOTS) * np.intp().itemsize:
             raise TypeError(f"{record} is too large for a box.")
-        place = _word(context, builder, values[1], SLOTS)
+        place = _word_address(context, builder, values[1], SLOTS)
         builder.store(value, builder.bitcast(place, value.type.as_pointer()))
         return context.get_constant(types.int64, key)
 
@@ -108,8 +124,8 @@ def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return value
 
 
-def _word(context: Any, builder: Any, box: Any, place: int) -> Any:
-    words = context.make_array(_WORDS)(context, builder, box).data
+def _word_address(context: Any, builder: Any, box: Any, place: int) -> Any:
+    words = context.make_array(_BOX_TYPE)(context, builder, box).data
     return builder.gep(words, [context.get_constant(types.intp, place)])
 
 
@@ -127,7 +143,7 @@ def _call_method(typing: Any, bound: Any, arguments: Any) -> Any:
 
 
 def _call_by_address(method: Callable[..., Any], own: Any, stand_in: Any, slot: int) -> None:
-    """Let kernels call a method of a stand-in."""
+    """Let kernels call a method of a stand-in, through its slot. ``own`` is its signature."""
 
     class Typing(AbstractTemplate):
         key = method
@@ -141,10 +157,12 @@ def _call_by_address(method: Callable[..., Any], own: Any, stand_in: Any, slot: 
     @extending.lower_builtin(method, types.BaseNamedTuple, *own.args)
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         box, convention = builder.extract_value(values[0], 0), context.call_conv
-        kinds = types.voidptr, *own.args
+        kinds = types.voidptr, *own.args  # as `enter` takes them, once its tuple is flattened
         function = convention.get_function_type(own.return_type, kinds).as_pointer()
-        address = builder.inttoptr(builder.load(_word(context, builder, box, slot)), function)
-        record = _word(context, builder, box, SLOTS)
+        address = builder.inttoptr(
+            builder.load(_word_address(context, builder, box, slot)), function
+        )
+        record = _word_address(context, builder, box, SLOTS)
         record = builder.bitcast(record, context.get_value_type(types.voidptr))
         status, result = convention.call_function(
             builder, address, own.return_type, kinds, [record, *values[1:]]

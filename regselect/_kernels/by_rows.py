@@ -14,7 +14,7 @@ from regselect._kernels.packed import (
     value_at,
     values_of,
 )
-from regselect._kernels.vectors import clear, four
+from regselect._kernels.vectors import Indices, clear, four
 from regselect._typing import Array
 
 
@@ -33,7 +33,6 @@ class Compressed(Protocol):
 
 #: The same entries by column and by row.
 Both = tuple[Packed, Compressed]
-Indices = tuple[int, int, int, int]
 
 
 @kernel
@@ -152,7 +151,7 @@ def predictor(matrix: Both, columns: Array, coef: Array, target: Array) -> None:
 
 @allocating_helper
 def hessian(
-    matrix: Both, weights: Array, columns: Array, done: int, weighted: Array, hessian: Array
+    matrix: Both, weights: Array, columns: Array, done: int, weighted: Array, out: Array
 ) -> None:
     """Fill in the weighted cross-products from ``done`` onwards. ``weighted`` is scratch."""
     by_column, by_row = matrix
@@ -164,7 +163,7 @@ def hessian(
                 weighted[row] = weights[row] * values[row]
             gradient(matrix, columns, weighted, sums)
             for j in range(columns.size):
-                hessian[i, j] = hessian[j, i] = sums[j]
+                out[i, j] = out[j, i] = sums[j]
             continue
         clear(sums)
         for k in range(rows.size):
@@ -173,9 +172,9 @@ def hessian(
             _add(by_row, rows[k], weighted[k], sums)
         for j in range(i + 1):
             if not is_full(by_column, columns[j]):
-                hessian[i, j] = hessian[j, i] = sums[columns[j]]
+                out[i, j] = out[j, i] = sums[columns[j]]
             elif j < done:
                 column, total = values_of(by_column, columns[j]), 0.0
                 for k in range(rows.size):
                     total += weighted[k] * column[rows[k]]
-                hessian[i, j] = hessian[j, i] = total
+                out[i, j] = out[j, i] = total

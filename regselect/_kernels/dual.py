@@ -11,7 +11,8 @@ import math
 
 from regselect._kernels import cholesky
 from regselect._kernels import tolerances as tol
-from regselect._kernels.columns import Columns, add_predictor, fill_gradient
+from regselect._kernels.chain_rule import add_predictor, fill_gradient
+from regselect._kernels.columns import Columns
 from regselect._kernels.compiler import helper, inner
 from regselect._kernels.vectors import add_scaled, assign, clear
 from regselect._kernels.workspace import Groups, Workspace

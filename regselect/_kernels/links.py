@@ -7,6 +7,8 @@ from regselect._kernels.compiler import helper
 
 LOGIT, PROBIT, CLOGLOG, LOGLOG, CAUCHY, LOG, POWER = range(7)
 BINOMIAL, POISSON, NEGATIVE_BINOMIAL, GAMMA, INVERSE_GAUSSIAN, NORMAL, TWEEDIE = range(7)
+#: A linear predictor is cut off at these sizes, each of which leaves a tail of about exp(-600).
+FAR_TAIL, FAR_PROBIT, FAR_LOG_LOG = 600.0, 35.0, 6.4
 
 
 @helper
@@ -16,21 +18,21 @@ def inverse_link(link: int, power: float, eta: float) -> tuple[float, float, flo
     Far tails are cut off where they would underflow.
     """
     if link == LOGIT:
-        odds = math.exp(-min(abs(eta), 600.0))
+        odds = math.exp(-min(abs(eta), FAR_TAIL))
         large = 1 / (1 + odds)
         mean, rest = (large, odds * large) if eta > 0 else (odds * large, large)
         return mean, rest, mean * rest, mean * rest * (rest - mean)
     if link == LOG:
-        mean = math.exp(max(eta, -600.0))
+        mean = math.exp(max(eta, -FAR_TAIL))
         return mean, 1 - mean, mean, mean
     if link == PROBIT:
-        eta = min(max(eta, -35.0), 35.0)
+        eta = min(max(eta, -FAR_PROBIT), FAR_PROBIT)
         density = math.exp(-eta * eta / 2) / math.sqrt(2 * math.pi)
         scaled = eta / math.sqrt(2.0)
         return math.erfc(-scaled) / 2, math.erfc(scaled) / 2, density, -eta * density
     if link in (CLOGLOG, LOGLOG):
         sign = 1.0 if link == CLOGLOG else -1.0
-        rate = math.exp(min(max(sign * eta, -600.0), 6.4))
+        rate = math.exp(min(max(sign * eta, -FAR_TAIL), FAR_LOG_LOG))
         event, none = -math.expm1(-rate), math.exp(-rate)
         mean, rest = (event, none) if link == CLOGLOG else (none, event)
         return mean, rest, rate * none, sign * rate * none * (1 - rate)

@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regselect._kernels import cholesky
-from regselect._kernels.columns import Dense, fill_gradient
+from regselect._kernels.chain_rule import fill_gradient
+from regselect._kernels.columns import Dense
 from regselect._kernels.compiler import by_reference, helper, inner, kernel
 from regselect._kernels.links import BINOMIAL, POISSON
 from regselect._kernels.losses import Derivatives, GlmLoss, Loss

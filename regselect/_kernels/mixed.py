@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from regselect._kernels import cholesky
-from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import allocating_helper, helper
 from regselect._kernels.losses import Derivatives
 from regselect._kernels.vectors import add_scaled, assign, clear, dot
@@ -224,34 +223,3 @@ def differentiate(data: Summaries, at: Point) -> None:
             direct = dot(own[e % q, f // q], bends[e // q * q + f % q]) - dot(losses[e], losses[f])
             profiled = 2 * precision * dot(pulls[e], pulls[f]) + falls[e] * falls[f] / data.df
             at.hessian[e, f] = direct - profiled
-
-
-@allocating_helper
-def spectrum(matrix: Array) -> tuple[Array, Array]:
-    """The falling eigenvalues of a small symmetric matrix, and its axes in rows, by Jacobi."""
-    size = matrix.shape[0]
-    work, axes, values = np.empty((size, size)), np.zeros((size, size)), np.empty(size)
-    for i in range(size):
-        assign(work[i], matrix[i])
-        axes[i, i] = 1.0
-    for _ in range(30):
-        turned = False
-        for i in range(size):
-            for j in range(i + 1, size):
-                gap, off = work[i, i] - work[j, j], work[i, j]
-                if gap < 0 or abs(off) > tol.ROW_ROUNDING * (abs(work[i, i]) + abs(work[j, j])):
-                    angle, turned = math.atan2(2 * off, gap) / 2, True
-                    cos, sin = math.cos(angle), math.sin(angle)
-                    for k in range(size):
-                        x, y, u, v = work[i, k], work[j, k], axes[i, k], axes[j, k]
-                        work[i, k], work[j, k] = cos * x + sin * y, cos * y - sin * x
-                        axes[i, k], axes[j, k] = cos * u + sin * v, cos * v - sin * u
-                    for k in range(size):
-                        x, y = work[k, i], work[k, j]
-                        work[k, i], work[k, j] = cos * x + sin * y, cos * y - sin * x
-                    work[i, j] = work[j, i] = 0.0
-        if not turned:
-            break
-    for i in range(size):
-        values[i] = work[i, i]
-    return values, axes

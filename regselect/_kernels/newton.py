@@ -9,16 +9,8 @@ import numpy as np
 
 from regselect._kernels import cholesky
 from regselect._kernels import tolerances as tol
-from regselect._kernels.columns import (
-    BATCH,
-    Coefficients,
-    Columns,
-    Dense,
-    add_predictor,
-    fill_gradient,
-    fill_hessian,
-    loss_at,
-)
+from regselect._kernels.chain_rule import add_predictor, fill_gradient, fill_hessian, loss_at
+from regselect._kernels.columns import BATCH, Coefficients, Columns, Dense
 from regselect._kernels.compiler import allocating_helper, boxing, helper, kernel
 from regselect._kernels.links import inverse_link, variance
 from regselect._kernels.losses import Derivatives, GlmLoss, Loss, any_loss
@@ -26,6 +18,10 @@ from regselect._kernels.vectors import add_scaled, assign, clear, dot
 from regselect._typing import Array
 
 CONVERGED, RUNAWAY, FAILED = range(3)
+#: Of the objective, including those of the line searches.
+MAX_EVALUATIONS, MAX_FIRTH_EVALUATIONS = 3000, 10_000
+#: The steps that L-BFGS remembers.
+FIRTH_MEMORY = 12
 
 
 @boxing(None, any_loss, unless=Dense)  # A search makes thousands of tiny dense fits.
@@ -59,7 +55,7 @@ def maximize_likelihood(
     gradient, before = np.empty(size), np.empty(eta.shape)
     batch = np.zeros((BATCH, eta.shape[0], eta.shape[1]))
     best, gain, last_gain, length, weakest = math.inf, math.inf, math.inf, 1.0, 1.0
-    for iteration in range(3000):
+    for iteration in range(MAX_EVALUATIONS):
         value = loss_at(matrix, loss, offset, (columns, outputs, coef), eta, at)
         for i in range(ridge.shape[0]):
             value += coef[i] * dot(ridge[i], coef) / 2
@@ -74,7 +70,7 @@ def maximize_likelihood(
             return 0.0, RUNAWAY
         fill_hessian(matrix, loss, at, columns, outputs, 0, batch, hessian)
         fill_gradient(matrix, columns, outputs, at.score, gradient)
-        weakest = _inner_solve(ridge, coef, gradient, hessian, factor, step)
+        weakest = _newton_step(ridge, coef, gradient, hessian, factor, step)
         best, last_gain, gain, length = value, gain, dot(step, gradient) / 2, 1.0
         assign(old, coef)
         add_scaled(coef, 1.0, step)
@@ -93,7 +89,7 @@ def maximize_likelihood(
 
 
 @helper
-def _inner_solve(
+def _newton_step(
     ridge: Array, coef: Array, gradient: Array, hessian: Array, factor: Array, step: Array
 ) -> float:
     """Add the ridge to the derivatives and solve for Newton's step. Returns the weakest pivot."""
@@ -154,13 +150,13 @@ def firth(
     Scoring steps alone converge slowly under separation, so the last few steps correct them
     as in limited-memory BFGS.
     """
-    size, memory = coef.size, 12
+    size, memory = coef.size, FIRTH_MEMORY
     columns, outputs = np.arange(size), np.zeros(size, np.int64)
     eta, factor = np.empty(loss.y.shape), np.empty((size, size))
     gradient, old, step = np.empty(size), np.empty(size), np.empty(size)
     moves, changes = np.zeros((memory, size)), np.zeros((memory, size))
     best, gain, length, taken = math.inf, math.inf, 1.0, 0
-    for _ in range(10_000):
+    for _ in range(MAX_FIRTH_EVALUATIONS):
         value = loss_at(matrix, loss, offset, (columns, outputs, coef), eta, at)
         value -= _jeffreys(matrix, loss, eta, at, factor, gradient)
         if stop[0]:

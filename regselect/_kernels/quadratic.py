@@ -9,9 +9,10 @@ import math
 import numpy as np
 
 from regselect._kernels import tolerances as tol
-from regselect._kernels.columns import Columns, column_add_weighted, column_dot
+from regselect._kernels.chain_rule import fill_gradient, fill_hessian
+from regselect._kernels.columns import Columns, column_add_weighted, column_dot, column_square
 from regselect._kernels.compiler import helper, inner
-from regselect._kernels.losses import Loss, couple
+from regselect._kernels.losses import Loss, copy_derivatives, couple
 from regselect._kernels.thresholds import LASSO, enters, penalty_at, threshold
 from regselect._kernels.vectors import add_scaled, assign, dot
 from regselect._kernels.workspace import Groups, Workspace
@@ -19,6 +20,55 @@ from regselect._typing import Array
 
 # The products: minus the model's gradient, the Hessian times a step, and one for passing use.
 GRADIENT, STEP, SPARE = range(3)
+# The rows of ``Workspace.vectors``, by coefficient. On a block, the penalty's Hessian is
+# ``diag(DIAGONAL) - outer(RADIAL, RADIAL)``. From SEARCH on, the rows also serve as scratch.
+GRADIENTS, TRIAL, DIAGONAL, RADIAL, RESIDUAL, SEARCH, PRODUCT, DIRECTION, SOLVED, PACKED = range(10)
+
+
+@helper
+def update_gradient(matrix: Columns, w: Workspace, first: int, end: int) -> None:
+    """Compute minus the loss's gradient, for a run of the working set's coefficients."""
+    columns, outputs = w.column[first:end], w.output[first:end]
+    fill_gradient(matrix, columns, outputs, w.current.score, w.gradient[first:end])
+
+
+@helper
+def max_curvature(loss: Loss, curvature: Array) -> float:
+    """The largest ratio of curvature to weight in any row."""
+    largest = 0.0
+    for k in range(curvature.shape[0]):
+        for i in range(curvature.shape[1]):
+            largest = max(largest, curvature[k, i] / loss.weights[i])
+    return largest
+
+
+@helper
+def extend_model(matrix: Columns, loss: Loss, groups: Groups, w: Workspace) -> None:
+    """Extend the quadratic model to new blocks. An empty model takes the current curvature."""
+    state, n_coefs = w.state, w.state.n_coefs
+    if state.modelled == 0:
+        copy_derivatives(w.frozen, w.current)
+        state.max_curvature = max_curvature(loss, w.frozen.curvature)
+        state.factored = state.wasted = 0
+        state.dual_alpha = 0.0
+    # A factor with more columns than there are observations costs more than it saves.
+    roomy = n_coefs <= w.hessian.shape[0] and state.factored <= 1.2 * w.eta.size + 40
+    if state.stored and not roomy:
+        state.stored, state.modelled = False, 0
+    if state.stored:
+        columns, done = w.column[:n_coefs], w.start[state.modelled]
+        fill_hessian(matrix, loss, w.frozen, columns, w.output, done, w.batch, w.hessian)
+    for block in range(state.modelled, 0 if state.dual else state.blocks):
+        trace = 0.0
+        for i in range(w.start[block], w.start[block + 1]):
+            if state.stored:
+                trace += w.hessian[i, i]
+            else:
+                trace += column_square(matrix, w.column[i], w.frozen.curvature[w.output[i]])
+        # A group's columns are orthogonal, which bounds its largest eigenvalue a second way.
+        ceiling = state.max_curvature * groups.norm[w.group[block]] ** 2
+        w.curvature[block] = max(min(trace, ceiling), tol.CURVATURE_FLOOR * ceiling, tol.TINY)
+    state.modelled = state.blocks
 
 
 @helper

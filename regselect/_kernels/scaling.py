@@ -89,7 +89,7 @@ def absolute_sums(values: Array, starts: Array, sums: Array) -> None:
 
 @kernel
 def dense_moments(values: Array, origin: int, shares: Array, mean: Array, sd: Array) -> None:
-    """The same of the columns ``values[j]``. The row ``origin`` has to have a share."""
+    """The mean and the deviation of each ``values[j]``. The row ``origin`` needs a share."""
     for j in range(mean.size):
         column, first, shift, variance = values[j], values[j, origin], 0.0, 0.0
         for i in range(column.size):

@@ -10,11 +10,12 @@ import math
 import numpy as np
 
 from regselect._kernels import tolerances as tol
-from regselect._kernels.columns import Dense, begin_at, fill_gradient, fill_hessian
+from regselect._kernels.chain_rule import begin_at, fill_gradient, fill_hessian
+from regselect._kernels.columns import Dense
 from regselect._kernels.compiler import allocating_helper, by_reference, helper, kernel
 from regselect._kernels.loss_bounds import UNKNOWN, Expansion, least_rise, take_newton_step
 from regselect._kernels.losses import evaluate
-from regselect._kernels.newton import CONVERGED, FAILED, RUNAWAY
+from regselect._kernels.newton import CONVERGED, FAILED, MAX_EVALUATIONS, RUNAWAY
 from regselect._kernels.subset_splits import (
     Likelihood,
     Stack,
@@ -128,7 +129,7 @@ def _fit(
         old[j] = model.cold[e.columns[j]]
         e.step[j] = start[e.columns[j]] - old[j]
     best, gain, length = model.cold_loss, math.inf, 1.0
-    for _ in range(3000):
+    for _ in range(MAX_EVALUATIONS):
         if length < tol.SHORTEST_STEP or model.stop[0]:
             break
         assign(e.coef, old)

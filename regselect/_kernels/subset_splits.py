@@ -43,6 +43,8 @@ class Stack(NamedTuple):
 
 
 class Work(NamedTuple):
+    """Scratch, for one thread."""
+
     at: Derivatives
     eta: Array
     batch: Array

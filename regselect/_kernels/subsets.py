@@ -97,9 +97,8 @@ def explore(
             _scan_pairs(node, status, size, search, found)
             continue
         column = first_of_widest(node.units)
-        if count <= search.max_rank - node.rank and count * REFRESH <= (
-            node.refreshed or 9 * count
-        ):
+        is_due = not node.refreshed or count * REFRESH <= node.refreshed
+        if is_due and count <= search.max_rank - node.rank:
             node, column = refresh(node, search.least_pivot)
             budget -= count**3 / 4
         if node.refreshed:

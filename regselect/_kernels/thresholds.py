@@ -66,6 +66,6 @@ def enters(kind: int, gamma: float, level: float, z: float, curvature: float) ->
     if kind == LASSO:
         return z > level
     if kind == HALF:
-        return z * z * z > 3.375 * level * level * curvature
+        return z * z * z > 27 / 8 * level * level * curvature
     plateau = gamma if kind == MCP else gamma + 1
     return z > level or z * z > plateau * level * level * curvature

@@ -11,13 +11,17 @@ import numpy as np
 
 from regselect._kernels import tolerances as tol
 from regselect._kernels.compiler import allocating_helper, helper, kernel
-from regselect._kernels.mixed import Point, Summaries, deviance, differentiate, new_point, spectrum
+from regselect._kernels.eigen import spectrum
+from regselect._kernels.mixed import Point, Summaries, deviance, differentiate, new_point
 from regselect._kernels.vectors import add_scaled, assign, clear, dot
 from regselect._typing import Array
 
 #: With fewer groups than this for each effect, the likelihood often has several peaks.
 #: With fewer than the second, they can lie in any direction.
 FEW_GROUPS, VERY_FEW_GROUPS = 15, 5
+MAX_STEPS = 300
+#: Along each axis of the Hessian, in a chart's coordinates.
+LONGEST_STEP = 0.75
 
 
 class Chart(NamedTuple):
@@ -62,8 +66,8 @@ def _newton_step(chart: Chart) -> tuple[Array, float]:
     (curvatures, axes), step, gain = spectrum(chart.hessian), np.zeros(chart.gradient.size), 0.0
     for k in range(step.size):
         slope = dot(axes[k], chart.gradient)
-        length = min(abs(slope) / max(abs(curvatures[k]), tol.FLAT_DEVIANCE), 0.75)
-        length = 0.75 if curvatures[k] < -tol.FLAT_DEVIANCE else length
+        length = min(abs(slope) / max(abs(curvatures[k]), tol.FLAT_DEVIANCE), LONGEST_STEP)
+        length = LONGEST_STEP if curvatures[k] < -tol.FLAT_DEVIANCE else length
         add_scaled(step, -math.copysign(length, slope), axes[k])
         gain += length * (abs(slope) - curvatures[k] * length / 2)
     return step, gain
@@ -97,7 +101,7 @@ def _move(chart: Chart, step: Array, length: float, psi: Array) -> None:
 def _descend(data: Summaries, psi: Array, at: Point, known: float) -> tuple[float, bool]:
     """The least deviance near ``psi``, and whether it was reached. A ``known`` one ends it soon."""
     value = deviance(data, psi, at)
-    for _ in range(300):
+    for _ in range(MAX_STEPS):
         differentiate(data, at)
         chart = _chart(psi, at)
         step, gain = _newton_step(chart)

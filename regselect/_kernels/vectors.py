@@ -9,6 +9,7 @@ from regselect._kernels.compiler import helper, inner, prefetch
 from regselect._typing import Array
 
 Four = tuple[float, float, float, float]
+Indices = tuple[int, int, int, int]
 
 #: In bytes.
 CACHE_LINE = 64

@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regselect._kernels.chain_rule import add_predictor, fill_gradient, fill_hessian
 from regselect._kernels.columns import (
     Coefficients,
     Columns,
-    add_predictor,
     column_add,
     column_add_weighted,
     column_dot,
     column_square,
-    fill_gradient,
-    fill_hessian,
 )
 from regselect._kernels.compiler import inner, kernel
 from regselect._kernels.losses import Derivatives, Loss, SquaredLoss

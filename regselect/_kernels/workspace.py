@@ -60,9 +60,9 @@ _STATE = np.dtype(
         ("stalled", "?"),  # whether the last step had to be cut to almost nothing
         ("unshifted", "?"),  # whether the factor is that of the Hessian alone
         ("stored", "?"),  # whether the Hessian is stored
+        ("triangular", "?"),  # whether only its lower triangle is, with the factor above that
         ("dual", "?"),  # whether the dual form is in use
         ("steady", "?"),  # whether alpha has fallen by the same share twice running
-        ("triangular", "?"),  # whether only its lower triangle is, with the factor above that
         ("patient", "?"),  # whether a new Hessian costs several steps, however small it is
         ("quadratic", "?"),  # whether the Hessian is the same everywhere
     ],

@@ -9,7 +9,9 @@ from regselect._cached import cached_property
 from regselect._kernels import thresholds
 from regselect._kernels.losses import Loss
 from regselect._kernels.newton import CONVERGED
-from regselect._kernels.path import first_entry, follow_path
+from regselect._kernels.path import follow_path
+from regselect._kernels.screening import first_entry
+from regselect._kernels.tolerances import ROOT_TINY
 from regselect._kernels.views import View
 from regselect._kernels.workspace import MAX_HESSIAN, Groups, Workspace, new_workspace
 from regselect._threads import interruptible, stop_flag
@@ -32,7 +34,10 @@ PATH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-8
 #: A path aims lower than it promises, so that rounding does not break the promise.
 _PATH_TARGET = 0.4 * PATH_TOLERANCE
 GRID_SIZE = 100
+#: At this alpha, only the unpenalized columns are fitted.
 _HUGE_ALPHA = 1e60
+#: The least ratio of one alpha to the one before it: for a ridge, a lasso and a concave penalty.
+_RIDGE_STRIDE, _CONVEX_STRIDE, _CONCAVE_STRIDE = 0.2, 0.7, 0.9
 
 
 class PenalizedSolver:
@@ -135,7 +140,7 @@ class PenalizedSolver:
         gradient = np.abs(problem.products(score))[slopes][self.usable[slopes]].max(initial=0.0)
         largest_norm = problem.norm[slopes][self.usable[slopes]].max(initial=0.0) or 1.0
         noise = np.sqrt((score**2 / problem.obs.weights).sum() / problem.nobs)
-        self.gradient_scale = max(gradient / problem.nobs / largest_norm, 1e-4 * noise, 1e-150)
+        self.gradient_scale = max(gradient / problem.nobs / largest_norm, 1e-4 * noise, ROOT_TINY)
         self.largest_gradient = self.gradient_scale * largest_norm
 
     @cached_property
@@ -222,8 +227,8 @@ class PenalizedSolver:
         """The alphas with stops put in wherever they leap, and their places among those."""
         above = np.concatenate([[self.alpha_max], np.minimum(alphas[:-1], self.alpha_max)])
         below = np.maximum(alphas, np.where(alphas > 0, 1e-8, 1e-4) * self.alpha_max)
-        convex = self.groups.kind == thresholds.LASSO
-        stride = 0.2 if not self.penalty.L1_wt else 0.7 if convex else 0.9
+        stride = _CONVEX_STRIDE if self.groups.kind == thresholds.LASSO else _CONCAVE_STRIDE
+        stride = stride if self.penalty.L1_wt else _RIDGE_STRIDE
         stops = np.maximum(np.log(below / np.maximum(above, below)) / np.log(stride), 0).astype(int)
         extra = [above[k] * stride ** np.arange(1, stops[k] + 1) for k in np.flatnonzero(stops)]
         # The solver looks one alpha ahead. A stop at alpha_max keeps the fits above it null.
@@ -245,9 +250,10 @@ class PenalizedSolver:
         first = np.clip(start[groups.column, groups.output], groups.lower, groups.upper)
 
         def run() -> Array:
-            fixed = (self.columns, loss, problem.obs.kernel_offset, self.groups)
-            own = workspace._replace(stop=stop_flag())
-            return follow_path(*fixed, own, first, alphas, tolerances, residuals)
+            offset, own = problem.obs.kernel_offset, workspace._replace(stop=stop_flag())
+            return follow_path(
+                self.columns, loss, offset, groups, own, first, alphas, tolerances, residuals
+            )
 
         found = interruptible(run, problem.entries * (50 if alphas[0] < _HUGE_ALPHA else 0.02))
         working = slice(workspace.state["n_coefs"])
@@ -272,8 +278,9 @@ class PenalizedSolver:
         route = alphas, tolerances, self.null if start is None else start
         families = [self.family] * len(alphas)
         if self.family.alternates:
-            fitted = self._run, self.problem, self.family
-            coefs, residuals, families = alternate(*fitted, *route, self.groups.kind)
+            coefs, residuals, families = alternate(
+                self._run, self.problem, self.family, *route, self.groups.kind
+            )
         elif self.edges:
             coefs, residuals = follow_within(self._run, self.problem, self.loss, *route)
         elif WideGroups.suits(self.problem, self.groups):
