@@ -40,7 +40,7 @@ class DiscriminantResults(Results):
         if not self.training:
             family, obs = self.family, self.model.dataset.obs
             predicted = family.probabilities(self.estimate.eta).argmax(axis=0)
-            counts = confusion_table(family, family.labels(obs), predicted, obs.weights)
+            counts = _confusion_table(family, family.labels(obs), predicted, obs.weights)
             self.training["training_confusion"] = counts
 
     @property
@@ -175,7 +175,7 @@ class DiscriminantResults(Results):
         if len(unseen := labels[(observed < 0) & labels.notna()].unique()):
             raise ValueError(f"These classes were not in the training rows: {listing(unseen)}.")
         both = (observed >= 0) & (predicted >= 0)
-        return confusion_table(self.family, observed[both], predicted[both], np.ones(both.sum()))
+        return _confusion_table(self.family, observed[both], predicted[both], np.ones(both.sum()))
 
     def _fit_facts(self) -> dict[str, object]:
         return {
@@ -199,9 +199,11 @@ class DiscriminantResults(Results):
         return {"Canonical coefficients": table[table.any(axis=1)] if self.shrunken else table}
 
 
-def confusion_table(family: Discriminant, seen: Array, said: Array, weights: Array) -> pd.DataFrame:
+def _confusion_table(
+    family: Discriminant, observed: Array, predicted: Array, weights: Array
+) -> pd.DataFrame:
     """The weight of each pair of an observed and a predicted class code."""
     classes, size = pd.Index(family.classes), len(family.classes)
-    counts = np.bincount(seen * size + said, weights, size**2).reshape(size, size)
+    counts = np.bincount(observed * size + predicted, weights, size**2).reshape(size, size)
     counts = counts.astype(int) if (counts == counts.round()).all() else counts
     return pd.DataFrame(counts, classes.rename("observed"), classes.rename("predicted"))

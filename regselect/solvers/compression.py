@@ -108,7 +108,7 @@ class Problems:
 
     def _products(self, part: Part) -> Array:
         """The weighted cross-products of ones, the columns and the response, on some rows."""
-        obs, width = self.dataset.obs, self.dataset.exog.width
+        obs = self.dataset.obs
         rows, weights = part.rows, obs.weights[part.rows]
         weights *= 1 if part.counts is None else part.counts / obs.sampling.counts[rows]
         if self.dataset.exog.compact:
@@ -116,7 +116,11 @@ class Problems:
             step = max(self.dataset.exog.rows // PIECES + 1, LEAST_PIECE)
             pieces = (slice(start, start + step) for start in range(0, len(rows), step))
             return reduce(iadd, (self._sparse_products(rows[own], weights[own]) for own in pieces))
-        exog = self.dataset.exog.values
+        return self._dense_products(rows, weights)
+
+    def _dense_products(self, rows: Array, weights: Array) -> Array:
+        """The same, through a buffer that holds a block of rows."""
+        obs, exog, width = self.dataset.obs, self.dataset.exog.values, self.dataset.exog.width
         size, step = 1 + len(self._origin), BLOCK_ROWS
         order: Literal["C", "F"] = "F" if exog.strides[0] < exog.strides[1] else "C"
         buffer, total = np.empty((min(step, len(rows)), size), order=order), np.zeros((size, size))

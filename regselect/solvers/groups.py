@@ -19,16 +19,17 @@ def make_groups(problem: Problem, penalty: Penalty, l1: Array, l2: Array, usable
     joint = outputs > 1 and (grouped or problem.family.joint_outputs)
     if joint and penalty.bounded:
         raise ValueError("Bounds cannot be combined with a penalty across classes or responses.")
-    _check_room(problem, penalty)
+    if penalty.standardize:
+        _check_room(problem, penalty)
     l1, l2, norm = l1[order], l2[order], (problem.norm * usable)[order]
     if not grouping.is_trivial:
         l1, l2, norm = (np.maximum.reduceat(part, starts[:-1]) for part in (l1, l2, norm))
         l1 = l1 * np.sqrt(np.add.reduceat(usable[order], starts[:-1], dtype=float))
-    for columns in () if penalty.standardize else grouping.named.values():
-        own = problem.positions(columns)
-        if len(own) > 1 and usable[own].any():
-            group = np.searchsorted(starts, np.argmax(order == own[0]))
-            norm[group] = _largest_norm(problem, own)
+    if not penalty.standardize:  # Named groups are then not orthonormal.
+        for own in map(problem.positions, grouping.named.values()):
+            if len(own) > 1 and usable[own].any():
+                group = np.searchsorted(starts, np.argmax(order == own[0]))
+                norm[group] = _largest_norm(problem, own)
     first = starts * outputs
     if outputs > 1 and not joint:
         first = np.arange(problem.width * outputs + 1)
@@ -51,7 +52,7 @@ def _largest_norm(problem: Problem, columns: Array) -> float:
 
 def _check_room(problem: Problem, penalty: Penalty) -> None:
     """An orthonormal basis of all the rows is the same whichever columns it came from."""
-    for name, columns in penalty.grouping.named.items() if penalty.standardize else ():
+    for name, columns in penalty.grouping.named.items():
         rank = np.count_nonzero(problem.norm[problem.positions(columns)])
         if rank >= problem.nobs - problem.centred:
             raise ValueError(

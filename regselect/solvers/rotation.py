@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regselect._kernels.columns import Dense
+from regselect._kernels.tolerances import TINY
 from regselect._typing import Array
 from regselect.design.grouping import Grouping
 from regselect.families.base import Family
@@ -39,7 +40,7 @@ class Rotation:
     def stretch(self) -> Array:
         """What to multiply each column by, so that ridge shrinks them all alike."""
         l2 = self.l2[self.problem.slopes, None]
-        return np.sqrt(np.where(l2 > 0, 1 / np.maximum(l2, 1e-300), 0.0))
+        return np.sqrt(np.where(l2 > 0, 1 / np.maximum(l2, TINY), 0.0))
 
     def path(self, alphas: Array, solve: Solve) -> Path:
         """Fit at positive alphas. ``solve`` serves the losses that have no closed form."""

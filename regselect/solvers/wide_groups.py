@@ -108,10 +108,12 @@ class WideGroups:
             middle = (batch[0] + batch[-1]) / 2
             # Gradients shrink with alpha. After a failure, they are already those of this one.
             near = lengths > self.groups.l1 * (0.99 * middle if failures else middle)
-            own = self._candidates(trail.at(middle), near, middle)
-            if own is None or (equations := self._factorize(own[1])) is None:
+            if (found := self._candidates(trail.at(middle), near, middle)) is None:
                 return
-            fits, trail, lengths = self._solve(*own, equations, trail, batch, goals)
+            chosen, candidates = found
+            if (equations := self._factorize(candidates)) is None:
+                return
+            fits, trail, lengths = self._solve(chosen, candidates, equations, trail, batch, goals)
             solved = len(fits.coefs)
             alphas, goals, failures = alphas[solved:], goals[solved:], 0 if solved else failures + 1
             if solved:
@@ -140,11 +142,8 @@ class WideGroups:
             scores.append(own.score.copy())
             if not sum(errors[-1]) <= goal:
                 break
-        lengths, (worst, slack), count = (
-            self._lengths(np.array(scores)),
-            np.transpose(errors),
-            len(coefs),
-        )
+        lengths, count = self._lengths(np.array(scores)), len(coefs)
+        worst, slack = np.transpose(errors)
         excess = (lengths - alphas[:count, None] * self.groups.l1) * self.reciprocal_norm
         excess[:, chosen] = 0.0
         residuals = np.maximum(worst, excess.max(axis=1)) + slack
@@ -221,10 +220,10 @@ def _radial_products(x: Array, starts: Array, directions: Array, whitening: Arra
 
 
 def _joined(stretches: list[Stretch], fixed: Array) -> Stretch:
-    columns = np.unique(np.concatenate([fixed, *(own for own, _, _ in stretches)]))
-    residuals = np.concatenate([own for _, _, own in stretches])
-    coefs, done = np.zeros((len(residuals), len(columns), stretches[0][1].shape[2])), 0
-    for own, part, _ in stretches:
-        coefs[done : done + len(part), np.searchsorted(columns, own)] = part
-        done += len(part)
+    columns = np.unique(np.concatenate([fixed, *(own.columns for own in stretches)]))
+    residuals = np.concatenate([own.residuals for own in stretches])
+    coefs, done = np.zeros((len(residuals), len(columns), stretches[0].coefs.shape[2])), 0
+    for own in stretches:
+        coefs[done : done + len(own.coefs), np.searchsorted(columns, own.columns)] = own.coefs
+        done += len(own.coefs)
     return Stretch(columns, coefs, residuals)
