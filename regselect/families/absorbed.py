@@ -11,8 +11,8 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from regselect._kernels.effects import EFFECTS, ProfiledPoissonLoss
 from regselect._kernels.losses import Derivatives, Loss, evaluate_loss, new_derivatives
+from regselect._kernels.profiled_poisson import EFFECTS, ProfiledPoissonLoss
 from regselect._typing import Array, Matrix, dense
 from regselect.design.predictors import Predictors
 from regselect.design.sampling import Part, Split

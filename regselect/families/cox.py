@@ -10,7 +10,7 @@ import pandas as pd
 from statsmodels.genmod import families as sm_families
 
 from regselect._checks import listing
-from regselect._kernels.losses import HAZARD, CoxLoss
+from regselect._kernels.cox import HAZARD, CoxLoss
 from regselect._kernels.tolerances import TINY
 from regselect._typing import Array, Matrix, dense
 from regselect.design import frames

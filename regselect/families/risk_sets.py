@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regselect._kernels.losses import CoxLoss
+from regselect._kernels.cox import CoxLoss
 from regselect._typing import Array
 from regselect.families.observations import Observations
 from regselect.families.sums import summing

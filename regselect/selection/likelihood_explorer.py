@@ -6,8 +6,9 @@ import time
 import numpy as np
 
 from regselect._kernels import columns, subset_likelihoods
+from regselect._kernels.cox import CoxLoss
 from regselect._kernels.loss_bounds import new_expansion
-from regselect._kernels.losses import CoxLoss, GlmLoss, new_derivatives
+from regselect._kernels.losses import GlmLoss, new_derivatives
 from regselect._kernels.subset_splits import Likelihood, Stack, Work
 from regselect._kernels.subsets import DROPPED, FREE, KEPT, Search
 from regselect._threads import interruptible, stop_flag, thread_count
