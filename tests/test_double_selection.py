@@ -112,3 +112,28 @@ def test_the_scale_of_sampling_weights_does_not_matter():
     assert small.controls == large.controls
     assert_allclose(small.conf_int(), large.conf_int())
     assert_allclose(small.bse["d"], small.results.model.fit().bse["d"])
+
+
+def clustered_controls(seed):
+    """Ten of 60 controls confound a treatment that has no effect, in 50 uneven clusters."""
+    rng = np.random.default_rng(seed)
+    groups = np.arange(50).repeat(np.ceil(rng.lognormal(3, 0.9, 50)).astype(int))
+    z = rng.normal(size=(len(groups), 62)) + rng.normal(size=(50, 62))[groups] / 2
+    signal = z[:, 2:12] @ (0.4 / np.sqrt(np.arange(1, 11)))
+    return rs.OLS(signal + z[:, 0], np.c_[signal + z[:, 1], z[:, 2:]], groups=groups)
+
+
+def test_few_clusters_do_not_hide_the_confounders():
+    models = list(map(clustered_controls, range(20)))
+    effects = [rs.double_selection(model, "x1") for model in models]
+    gaps = [own.params["x1"] - model.fit().params["x1"] for own, model in zip(effects, models)]
+    assert abs(np.mean(gaps)) < 0.02  # From a small refit's noise, the gap is 0.06.
+    assert np.mean([len(own.controls) for own in effects]) < 15
+    assert f"x1 {models[0].fit().params['x1']:.4g} (SE" in " ".join(effects[0].notes)
+
+
+def test_columns_that_could_fit_every_cluster_are_not_all_kept():
+    rng, groups = np.random.default_rng(0), np.arange(40).repeat(20)
+    X = rng.normal(size=(40, 61))[groups]
+    model = rs.OLS(X[:, 1] + rng.normal(size=800), X, groups=groups)
+    assert len(rs.double_selection(model, "x1").controls) < 10

@@ -94,7 +94,7 @@ RECORDS: dict[tuple[str, type], str] = {
     ("average", AveragedResults): "fits criterion",
     ("bootstrap", BootstrapResults): """title table training test calibration time frequencies
         selected failures n_lacking notes""",
-    ("double selection", DoubleSelectionResults): "results names controls_for",
+    ("double selection", DoubleSelectionResults): "results names controls_for notes",
     ("splitting", SplitResults): "title layout tests failures notes overlapping",
     ("validation", ValidationResults): """table scores frequencies predictions comparisons failures
         permutation_scores scoring notes""",

@@ -1,7 +1,8 @@
 """Double selection: the effect of named variables among many controls."""
 
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,12 @@ from regselect._checks import as_tuple, listing
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Axes, Data, Figure, dense
 from regselect.assessment import procedures
-from regselect.assessment.plug_in import partial_out, plug_in_lasso, working_weights
+from regselect.assessment.plug_in import (
+    has_room_for_all,
+    partial_out,
+    plug_in_lasso,
+    working_weights,
+)
 from regselect.families.absorbed import AbsorbedGaussian
 from regselect.families.gaussian import Gaussian
 from regselect.families.observations import Observations
@@ -46,6 +52,7 @@ class DoubleSelectionResults(Saveable, Displayed):
     results: Results
     names: list[str]
     controls_for: dict[str, list[str]]
+    notes: list[str] = field(default_factory=list)
 
     params = property(lambda self: self.results.params[self.names])
     bse = property(lambda self: self.results.bse[self.names])
@@ -80,6 +87,7 @@ class DoubleSelectionResults(Saveable, Displayed):
             for name, own in self.controls_for.items()
         ]
         notes.append("The figures allow for that choice, provided that few controls matter.")
+        notes += self.notes
         notes += fit.family.notes(fit.model.schema.response, False) + fit._need_covariance().notes
         tables = [facts_table(self.title, left, right), frame_table(frame, most=len(frame))]
         return Summary(tables, notes + fit.model.rows.notes() + fit.model.schema.notes())
@@ -159,7 +167,21 @@ def double_selection(
     cov_type = cov_type or ("cluster" if model.dataset.design_based else "HC3")
     named = [schema.names[j] for j in targets]
     controls = dict(zip([schema.response, *named], ([schema.names[j] for j in c] for c in chosen)))
-    return DoubleSelectionResults(results.with_covariance(cov_type, cov_kwds), named, controls)
+    notes = _beside_all_controls(model, named) if len(columns) < len(schema.names) else []
+    results = results.with_covariance(cov_type, cov_kwds)
+    return DoubleSelectionResults(results, named, controls, notes)
+
+
+def _beside_all_controls(model: Model, named: list[str]) -> list[str]:
+    """Few clusters can hide a control that matters, so the summary also has the full fit."""
+    if not (model.dataset.obs.sampling.groups and has_room_for_all(model)):
+        return []
+    with warnings.catch_warnings(action="ignore"):  # The final fit has said the same.
+        full = model.fit()
+    if full.separated or not full.converged:
+        return []
+    effects = listing(f"{name} {full.params[name]:.4g} (SE {full.bse[name]:.3g})" for name in named)
+    return [f"With all the controls: {effects}. If that differs much, prefer it."]
 
 
 def _choose_with(selector: Selector, model: Model, kept: Array) -> Array:

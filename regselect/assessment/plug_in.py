@@ -22,6 +22,8 @@ from regselect.solvers.swept_charges import solved, suits_bands, weighted_square
 LEVEL, MARGIN = 0.1, 1.1
 #: The plug-in lasso starts from the residuals of this many columns, and has so many rounds.
 START_COLUMNS, MAX_ROUNDS = 5, 15
+#: The full model gives the noise if it has at most so many columns, and such a mean leverage.
+MOST_COLUMNS, MOST_LEVERAGE = 2000, 0.5
 #: A column with less than this share of its sum of squares to itself is one of those kept.
 LEAST_SHARE = 1e-12
 
@@ -30,22 +32,50 @@ def plug_in_lasso(model: Model, kept: Array) -> Array:
     """The columns that the lasso adds to some, at a penalty just above their scores' noise.
 
     The noise is estimated from the last refit, and by cluster if there are any (Belloni,
-    Chernozhukov, Hansen and Kozbur 2016).
+    Chernozhukov, Hansen and Kozbur 2016). A missing control's effect then counts as noise, and
+    among few clusters that hides it for good. So there the full model serves, if it can.
     """
     obs, free = model.dataset.obs, len(model.schema.names) - len(kept)
     level = LEVEL / np.log(max(obs.sampling.independent, 3))
     alpha = MARGIN * stats.norm.isf(level / (2 * free)) / obs.nobs
     partialled = _partialling(model.dataset, kept)
-    strongest = partialled(model.refit(kept)).strongest()
-    fit = model.refit(np.union1d(kept, strongest))
+    least = partialled(model.refit(kept))
+    if obs.sampling.groups and (noise := _noise_of_full(model, partialled, least)) is not None:
+        return model.fit_regularized(
+            alpha=alpha, penalty_factor=noise, refit=True
+        ).selection.columns
+    fit = model.refit(np.union1d(kept, least.strongest()))
     for attempt in range(MAX_ROUNDS):
-        if fit.deviance <= 1e-20 * fit.null_deviance:
+        if _is_perfect(fit):
             break
         before, loadings = fit.selected, partialled(fit).noise()
         fit = model.fit_regularized(alpha=alpha, penalty_factor=loadings, refit=True)
         if attempt and fit.selected == before:
             break
     return fit.selection.columns
+
+
+def has_room_for_all(model: Model) -> bool:
+    """Whether the fit of all the columns is cheap, and leaves rows enough."""
+    width, obs = len(model.schema.names), model.dataset.obs
+    return width <= min(MOST_COLUMNS, MOST_LEVERAGE * (obs.nobs - obs.absorbed))
+
+
+def _noise_of_full(
+    model: Model, partialled: Callable[[Results], "_Partialled"], least: "_Partialled"
+) -> Array | None:
+    """The noise of the scores in the full model, unless that takes up most of the clusters' own."""
+    if not has_room_for_all(model) or (leverage := least.mean_leverage()) > MOST_LEVERAGE:
+        return None
+    full = model.refit(np.arange(len(model.schema.names)))
+    if full.separated or not full.converged or _is_perfect(full):
+        return None
+    # Leverage shrinks the residuals. The penalty's margin already makes up for some of that.
+    return partialled(full).noise() / min(MARGIN * np.sqrt(1 - leverage), 1.0)
+
+
+def _is_perfect(fit: Results) -> bool:
+    return fit.deviance <= 1e-20 * fit.null_deviance
 
 
 def _partialling(dataset: Dataset, kept: Array) -> Callable[[Results], "_Partialled"]:
@@ -107,6 +137,16 @@ class _Partialled:
         noise = np.where(self.is_free, np.sqrt(variances), np.inf)
         noise[self.kept] = 0.0
         return noise
+
+    def mean_leverage(self) -> float:
+        """Roughly the share of the rows', or of the clusters', freedom that all columns take."""
+        weights, free, sampling = working_weights(self.fit), self.is_free, self.obs.sampling
+        shares = [(free.sum() + len(self.kept)) / (self.obs.nobs - self.obs.absorbed)]
+        for clusters in sampling.clusters:
+            by_row = weights / np.sqrt(np.bincount(clusters, weights))[clusters]
+            between = self._squared_sums(clusters, by_row)[free] / self.sums_of_squares[free]
+            shares.append(between.sum() / (clusters.max() + 1))
+        return float(max(shares))
 
     def _variances(self, clusters: Array | None) -> Array:
         repeats = self.obs.sampling.cluster_repeats(clusters)
