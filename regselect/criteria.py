@@ -47,6 +47,7 @@ class NullModel:
     design_based: bool = False
     #: The parameters of the fixed effects, which every candidate has, besides their constant.
     absorbed: int = 0
+    nested: int = 0  # those of them that are nested in the clusters
 
     def ssr(self, llf: Numbers) -> Array:
         assert self.unit_llf is not None
@@ -105,12 +106,22 @@ Rule = str | Callable[[Candidate], float]
 
 
 def charge_for(
-    name: str, df: Numbers, effective: Numbers, n: float, scales: int, charged_scales: int = 0
+    name: str,
+    df: Numbers,
+    effective: Numbers,
+    n: float,
+    scales: int,
+    charged_scales: int = 0,
+    nested: int = 0,
 ) -> Array:
-    """What BIC, AICc or else AIC charges for ``df`` parameters that count as ``effective``."""
+    """What BIC, AICc or else AIC charges for ``df`` parameters that count as ``effective``.
+
+    Those of effects that are ``nested`` in the n clusters use up none of them.
+    """
     charge = np.multiply(effective + charged_scales, np.log(n) if name in ("bic", "ebic") else 2.0)
     if name != "aicc":
         return charge
+    df, effective = df - nested, effective - nested
     # With several responses this is Bedrick and Tsai's correction.
     k, lost = df + scales * (scales + 1) / 2, df / max(scales, 1) + scales + 1
     correction = np.where(n > lost, 2 * k * lost / np.maximum(n - lost, 1e-9), np.inf)
@@ -156,7 +167,10 @@ class Criterion:
 
     def none_finite(self) -> ValueError:
         units = "clusters or rows" if self.null.design_based else "rows"
-        return ValueError(f"No candidate has a finite {self.title}: there are too few {units}.")
+        message = f"No candidate has a finite {self.title}: there are too few {units}."
+        if count := self.null.absorbed - self.null.nested:
+            message += f" The fixed effects count too, as {count} more parameters."
+        return ValueError(message)
 
     @property
     def _on_ssr(self) -> bool:
@@ -178,7 +192,7 @@ class Criterion:
         if self.rule == "llf":
             return 0.5, 0.0
         scales = null.scales, null.charged_scales
-        charge = charge_for(self.name, df, effective, null.sample_size, *scales)
+        charge = charge_for(self.name, df, effective, null.sample_size, *scales, null.nested)
         if self.rule == "ebic":
             size = np.clip((df - null.df(0)) / null.outputs, 0, null.columns)
             ways = -np.log1p(null.columns) - special.betaln(size + 1, null.columns - size + 1)

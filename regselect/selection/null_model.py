@@ -36,4 +36,5 @@ def _null_model(dataset: Dataset) -> NullModel:
         charged_scales=family.counts_scale,
         design_based=dataset.design_based,
         absorbed=max(obs.absorbed - 1, 0),
+        nested=obs.nested,
     )
