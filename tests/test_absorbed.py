@@ -390,3 +390,24 @@ def test_blocks_that_few_rows_link():
     count, blocks = connected_components(graph, directed=False)
     assert 1 < count < 200
     assert np.array_equal(effects.blocks(2), blocks)
+
+
+def test_an_absorbed_factor_is_reported_as_such():
+    data = panel(0).assign(kind=lambda d: np.array(list("uvw"))[d.g % 3])
+    with pytest.raises(ValueError, match="'kind', which the fixed effects absorb"):
+        rs.Stepwise(keep="kind").fit(rs.OLS.from_formula("y ~ x0 + kind | g", data))
+
+
+def test_aicc_does_not_count_effects_that_are_nested_in_the_clusters():
+    model = rs.OLS.from_formula("y ~ x0 + x1 | g + t", panel(0), groups="g")
+    best = rs.Bruteforce("aicc", keep=["x0", "x1"]).fit(model)
+    plain, clusters = 1 + 4 + 2, 24  # a constant, the other levels of t, and the slopes
+    term = 2 * (plain + 1) * (plain + 2) / (clusters - plain - 2)
+    expected = best.aic + term * (best.k_params - (clusters - 1)) / plain
+    assert_allclose(best.models["aicc"], expected)
+
+
+def test_an_infinite_aicc_blames_the_effects_that_cross_the_clusters():
+    model = rs.OLS.from_formula("y ~ x0 + x1 | g", panel(0), groups="t")
+    with pytest.raises(ValueError, match="fixed effects count too, as 23 more"):
+        rs.Stepwise("aicc").fit(model)

@@ -404,3 +404,66 @@ def test_editing_the_frame_later_changes_nothing():
     before = model.fit().params
     frame.loc[:, ["a", "y"]] = 0.0
     pd.testing.assert_series_equal(model.fit().params, before)
+
+
+def mostly_gaps(kept=5):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(40, 7)), columns=list("yabcdef"))
+    late = frame.index >= kept
+    return frame.assign(f=frame.f.mask(late), late=late.astype(int))
+
+
+def test_errors_of_a_new_model_tell_of_dropped_rows():
+    frame, blame = mostly_gaps(), r"Dropped 35 rows with missing values, in f \(35\)\.$"
+    with pytest.raises(ValueError, match=f"only one class.*{blame}"):
+        rs.Logit.from_formula("late ~ a + f", frame)
+    with pytest.raises(ValueError, match=f"only one class.*{blame}"):
+        rs.Logit(frame.late, frame[["a", "f"]])
+    with pytest.raises(ValueError, match=f"No rows are left.*{blame}"):
+        rs.OLS.from_formula("y ~ f | a", frame)
+
+
+def test_losing_most_rows_warns_once_and_explains_later_errors():
+    with pytest.warns(UserWarning, match=r"in f \(35\). That leaves 5 of 40") as caught:
+        model = rs.OLS.from_formula("y ~ .", mostly_gaps())
+    assert [warning.filename for warning in caught] == [__file__]
+    for fit in rs.Stepwise().fit, rs.Bruteforce().fit, rs.OLS.fit:
+        with pytest.raises(ValueError, match=r"saturated.*Dropped 35 rows"):
+            fit(model)
+    with pytest.raises(ValueError, match="'late', which was left out as empty or constant"):
+        rs.double_selection(model, "late")
+
+
+@pytest.mark.filterwarnings("error")
+def test_losing_half_of_the_rows_does_not_warn():
+    assert rs.OLS.from_formula("y ~ .", mostly_gaps(kept=20)).nobs == 20
+
+
+def test_unseen_levels_are_counted_and_the_remedy_works():
+    frame = make_frame()
+    fit = rs.OLS.from_formula("a ~ b + g", frame).fit()
+    new = frame.head(5).assign(g=["u", "x", "x", "z", "v"])
+    with pytest.raises(ValueError, match=r"level 'x'.*nor 'z' \(3 rows\).*set them to NaN"):
+        fit.predict(new)
+    predicted = fit.predict(new.assign(g=new.g.where(new.g.isin(frame.g))))
+    assert predicted.isna().tolist() == [False, True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    "selector", [rs.LassoCV(penalty_factor={"g": np.inf}), rs.Stepwise(max_size=1)]
+)
+def test_a_factor_that_is_not_selected_may_have_unseen_levels(selector):
+    frame = make_frame().assign(y=lambda f: f.a + f.b / 9)
+    fit = selector.fit(rs.OLS.from_formula("y ~ a + g", frame))
+    assert fit.selected == ["a"]
+    assert_allclose(fit.predict(frame.assign(g="new")), fit.predict(frame))
+
+
+def test_a_level_of_the_index_is_not_taken_for_a_typo():
+    frame = make_frame()
+    indexed, hint = frame.set_index(["g", "k"]), r"'g' is in the index: call reset_index\(\)"
+    for formula, groups in ("a ~ C(g)", None), ("a ~ b | g", None), ("a ~ b", "g"):
+        with pytest.raises(ValueError, match=hint):
+            rs.OLS.from_formula(formula, indexed, groups=groups)
+    with pytest.raises(ValueError, match=hint):
+        rs.OLS.from_formula("a ~ g", frame).fit().predict(indexed)

@@ -139,3 +139,9 @@ def test_no_call_is_ignored():
     for formula in ("Surv(time, status) ~ age", "time ~ age + strata(sex)"):
         with pytest.raises(ValueError, match="PHReg"):
             rs.OLS.from_formula(formula, LUNG)
+
+
+@pytest.mark.parametrize("code", ["lag(age)", "l(age, 1)", "lead(age)", "diff(age)", "d(age)"])
+def test_panel_operators_say_to_compute_the_column(code):
+    with pytest.raises(ValueError, match=r"column first: df.groupby\(id\)\[x\]"):
+        rs.OLS.from_formula(f"time ~ {code}", LUNG)

@@ -513,6 +513,12 @@ class TestSurvey:
         same(makers(), SURVEY["stages"])
         same(makers(groups=None), SURVEY["rows"])
 
+    def test_psus_that_are_numbered_within_strata(self):
+        cars = table("MASS", "Cars93")
+        psu = cars.groupby("Origin").Manufacturer.transform(lambda names: pd.factorize(names)[0])
+        assert psu.nunique() < cars.Manufacturer.nunique()
+        same(makers(groups=cars.groupby(["Origin", psu]).ngroup()), SURVEY["svyglm"])
+
     def test_a_domain_is_zero_weights(self):
         cars = table("MASS", "Cars93")
         same(makers(prob_weights=cars.Passengers * (cars.Weight > 3000)), SURVEY["domain"])
@@ -603,11 +609,12 @@ class TestRms:
     ("kind", "formula", "options", "message"),
     [
         (rs.OLS, "bwt ~ lwt | age[ftv]", {}, "must be a column"),
-        (rs.OLS, "bwt ~ smoke | age | lwt ~ ftv", {}, "After one"),
+        (rs.OLS, "bwt ~ smoke | age | lwt ~ ftv", {}, "Instruments.*not supported"),
+        (rs.OLS, "bwt ~ smoke | 0 | (lwt ~ ftv)", {}, "Instruments.*not supported"),
         (rs.Logit, "low ~ lwt | age", {}, "Only OLS and Poisson"),
         (rs.MixedLM, "bwt ~ lwt", {"groups": ["age", "race"]}, "one grouping"),
-        (rs.OLS, "bwt ~ lwt", {"strata": "race"}, "no option 'strata'"),
-        (rs.OLS, "bwt ~ rcs(lwt, 4)", {}, "Write ns"),
+        (rs.OLS, "bwt ~ lwt", {"strata": "race"}, "no option 'strata'.*Survey strata.*ngroup"),
+        (rs.OLS, "bwt ~ rcs(lwt, 4)", {}, r"Write ns\(x, df=3\) for rcs\(x, 4\)"),
     ],
 )
 def test_what_has_no_translation_is_refused(kind, formula, options, message):

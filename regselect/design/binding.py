@@ -34,6 +34,12 @@ def parse(code: str) -> ast.Expression:
         raise ValueError(f"{code!r} is neither a column nor Python code. {advice}") from None
 
 
+class NoSuchColumn(ValueError):
+    """Formula code names a column that the data lacks."""
+
+    name: str
+
+
 def no_such_column(name: str, columns: Collection[str]) -> ValueError:
     """An error that shows what the data has, and how a file may have been misread."""
     folded = {column.strip().casefold(): column for column in list(columns)[:2000]}
@@ -46,7 +52,9 @@ def no_such_column(name: str, columns: Collection[str]) -> ValueError:
         found = f"Its columns are {shown}. If the file has a title, read it with skiprows."
     else:
         found = f"Its columns are {shown}."
-    return ValueError(f"The data has no column {name!r}.{hint} {found}")
+    error = NoSuchColumn(f"The data has no column {name!r}.{hint} {found}")
+    error.name = name
+    return error
 
 
 def _hook(name: str, *args: ast.expr | str) -> ast.Call:

@@ -28,6 +28,10 @@ from regselect.design.predictors import check_entries, is_better_sparse
 MAX_LEVELS = MAX_WIDTH = 10**6
 #: What ends the name of a column that marks the gaps of a number.
 MARKER = "[missing]"
+_UNSEEN = (
+    "Recode such values, or set them to NaN: their rows are then predicted as NaN, unless "
+    "missing='indicator' has filled that factor's gaps."
+)
 
 
 def _unboxed(value: Any, label: str, rows: int) -> Any:
@@ -80,7 +84,7 @@ class Values:
         column = data if getattr(data, "name", None) == label else pd.Series(data, name=label)
         if levels is not None:
             codes, found = pd.factorize(column)
-            return cls(frames.recode(codes, found.tolist(), levels, label), levels)
+            return cls(frames.recode(codes, found.tolist(), levels, label, _UNSEEN), levels)
         if not declared and column.dtype.kind in "fiu":
             return cls(column.to_numpy(dtype=float, na_value=np.nan)[:, None])
         if column.dtype.kind in "cmM" and not declared:

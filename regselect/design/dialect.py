@@ -47,7 +47,7 @@ _SPELT = re.compile(
     | (?<![\w.]) (?: as\.factor(?=\s*\() | Boundary\.knots(?=\s*=[^=]) )""",
     re.VERBOSE,
 )
-_SPLINE = "Write ns(x, df=4)."
+_PANEL = "Sort the rows by time, and compute the column first: df.groupby(id)[x].{}."
 _INSTEAD = {
     "Surv": "Surv(time, status) can only be the whole response of PHReg.",
     "strata": "strata(g) can only be added to the terms of PHReg or ConditionalLogit.",
@@ -62,7 +62,11 @@ _INSTEAD = {
     "cut": "Write pd.cut(x, [0, 10, 20]), with pandas imported as pd.",
     "pmin": "Write np.minimum.",
     "pmax": "Write np.maximum.",
-    **dict.fromkeys(["rcs", "pspline", "s"], _SPLINE),
+    "rcs": "Write ns(x, df=3) for rcs(x, 4): k knots give k - 1 df. ns places its knots otherwise.",
+    **dict.fromkeys(["pspline", "s"], "Write ns(x, df=4)."),
+    **dict.fromkeys(["lag", "l"], _PANEL.format("shift(1)")),
+    **dict.fromkeys(["diff", "d"], _PANEL.format("diff(), which is x less its shift(1)")),
+    "lead": _PANEL.format("shift(-1)"),
 }
 _SYNTAX = {
     "%in%": "For a %in% b, write b:a to nest terms, or I(a.isin([1, 2])) to test values.",

@@ -49,7 +49,8 @@ def named_rows(data: Data) -> pd.DataFrame:
 
 def require(frame: pd.DataFrame, names: Iterable[str]) -> None:
     if absent := [name for name in dict.fromkeys(names) if name not in frame.columns]:
-        raise ValueError(f"The new data lacks these columns: {listing(absent)}.")
+        hints = "".join(frames.index_hint(name, frame) for name in absent)
+        raise ValueError(f"The new data lacks these columns: {listing(absent)}.{hints}")
 
 
 def evaluate_complete(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from regselect._typing import Data
 from regselect.design import frames, parser
+from regselect.design.binding import NoSuchColumn
 from regselect.design.expressions import Expression
 from regselect.design.parser import quote
 from regselect.design.predictors import check_entries
@@ -50,7 +51,12 @@ class Formula:
 
     def read(self, code: str) -> Expression:
         """Read code. A vector of the caller's, with a value for each row, becomes a column."""
-        expression = Expression.read(code, self.available, self.visible)
+        try:
+            expression = Expression.read(code, self.available, self.visible)
+        except NoSuchColumn as error:
+            if hint := frames.index_hint(error.name, self.frame):
+                raise ValueError(f"The data has no column {error.name!r}.{hint}") from None
+            raise
         for name, value in expression.names.items():
             is_array = isinstance(value, np.ndarray | pd.Series | list)
             if is_array and np.shape(value) == (len(self.frame),):

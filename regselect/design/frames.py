@@ -52,6 +52,18 @@ def as_rows(data: Any, columns: int) -> Any:
     return as_frame(data) if is_frame(data) else data
 
 
+def index_hint(name: str, frame: pd.DataFrame | None) -> str:
+    """What to add to the error for an absent column, if that is a level of the index."""
+    if frame is None or name not in frame.index.names:
+        return ""
+    return f" {name!r} is in the index: call reset_index() to make it a column."
+
+
+def lacks_column(option: str, name: str, frame: pd.DataFrame | None) -> ValueError:
+    hint = index_hint(name, frame)
+    return ValueError(f"{option} names the column {name!r}, which the data lacks.{hint}")
+
+
 def numeric_columns(frame: pd.DataFrame) -> set[str]:
     """The columns that hold real numbers, in any of pandas' dtypes."""
     dtypes = frame.dtypes.tolist()
@@ -196,13 +208,20 @@ def without_unused(factor: pd.Categorical) -> pd.Categorical:
     return factor if is_whole else factor.remove_unused_categories()
 
 
-def recode(codes: Array, found: list[Any], levels: list[Any], name: Any) -> Array:
-    """Renumber codes into ``found`` as codes into ``levels``."""
+def so_many_rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count} rows"
+
+
+def recode(codes: Array, found: list[Any], levels: list[Any], name: Any, remedy: str = "") -> Array:
+    """Renumber codes into ``found`` as codes into ``levels``. An error ends with the remedy."""
     places = {level: place for place, level in enumerate(levels)}
-    if unknown := [level for level in found if level not in places]:
+    if unknown := [code for code, level in enumerate(found) if level not in places]:
+        first, *others = (repr(found[code]) for code in unknown)
+        nor = f", nor {listing(others, 5)}" if others else ""
         raise ValueError(
-            f"{name!r} has the level {unknown[0]!r}, which the model does not know. "
-            f"Its levels are {listing(map(repr, levels))}."
+            f"{name!r} has the level {first}, which the model does not know{nor} "
+            f"({so_many_rows(np.isin(codes, unknown).sum())}). "
+            f"Its levels are {listing(map(repr, levels))}. {remedy}".strip()
         )
     return np.array([*(places[level] for level in found), -1])[codes]
 

@@ -71,13 +71,14 @@ class Builder:
         self.leave_out_status()
         results = self.run_code()
         self.drop_incomplete(results)
-        self.read_values(results)
-        del results  # Its rows are freed before the matrix is built.
-        self.check_computed_factors()
-        self.leave_out_constants()
-        effects = self.code_effects()
-        sample = replace(self.sample(), revealing=tuple(self.revealing), effects=effects)
-        return *self.design(Intercept(intercept)), sample
+        with self.rows.blaming_gaps():
+            self.read_values(results)
+            del results  # Its rows are freed before the matrix is built.
+            self.check_computed_factors()
+            self.leave_out_constants()
+            effects = self.code_effects()
+            sample = replace(self.sample(), revealing=tuple(self.revealing), effects=effects)
+            return *self.design(Intercept(intercept)), sample
 
     def read_columns(self) -> None:
         """Fetch the columns, refuse the faulty, and take the idle out of the dot."""

@@ -73,6 +73,8 @@ def split_effects(tokens: list[str]) -> tuple[list[str], list[TermCodes]]:
     depths = accumulate((token == "(") - (token == ")") for token in tokens)
     if not (bars := [(at, depth) for at, depth in enumerate(depths) if tokens[at] == "|"]):
         return tokens, []
+    if "~" in tokens[bars[0][0] :]:
+        raise ValueError("Instruments, as in 'y ~ x | fe | d ~ z', are not supported.")
     if any(depth for _, depth in bars):
         raise ValueError(
             "A term such as (1 | g) is a random effect: use MixedLM.from_formula('y ~ x', data, "

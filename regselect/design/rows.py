@@ -1,6 +1,8 @@
 """Which of the user's rows a model uses."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +12,7 @@ from regselect._cached import cached_property
 from regselect._checks import check_choice, listing
 from regselect._typing import Array, Data
 from regselect.design.foreign import to_pandas
-from regselect.design.frames import counted_from_zero, factorize
+from regselect.design.frames import counted_from_zero, factorize, lacks_column, so_many_rows
 
 
 def read_positions(chosen: Data, count: int, kind: str) -> Array:
@@ -55,8 +57,14 @@ def _tally(gaps: Sequence[tuple[str, int]], most: int = 12) -> str:
     return listing((f"{name} ({count})" for name, count in gaps), most)
 
 
-def _so_many_rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count} rows"
+@contextmanager
+def _adding_to_errors(note: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if note:
+            error.args = (f"{error} {note}",)
+        raise
 
 
 @dataclass
@@ -156,7 +164,7 @@ class Rows:
         """One value for each row in use, from values for those rows or for all, or from a name."""
         if isinstance(values, str):
             if self.source is None or values not in self.source.columns:
-                raise ValueError(f"{name} names the column {values!r}, which the data lacks.")
+                raise lacks_column(name, values, self.source)
             values = self.source[values]
         in_use = np.ndim(values) == 1 and len(values) == len(self) != len(self.given)
         by_label = isinstance(values, pd.Series) and self.labelled
@@ -195,15 +203,33 @@ class Rows:
             rows.unweighted = len(set(units[zero]) - set(units[keep]))
         return rows
 
+    def _gap_note(self) -> str:
+        if not self.incomplete:
+            return ""
+        rows, named = so_many_rows(self.incomplete), _tally(self.gaps, most=5)
+        return f"Dropped {rows} with missing values, in {named}."
+
+    def blaming_gaps(self) -> AbstractContextManager[None]:
+        """A context whose errors tell of the rows lost to gaps, which may be their cause."""
+        return _adding_to_errors(self._gap_note())
+
+    def warn_if_most_are_lost(self) -> None:
+        """Warn the caller of a model's constructor if gaps cost more than half of the rows."""
+        complete = len(self) + self.weightless + sum(self.exact.values())
+        if self.incomplete > complete:
+            warnings.warn(
+                f"{self._gap_note()} That leaves {complete} of {complete + self.incomplete}. If "
+                "predictors are to blame, leave them out, fill their gaps, or see "
+                "missing='indicator'.",
+                stacklevel=3,
+            )
+
     def notes(self) -> list[str]:
         """What a summary says about the rows that were dropped."""
-        notes = []
-        if self.incomplete:
-            rows, named = _so_many_rows(self.incomplete), _tally(self.gaps, most=5)
-            notes.append(f"Dropped {rows} with missing values, in {named}.")
+        notes = [self._gap_note()] if self.incomplete else []
         if self.weightless:
             notes.append(f"Rows of zero weight left out: {self.weightless}.")
         for kind, count in self.exact.items():
-            rows = _so_many_rows(count)
+            rows = so_many_rows(count)
             notes.append(f"Dropped {rows} ({kind}), which the fit could match exactly.")
         return notes

@@ -125,7 +125,7 @@ def read_arguments(
             continue
         if isinstance(value, str):
             if frame is None or value not in frame.columns:
-                raise ValueError(f"{name} names the column {value!r}, which the data lacks.")
+                raise frames.lacks_column(name, value, frame)
             value = frame[value]
         value = np.full(len(rows.given), value) if np.ndim(value) == 0 else value
         column = rows.spread(value, name)

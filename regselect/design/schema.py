@@ -1,5 +1,6 @@
 """What a formula or a matrix taught a model: its terms, and how to build them from new rows."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -158,15 +159,21 @@ class Schema:
         found: list[int] = []
         for name in names:
             key = name if name in known else self._factors_in(name)
-            if key not in known and name in self.absorbed + self.separating:
-                raise ValueError(f"{option} names {name!r}, which the fixed effects absorb.")
             if key not in known:
-                raise ValueError(
-                    f"{option} names {name!r}, which is not a term or a column of the model. "
-                    f"Its terms are {listing(self.term_names)}."
-                )
+                raise ValueError(f"{option} names {name!r}, which {self._why_absent(name)}.")
             found.extend(known[key])
         return self.whole_units(np.array(found, dtype=np.int64))
+
+    def _why_absent(self, name: str) -> str:
+        columns = self.absorbed + self.separating
+        if name in columns or name in (re.sub(r"\[.*?\]", "", column) for column in columns):
+            return "the fixed effects absorb"
+        if name not in self.left_out:
+            terms = listing(self.term_names)
+            return f"is not a term or a column of the model. Its terms are {terms}"
+        if name.lower() in frames.ROW_LABELS:
+            return "was left out as a row label"
+        return "was left out as empty or constant on the rows in use"
 
     def _factors_in(self, text: str) -> frozenset[str] | None:
         try:

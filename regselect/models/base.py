@@ -39,6 +39,10 @@ from regselect.solvers.problem import Dataset
 
 #: For each class that takes a Dask frame, what builds its model. `partitioned` fills this in.
 PARTITIONED: dict[type, Callable[..., Any]] = {}
+_NO_STRATA = (
+    " Survey strata are not supported. If PSUs are numbered within strata, give each its own id,"
+    " with groups=df.groupby(['stratum', 'psu']).ngroup()."
+)
 
 
 class Model(StatsmodelsView):
@@ -58,8 +62,9 @@ class Model(StatsmodelsView):
     freq_weights, var_weights, offset, exposure : array_like, optional
         A value for each row. ``exposure`` needs a log link.
     groups : array_like, optional
-        Each row's cluster, or a list of two such for two-way clusters. Resamples then move
-        whole groups, and errors and criteria allow for them.
+        Each row's cluster. Resamples then move whole groups, and errors and criteria allow for
+        them. A list of two means *crossed* ways, such as firm and year. Clusters that are
+        numbered within strata need :doc:`one id </clusters>`.
     prob_weights : array_like, optional
         Sampling weights. Errors and criteria allow for them, and their scale does not matter.
     """
@@ -99,8 +104,12 @@ class Model(StatsmodelsView):
             raise TypeError("Dask data would be collected into memory here. Use from_formula.")
         # statsmodels' constructor would copy the data, and decompose it twice.
         family, given = self._read_options(options)
-        self._observe(family, *from_arrays(endog, exog, given, intercept, missing))
-        self._consult_full_model()
+        schema, matrix, sample = from_arrays(endog, exog, given, intercept, missing)
+        with sample.rows.blaming_gaps():
+            self._observe(family, schema, matrix, sample)
+            del matrix, sample  # What the model has not kept is freed before any fit.
+            self._consult_full_model()
+        self.rows.warn_if_most_are_lost()
 
     @classmethod
     def from_formula(
@@ -144,12 +153,14 @@ class Model(StatsmodelsView):
         family, given = model._read_options(options)
         visible, data = capture_names(eval_env, depth=1), frames.as_frame(data)
         parts = from_formula(formula, data, given, visible, subset, missing, specials=cls.specials)
-        model._observe(family, *parts)
-        del parts  # The model's own rows can then be freed as `absorb` replaces them.
-        model.formula, model.rows = formula, replace(model.rows, source=data.copy(deep=False))
-        if model.schema.effects:
-            absorb(model)
-        model._consult_full_model()
+        with parts[2].rows.blaming_gaps():
+            model._observe(family, *parts)
+            del parts  # The model's own rows can then be freed as `absorb` replaces them.
+            model.formula, model.rows = formula, replace(model.rows, source=data.copy(deep=False))
+            if model.schema.effects:
+                absorb(model)
+            model._consult_full_model()
+        model.rows.warn_if_most_are_lost()
         return model
 
     @classmethod
@@ -172,8 +183,8 @@ class Model(StatsmodelsView):
         own = list(inspect.signature(self._family).parameters) if options else []
         if unknown := [name for name in options if name not in own]:
             known = ", ".join([*own, *self.arguments, "missing"])
-            kind = type(self).__name__
-            raise TypeError(f"{kind} has no option {unknown[0]!r}. It takes {known}.")
+            kind, hint = type(self).__name__, _NO_STRATA if unknown[0] == "strata" else ""
+            raise TypeError(f"{kind} has no option {unknown[0]!r}. It takes {known}.{hint}")
         return self._family(**options), given
 
     def _observe(self, family: Family, schema: Schema, exog: Matrix, sample: Sample) -> None:
@@ -431,7 +442,8 @@ class Model(StatsmodelsView):
             fitted, estimate, errors = self, selection.shrunken, None
         else:
             fitted = self.with_columns(selection.columns, dense=True)
-            estimate = unpenalized(fitted.dataset)
+            with self.rows.blaming_gaps():
+                estimate = unpenalized(fitted.dataset)
             errors = covariance(fitted.dataset, estimate, None, {}, self.uses_t)
         if not estimate.converged:
             residual = estimate.residual

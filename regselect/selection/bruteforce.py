@@ -121,10 +121,11 @@ class Bruteforce(Search):
     @with_serial_blas
     def select(self, model: Model) -> Selection:
         space = self._space(model, self.min_size)
-        self._check_size(space, model.nobs)
-        scorer = make_scorer(model.dataset, space)
-        if self.max_size is None and scorer.saturated:
-            raise ValueError(_needs_max_size(space, model.nobs))
+        with model.rows.blaming_gaps():
+            self._check_size(space, model.nobs)
+            scorer = make_scorer(model.dataset, space)
+            if self.max_size is None and scorer.saturated:
+                raise ValueError(_needs_max_size(space, model.nobs))
         criterion = criterion_for(model.dataset, self.criterion)
         incumbents = self._incumbents(scorer, criterion, self._seconds(), per_size=False)
         try:

@@ -78,6 +78,8 @@ class Stepwise(Search):
         tested = self.criterion == "pvalue"
         criterion = criterion_for(model.dataset, "aic" if tested else self.criterion)
         levels = (self.p_enter, self.p_remove) if tested else None
+        with model.rows.blaming_gaps():
+            self._check_room(scorer)
         start, open_ended = self._first_subset(scorer), scorer.saturated and self.max_size is None
         walk = Walk(scorer, criterion, start, self.direction, levels, open_ended)
         with Progress("Stepwise", None, unit=" steps") as bar:
@@ -99,10 +101,13 @@ class Stepwise(Search):
             found.notes.append(f"Candidates whose fits did not converge: {scorer.failures}.")
         return found
 
-    def _first_subset(self, scorer: Scorer) -> Array:
-        space, start = scorer.space, self.start
-        if start is None:
-            start = "full" if self.direction == "backward" else "null"
+    @property
+    def _start(self) -> Data:
+        default = "full" if self.direction == "backward" else "null"
+        return default if self.start is None else self.start
+
+    def _check_room(self, scorer: Scorer) -> None:
+        space, start = scorer.space, self._start
         unlimited = self.max_size is None and self.criterion != "ebic"
         if scorer.saturated and (start == "full" or unlimited):
             raise ValueError(
@@ -110,6 +115,9 @@ class Stepwise(Search):
                 "model is saturated, and AIC and BIC favour fits that interpolate noise. Start "
                 "from a smaller model, and give a max_size or use criterion='ebic'."
             )
+
+    def _first_subset(self, scorer: Scorer) -> Array:
+        space, start = scorer.space, self._start
         if start == "full":
             subset = np.ones(len(space.names), dtype=bool)
         else:
