@@ -405,6 +405,7 @@ def test_aicc_does_not_count_effects_that_are_nested_in_the_clusters():
     term = 2 * (plain + 1) * (plain + 2) / (clusters - plain - 2)
     expected = best.aic + term * (best.k_params - (clusters - 1)) / plain
     assert_allclose(best.models["aicc"], expected)
+    assert_allclose([best.aicc, pickle.loads(pickle.dumps(best)).aicc], expected)
 
 
 def test_an_infinite_aicc_blames_the_effects_that_cross_the_clusters():

@@ -75,7 +75,7 @@ RECORDS: dict[tuple[str, type], str] = {
     ("pooled covariance", PooledCovariance): "kind matrix df use_t options notes spread",
     ("spread", Spread): "within between count df_complete",
     ("candidates", Context): """columns=labels terms nobs sample_size llnull null_deviance
-        response_digest rows_given rows_digest has_data groups_digest weights_digest""",
+        response_digest rows_given rows_digest has_data groups_digest weights_digest nested""",
     ("selection", Selection): """columns title facts tables notes picture criterion history models
         top_columns exact by_size method alpha L1_wt path ic_table cv_table fold_scores scoring
         cv_score alpha_min alpha_1se frequencies threshold false_bound failures keep blend blend_min

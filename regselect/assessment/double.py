@@ -154,7 +154,7 @@ def double_selection(
     if model.family.outputs > 1:
         raise ValueError("double_selection takes one response. Run it for each in turn.")
     schema = model.schema
-    targets = schema.find(as_tuple(names), "names")
+    targets = schema.find(as_tuple(names), "double_selection")
     if not len(targets):
         raise ValueError("names is empty. Name at least one term or column.")
     choose = plug_in_lasso if selector is None else partial(_choose_with, selector)

@@ -38,13 +38,14 @@ class Context:
     #: Empty unless the criteria allow for clusters, or for sampling weights.
     groups_digest: str = ""
     weights_digest: str = ""
+    nested: int = 0  # the parameters of the fixed effects that are nested in the clusters
 
     def __getstate__(self) -> dict[str, object]:
         return asdict(self)
 
     def criterion(self, name: str, estimate: Estimate, parameters: float, llf: float) -> float:
         counts = estimate.df, parameters, self.sample_size, estimate.family.scales
-        return float(charge_for(name, *counts, estimate.family.counts_scale) - 2 * llf)
+        return float(charge_for(name, *counts, estimate.family.counts_scale, self.nested) - 2 * llf)
 
     @classmethod
     def of(cls, model: ModelLike, spans_constant: bool) -> "Context":
@@ -60,6 +61,7 @@ class Context:
             response_digest=partial(_response_digest, family, obs),
             rows_given=len(model.rows.given),
             rows_digest=partial(_rows_digest, model.rows),
+            nested=obs.nested,
         )
         if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
             ways = sorted(
