@@ -168,3 +168,37 @@ def test_names_stay_text(kind):
         r"$\nope$" in text.get_text() or "$_$" in text.get_text()
         for text in axes[0].figure.findobj(Text)
     )
+
+
+def test_a_rare_level_widens_only_its_own_panel():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.uniform(size=300), "g": ["rare"] + ["a", "b"] * 149 + ["a"]})
+    frame["y"] = frame.x + 50 * (frame.g == "rare") + rng.normal(0, 0.1, 300)
+    levels, line = panels(rs.OLS.from_formula("y ~ g + x", frame).fit(), "effects")
+    assert levels.get_ylim()[1] > 50 and line.get_ylim()[1] < 2
+    assert [ax.get_title("right") for ax in (levels, line)] == ["wider scale", ""]
+
+
+def test_titles_and_legends_stay_clear():
+    frame = INFERT.rename(columns={"spontaneous": "SPONTANEOUS_" * 3})
+    figure = rs.Stepwise().fit(logit("SPONTANEOUS_" * 3, frame)).plot("coefficients")
+    figure.draw_without_rendering()
+    assert figure.axes[0].title.get_window_extent().x1 < figure.bbox.x1
+    pyplot.close(figure)
+    (ax,) = panels(rs.LassoCV(cv=3).fit(logit("age + spontaneous")), "cv")
+    assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1
+
+
+def test_the_best_models_picture_keeps_the_terms_that_differ():
+    shared = tuple(f"x{k}" for k in range(30))
+    terms = [(*shared, "a"), (*shared, "b"), (*shared[1:], "a")]
+    models = pd.DataFrame({"terms": terms, "bic": [1.0, 2, 3]})
+    (ax,) = panels(SimpleNamespace(models=models, criterion="bic"), "subsets")
+    names = {text.get_text() for text in ax.get_yticklabels()}
+    assert len(names) == 25 and {"a", "b", "x0"} <= names
+
+
+def test_an_unknown_kind_lists_those_that_suit():
+    suitable = "'coefficients', 'effects', 'diagnostics', 'calibration'"
+    with pytest.raises(ValueError, match=f"one of {suitable}, not 'forest'"):
+        rs.OLS.from_formula("age ~ parity", INFERT).fit().plot("forest")

@@ -256,3 +256,19 @@ def test_graphics_draw_the_same_points(name, arguments):
         getattr(sm.graphics, name)(fit, *arguments, ax=ax)
     assert_allclose(*(ax.lines[-1].get_xydata() for ax in axes))
     assert_allclose(*(OLSInfluence(fit).dffits_internal[0] for fit in fits))
+
+
+@pytest.mark.parametrize("right", ["age + I(age**2)", "bs(age, df=3)", "C(educ):age"])
+def test_marginal_effects_warn_of_a_variable_in_several_columns(right):
+    fit = rs.Logit.from_formula(f"vote ~ rich + {right}", VOTES).fit()
+    with pytest.warns(UserWarning, match=r"built from age.*plot\('effects'\)") as caught:
+        fit.get_margeff()
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_marginal_effects_take_a_factor_for_one_variable():
+    frame = VOTES.assign(g=VOTES.n.map({1: "u", 2: "v", 3: "w"}))
+    by_formula = rs.Logit.from_formula("vote ~ np.log(age) + C(n)", frame)
+    for model in (by_formula, rs.Logit(frame.vote, frame[["age", "g"]])):
+        assert not model.fit().get_margeff().notes

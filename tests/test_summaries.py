@@ -137,3 +137,44 @@ def test_compare_refuses_cox_models_with_other_events_or_risk_sets(options):
     fits = [rs.PHReg.from_formula("y ~ bmi", DIABETES, **given).fit() for given in both]
     with pytest.raises(ValueError, match="different responses"):
         rs.compare(fits)
+
+
+def test_a_cut_summary_keeps_every_term_and_its_exports_are_whole():
+    frame = DIABETES.assign(g=np.arange(len(DIABETES)) % 120)
+    fit = diabetes("y ~ C(g) + bmi", frame).fit_regularized(alpha=0.1, L1_wt=0)
+    summary, levels = fit.summary(), fit.params.filter(like="C(g)").abs()
+    for shown in (str(summary), fit._repr_html_()):
+        assert "bmi" in shown and "(21 more: see params)" in shown
+        assert levels.idxmax() in shown and levels.idxmin() not in shown
+    for export in (summary.as_csv(), summary.as_latex(), summary.as_html()):
+        assert export.count("[T.") + export.count("{[}T.") == 119 and "more:" not in export
+
+
+def test_long_runners_up_are_shown_by_their_differences():
+    frame = DIABETES.rename(columns=lambda name: name if name == "y" else name + "_" * 50)
+    fit = rs.Bruteforce("bic").fit(diabetes(data=frame))
+    best, *others = map(set, fit.models["terms"].head(5))
+    cells = [row[-1] for row in fit.summary().tables[-1].rows[1:]]
+    expected = {f"+{t}" for t in others[0] - best} | {f"-{t}" for t in best - others[0]}
+    assert set(cells[0].split(", ")) == expected and len(set(cells)) == 4
+
+
+def test_untested_coefficients_stay_beside_their_names():
+    frame = DIABETES.assign(bmi=DIABETES["bmi"].mask(DIABETES.index < 9))
+    fit = diabetes("y ~ bmi", frame, missing="indicator").fit()
+    assert re.search(r"\nIntercept {2,8}-?\d+\.\d+\n", str(fit.summary()))
+
+
+def test_weighted_errors_are_said_to_be_those_of_a_row_of_weight_one():
+    weighted = rs.WLS(DIABETES["y"], DIABETES[["bmi"]], weights=DIABETES["bmi"].to_numpy())
+    for model, said in [(weighted, True), (diabetes(), False)]:
+        assert ("weight one" in words(model.fit())) is said
+        assert ("weight one" in words(rs.cross_validate(model, "full", cv=2))) is said
+
+
+def test_a_random_intercept_is_called_one():
+    frame = DIABETES.assign(school=np.arange(len(DIABETES)) % 20)
+    fit = rs.MixedLM.from_formula("y ~ sex", frame, groups="school", re_formula="~sex").fit()
+    table = fit.summary().tables[-1]
+    assert table.header == ["school", "variance", "std dev", "corr Intercept"]
+    assert [row[0] for row in table.rows] == ["Intercept", "sex", "Residual"]

@@ -46,7 +46,7 @@ _PICTURES = {
     "comparison": _Picture(validation.comparison, ("predictions",), "cross_validate"),
     "roc": _Picture(validation.roc, ("predictions",), "cross_validate"),
     "weights": _Picture(searches.weights, ("term_weights",), "average"),
-    "ratios": _Picture(estimates.ratios, ("ratios",), "a fitted model"),
+    "ratios": _Picture(estimates.ratios, ("_ratios_within_budget",), "a fitted model"),
     "effects": _Picture(effects.effects, ("_profiles",), "a fitted model"),
     "diagnostics": _Picture(diagnostics.diagnostics, ("_profiles",), "a fitted model"),
     "calibration": _Picture(
@@ -94,13 +94,14 @@ def draw(results: object, kind: str, ax: Axes | None = None) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    check_choice("kind", kind, KINDS)
     # dir() finds a deferred attribute without computing it.
     present = set(dir(results))
     suitable = [name for name, picture in _PICTURES.items() if present.intersection(picture.needs)]
     if kind not in suitable:
         if "ratios" in suitable and not getattr(getattr(results, "family", None), "ratio_name", ""):
             suitable.remove("ratios")
+        if kind not in KINDS:
+            check_choice("kind", kind, suitable or KINDS)
         others = f" These results can draw {', '.join(map(repr, suitable))}." if suitable else ""
         raise ValueError(f"kind={kind!r} needs the results of {_PICTURES[kind].source}.{others}")
     with canvas.axes(ax) as target:

@@ -23,6 +23,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 #: The most names that an axis lists.
 MOST_NAMES = 25
 MAIN, ACCENT, FAINT, GUIDE = "C0", "C3", "0.78", "0.45"
+UNADJUSTED = "The intervals ignore the selection"
 _MARKERS = "osD^vP<X>"
 
 
@@ -95,7 +96,7 @@ def unadjusted(results: Any) -> str:
     if results.tests_withheld and not results.shrunken:
         return "For intervals, see split_inference"
     has_intervals = results.selection.title and results.covariance
-    return "The intervals do not allow for the selection" if has_intervals else ""
+    return UNADJUSTED if has_intervals else ""
 
 
 def short(name: object, most: int = 36) -> str:

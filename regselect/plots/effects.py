@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import median_low
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.lines import Line2D
 
 MOST_PANELS = 24
+#: A level with a smaller share of the rows does not stretch the scale of other panels.
+RARE = 0.01
 
 
 class Panel(NamedTuple):
@@ -28,6 +31,15 @@ class Panel(NamedTuple):
     lines: list[str]
     scale: str
     title: str = ""
+
+    @property
+    def common(self) -> Array:
+        """The values, but for those of rare levels."""
+        if not self.along.discrete:
+            return self.values
+        totals = self.along.totals
+        rare = totals.loc[self.grid].to_numpy() < min(RARE * totals.sum(), totals.max())
+        return self.values[:, :, ~rare]
 
 
 class Effects(NamedTuple):
@@ -53,8 +65,13 @@ def effects(results: Any, ax: Axes) -> None:
         named = panel.lines
         if profiles.relative:
             own.axhline(float(found.logarithmic), color=GUIDE, lw=0.8, zorder=0)
-        alike = [other.values for other in found.panels if other.scale == panel.scale]
-        _set_range(own, np.hstack([v.reshape(3, -1) for v in alike]), found.logarithmic)
+        alike = [other.common for other in found.panels if other.scale == panel.scale]
+        _set_range(own, alike, found.logarithmic)
+        low, high = own.get_ylim()
+        if ((panel.values[0] < low) | (panel.values[0] > high)).any():
+            _set_range(own, [*alike, panel.values], found.logarithmic)
+            if len(alike) > 1:
+                own.set_title("wider scale", loc="right", fontsize="small", color=canvas.ACCENT)
     if not found.panels:
         canvas.say_empty(ax)
     title = canvas.cut_title("Effects", found.shown, found.total)
@@ -112,14 +129,15 @@ def _name_levels(ax: Axes, levels: pd.Index) -> None:
     ax.set_xlim(-0.5, len(names) - 0.5)
 
 
-def _set_range(ax: Axes, values: Array, logarithmic: bool) -> None:
-    """Show every mean, and as much of the intervals as does not flatten them."""
+def _set_range(ax: Axes, panels: list[Array], logarithmic: bool) -> None:
+    """Show every mean of some panels, and as much of the intervals as does not flatten them."""
     with np.errstate(divide="ignore"):
-        values = canvas.finite(np.log(values) if logarithmic else values)
+        panels = [canvas.finite(np.log(own) if logarithmic else own) for own in panels]
+    values = np.hstack([own.reshape(3, -1) for own in panels])
     low, high = np.nanmin(values[0]), np.nanmax(values[0])
-    widths = values[2] - values[1]
-    usual = np.nanmedian(widths) if np.isfinite(widths).any() else 0.0
-    if reach := max((high - low) / 2, 2 * usual):
+    widths = [np.nanmedian(w) for _, *ends in panels if np.isfinite(w := ends[1] - ends[0]).any()]
+    usual = median_low(widths or [0.0])
+    if reach := max((high - low) / 4, 2 * usual):
         low, high = max(np.nanmin(values), low - reach), min(np.nanmax(values), high + reach)
         limits = np.array([low, high]) + np.array([-0.06, 0.04]) * (high - low)
         ax.set_ylim(*(np.exp(limits) if logarithmic else limits))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def coefficients(results: Any, ax: Axes) -> None:
     if getattr(results, "tests_withheld", False):
         what += " (for intervals, see split_inference)"
     elif hasattr(results, "selection") and results.selection.title and not np.isnan(bounds).all():
-        title += ", not adjusted for their selection"
+        title += f"\n{canvas.UNADJUSTED}"
     canvas.label(ax, title, what if np.isnan(bounds).all() else f"{what} and 95% interval")
 
 
@@ -48,16 +49,19 @@ def ratios(results: Any, ax: Axes) -> None:
         logs = np.log(figures)
     rows = _strongest(logs[0], logs[1:])
     figures[1:][logs[1:] > FARTHEST], figures[1:][logs[1:] < -FARTHEST] = np.inf, -np.inf
-    names = table.index.get_level_values(-1)[rows]
+    columns = table.index.get_level_values(-1)[rows]
+    runaway = columns.isin(results._runaway)
+    names = [f"{name} †" if marked else name for name, marked in zip(columns, runaway)]
     ax.set_xscale("log")
     _forest(ax, pd.DataFrame(figures[0, rows], names, outcomes), figures[1:, rows], 1)
     canvas.ratio_axis(ax.xaxis)
     what = canvas.short(results.family.ratio_name, 50)
-    title = "Shrunken ratios" if results.shrunken else "Ratios"
-    title = f"{canvas.cut_title(title, len(rows), logs.shape[1])}\n{canvas.unadjusted(results)}"
-    canvas.label(
-        ax, title.strip(), what if np.isnan(logs[1:]).all() else f"{what} and 95% interval"
-    )
+    plural = re.sub("[Rr]atio", r"\g<0>s", what, count=1)
+    title = f"Shrunken {plural[0].lower()}{plural[1:]}" if results.shrunken else plural
+    lines = [canvas.cut_title(title, len(rows), logs.shape[1]), canvas.unadjusted(results)]
+    what += "" if np.isnan(logs[1:]).all() else " and 95% interval"
+    what += "\n† Separated: finite only through a penalty" if runaway.any() else ""
+    canvas.label(ax, "\n".join(filter(None, lines)), what)
 
 
 def _forest(ax: Axes, values: pd.DataFrame, bounds: Array, neutral: float) -> None:

@@ -172,7 +172,7 @@ def cv(results: Tuning, ax: Axes) -> None:
         (axis.rule(results.alpha_min), f"min: {results.alpha_min:.3g}"),
         (axis.rule(results.alpha_1se, GUIDE, ":"), f"1se: {results.alpha_1se:.3g}"),
     ]
-    canvas.legend(ax, entries)
+    canvas.side_legend(ax, entries)
     title = _tuning_title("Cross-validation", results, results.cv_table)
     canvas.label(ax, title, axis.title, f"Held-out {results.scoring}")
     axis.count_columns(table["size"])

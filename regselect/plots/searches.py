@@ -46,7 +46,10 @@ def subsets(results: Search, ax: Axes) -> None:
     models = results.models.head(MOST_MODELS)
     counts = Counter(term for terms in models["terms"] for term in terms)
     ranked = sorted(counts, key=lambda term: (term not in models["terms"].iloc[0], -counts[term]))
-    names = ranked[:MOST_NAMES]
+    best, *others = map(set, models["terms"])
+    differing = [term for terms in others for term in sorted(terms ^ best)]
+    kept = list(dict.fromkeys(differing + ranked))[:MOST_NAMES]
+    names = [term for term in ranked if term in kept]
     for k, terms in enumerate(models["terms"]):
         rows = [row for row, name in enumerate(names) if name in terms]
         ax.barh(rows, 0.9, height=0.86, left=k - 0.45, color=MAIN, alpha=0.5 if k else 1.0)
@@ -54,7 +57,9 @@ def subsets(results: Search, ax: Axes) -> None:
     values = models[results.criterion].to_numpy()
     ax.set_xticks(range(len(models)), _distinct(values), rotation=90 * (len(models) > 5))
     ax.set_xlim(-0.5, len(models) - 0.5)
-    title = canvas.cut_title("Terms of the best models", len(names), len(ranked))
+    title = "Terms of the best models"
+    if len(names) < len(ranked):
+        title += f"\n({len(names)} of {len(ranked):,}, chosen to show how they differ)"
     canvas.label(ax, title, f"{canvas.criterion_title(results.criterion)}, from the best model on")
 
 

@@ -93,6 +93,11 @@ class Fitted:
         """The selected model's formula, or None if no formula gives just its columns."""
         return self.model.schema.formula(self._columns)
 
+    @property
+    def _runaway(self) -> list[str]:
+        """The columns whose estimates would be infinite, as the data are separated."""
+        return self.layout.names_of(self.estimate.runaway) if self.separated else []
+
     @cached_property
     def _vector(self) -> Array:
         """The values of ``params``, flat."""

@@ -3,10 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from regselect._checks import check_between
+from regselect._checks import check_between, listing
 from regselect.results.fitted import Fitted
 from regselect.results.inference.adjusted import Adjusted
 from regselect.results.inference.evidence import withheld_note
+
+WHERE_RATIOS_EXIST = (
+    "exp(coefficient) is an odds, rate or hazard ratio only under a logit, log or cloglog link, "
+    "or in a Cox model"
+)
 
 
 def ratio_table(fit: Fitted, alpha: float, adjusted: Adjusted | None) -> pd.DataFrame:
@@ -33,17 +38,27 @@ def ratio_table(fit: Fitted, alpha: float, adjusted: Adjusted | None) -> pd.Data
     if adjusted:
         by_column = adjusted.pvalues[[schema.term_names[t] for t in schema.term_of[columns]]]
         table["pvalue_adjusted"] = np.tile(by_column, len(logs))
-        if adjusted.obstacle:
-            table.attrs["note"] = withheld_note(adjusted)
+    if notes := _notes(fit, adjusted):
+        table.attrs["note"] = " ".join(notes)
     return table
+
+
+def _notes(fit: Fitted, adjusted: Adjusted | None) -> list[str]:
+    notes = [withheld_note(adjusted)] if adjusted and adjusted.obstacle else []
+    if runaway := [name for name in fit._runaway if name in fit.selected]:
+        remedy = "Firth's penalty" if fit.family.has_firth else "a weak ridge"
+        notes.append(
+            f"The data are separated, so they give no finite ratio for {listing(runaway)}. Those "
+            f"shown come from {remedy}, and can even lie on the wrong side of 1."
+        )
+    return notes
 
 
 def _check_meaning(fit: Fitted) -> None:
     family = fit.estimate.family
     if not family.ratio_name:
         raise ValueError(
-            f"The family {family.name} has no ratios: exp(coefficient) is an odds, rate or hazard "
-            "ratio only under a logit, log or cloglog link, or in a Cox model. Read params, or "
+            f"The family {family.name} has no ratios: {WHERE_RATIOS_EXIST}. Read params, or "
             "see plot('effects')."
         )
     if family.has_intercept and fit.estimate.spans_constant and not fit.model.schema.intercept:

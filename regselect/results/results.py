@@ -113,7 +113,9 @@ class Results(WithPredictions, Findings, Saveable, Displayed, PointsToStatsmodel
 
     def _tables(self, alpha: float) -> list[Table]:
         table = self._estimates(alpha)
-        return [frame_table(table)] if self.shrunken else self._by_output(table)
+        if self.shrunken:
+            return [summaries.shrunken_table(table, self.params, self.model.schema)]
+        return self._by_output(table)
 
     def _estimates(self, alpha: float) -> pd.DataFrame:
         table = self._coefficient_table(alpha)
@@ -168,7 +170,6 @@ class Results(WithPredictions, Findings, Saveable, Displayed, PointsToStatsmodel
         covariance = self._need_counterpart()
         return bridge.influence(self.model, self.estimate, self._wald, covariance, options)
 
-    @with_serial_blas
     def get_margeff(
         self,
         at: str = "overall",
@@ -180,7 +181,8 @@ class Results(WithPredictions, Findings, Saveable, Displayed, PointsToStatsmodel
         """statsmodels' marginal effects, with this fit's covariance.
 
         Averages use the frequency or sampling weights, and any offset is zero. The keys of
-        ``atexog`` may be the columns' names. Each column moves alone, even in an interaction.
+        ``atexog`` may be the columns' names. Each column moves alone, so there is a warning
+        if a variable is in several, as in a polynomial, a spline or an interaction.
         """
         return margins.marginal_effects(
             self, self.to_statsmodels(), at, method, atexog, dummy, count

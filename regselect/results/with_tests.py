@@ -1,5 +1,6 @@
 """The second layer of `Results`: its standard errors and tests."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -202,9 +203,17 @@ class WithTests(Fitted):
             ``pvalue_adjusted``. The intercept and any extra parameters are no ratios, and have
             no row. Several classes are each set against the first. A shrunken fit has NaN for
             its intervals and ``pvalue``, and so has one whose tests are withheld.
+
+        Warns
+        -----
+        UserWarning
+            If the tests are withheld, or some ratios rest on separated data.
         """
         tested = self._was_selected and self.family.ratio_name
-        return ratio_table(self, alpha, self.evidence.find_adjusted(self) if tested else None)
+        table = ratio_table(self, alpha, self.evidence.find_adjusted(self) if tested else None)
+        if "note" in table.attrs:
+            warnings.warn(table.attrs["note"], stacklevel=2)
+        return table
 
     def _ratios_within_budget(self) -> pd.DataFrame:
         return ratio_table(self, 0.05, self._adjusted())

@@ -7,7 +7,7 @@ from regselect._checks import listing
 from regselect._typing import Labelled
 from regselect.design.layout import Layout
 from regselect.design.schema import Schema
-from regselect.results.display.tables import Table, frame_table
+from regselect.results.display.tables import MAX_ROWS, Table, frame_table
 from regselect.results.selection import ModelLike, Selection
 from regselect.solvers.estimate import Estimate
 
@@ -41,9 +41,27 @@ def with_adjusted(table: pd.DataFrame, schema: Schema, pvalues: pd.Series) -> pd
 
 def by_output(table: pd.DataFrame, prefix: str) -> list[Table]:
     if table.index.nlevels == 1:
-        return [frame_table(table, most=len(table))]
+        return [_unpenalized_table(table)]
     parts = (table.loc[k].rename_axis(f"{prefix}{k}") for k in table.index.unique(0))
-    return [frame_table(part, most=len(part)) for part in parts]
+    return list(map(_unpenalized_table, parts))
+
+
+def _unpenalized_table(frame: pd.DataFrame) -> Table:
+    table = frame_table(frame, most=len(frame))
+    table.spread = "std err" in frame
+    return table
+
+
+def shrunken_table(frame: pd.DataFrame, params: Labelled, schema: Schema) -> Table:
+    """If the rows are too many, the terms with the most of them hide their smallest."""
+    table = frame_table(frame)
+    if table.excerpt:
+        term_of = {name: schema.term_names[t] for name, t in zip(schema.names, schema.term_of)}
+        terms = np.array([term_of.get(name, name) for name in frame.index])
+        sizes = pd.DataFrame(params).abs().max(axis=1).loc[frame.index]
+        ranks = sizes.groupby(terms).rank(method="first", ascending=False)
+        table.cut(sorted(ranks.to_numpy().argsort(kind="stable")[:MAX_ROWS]), ": see params")
+    return table
 
 
 def not_selected(candidates: list[str], selected: list[str]) -> list[str]:

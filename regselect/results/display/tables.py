@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle, islice, zip_longest
 
 import numpy as np
@@ -10,9 +10,13 @@ import pandas as pd
 from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
+from regselect._typing import Array
+
 WIDTH = 78
-#: A longer table is cut short.
+#: A longer table is cut short on the screen.
 MAX_ROWS = 100
+#: The most characters of a list of terms.
+MAX_LIST = 200
 
 Facts = Mapping[str, object]
 Row = list[str]
@@ -31,7 +35,7 @@ def escape_latex(text: str) -> str:
 def number(value: object, digits: int = 4) -> str:
     """A figure in fixed notation, or in scientific notation where that would hide its digits."""
     if isinstance(value, tuple):
-        return textwrap.shorten(", ".join(value), 200, placeholder=" ...") or "(none)"
+        return textwrap.shorten(", ".join(value), MAX_LIST, placeholder=" ...") or "(none)"
     if not isinstance(value, float | np.floating):
         return str(value)
     value = float(value)
@@ -44,23 +48,35 @@ def number(value: object, digits: int = 4) -> str:
 class Table(SimpleTable):
     """A table of text, which each format escapes in its own way."""
 
+    #: The rows that text and notebooks show, if not all. Exports have them all.
+    excerpt: list[Row] | None = None
+    #: Whether columns of numbers share the spare room, or stay beside their names.
+    spread = True
+
     def __init__(self, rows: list[Row], header: Row, aligns: str, title: str = "") -> None:
         self.rows, self.header, self.aligns = rows, header, aligns
         super().__init__(rows, header or None, title=title)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Table, (self.rows, self.header, self.aligns, self.title)
+        shown = {"excerpt": self.excerpt, "spread": self.spread}
+        return Table, (self.rows, self.header, self.aligns, self.title), shown
+
+    def cut(self, kept: Sequence[int], advice: str = "") -> None:
+        """Show only some of the rows on the screen."""
+        if hidden := len(self.rows) - len(kept):
+            last = [f"({hidden} more{advice})"] + [""] * (len(self.aligns) - 1)
+            self.excerpt = [*(self.rows[k] for k in kept), last]
 
     def as_text(self, **formats: object) -> str:
         if formats:
             return str(super().as_text(**formats))
-        rows = [self.header, *self.rows] if self.header else self.rows
+        rows = [self.header] * bool(self.header) + (self.excerpt or self.rows)
         widths = [max(map(len, column)) for column in zip(*rows)]
         spare = WIDTH - sum(widths) - 2 * (len(widths) - 1)
         if spare < 0 and self.aligns[-1] == "l":
             widths[-1] = max(widths[-1] + spare, 20)
             rows = [wrapped for row in rows for wrapped in _wrap_last(row, widths[-1])]
-        if self.aligns[-1] == "r":  # The columns of numbers share the spare room.
+        if self.aligns[-1] == "r" and self.spread:
             for j in islice(cycle(j for j, a in enumerate(self.aligns) if a == "r"), max(spare, 0)):
                 widths[j] += 1
         specs = [f"{'<' if a == 'l' else '>'}{size}" for a, size in zip(self.aligns, widths)]
@@ -71,6 +87,12 @@ class Table(SimpleTable):
         return "\n".join([*title, "=" * width, *lines, "=" * width])
 
     def as_html(self, **formats: object) -> str:
+        return self._html(self.rows)
+
+    def _repr_html_(self) -> str:
+        return self._html(self.excerpt or self.rows)
+
+    def _html(self, rows: list[Row]) -> str:
         def line(row: Row, tag: str) -> str:
             cell = '<{0} style="text-align:{1}">{2}</{0}>'.format
             cells = (cell(tag, _SIDES[a], html.escape(text)) for a, text in zip(self.aligns, row))
@@ -79,7 +101,7 @@ class Table(SimpleTable):
         parts = ['<table class="simpletable tex2jax_ignore mathjax_ignore">']
         parts += [f"<caption>{html.escape(self.title)}</caption>"] if self.title else []
         parts += [f"<thead>{line(self.header, 'th')}</thead>"] if self.header else []
-        parts += ["<tbody>", *(line(row, "td") for row in self.rows), "</tbody></table>"]
+        parts += ["<tbody>", *(line(row, "td") for row in rows), "</tbody></table>"]
         return "\n".join(parts)
 
     def as_latex_tabular(self, center: bool = True, **formats: object) -> str:
@@ -106,19 +128,38 @@ def facts_table(title: str, left: Facts, right: Facts) -> Table:
 
 
 def frame_table(frame: pd.DataFrame, title: str = "", most: int = MAX_ROWS) -> Table:
-    """A frame as a table. Numbers are set right, and text left."""
-    keys = frame.index[:most].tolist()
+    """A frame as a table, whose ``most`` first rows are shown. Numbers are set right."""
+    keys = frame.index.tolist()
     columns = [[": ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in keys]]
-    names, cells = frame.columns.tolist(), frame.to_numpy(object)[:most]
-    for name, values in zip(names, cells.T):
-        is_p = str(name).startswith(("P>", "P adj."))
-        columns.append([f"{v:.3f}" if is_p and v == v else number(v) for v in values])
-    rows = [list(row) for row in zip(*columns)]
-    if len(frame) > most:
-        rows.append([f"({len(frame) - most} more)"] + [""] * frame.shape[1])
+    names = frame.columns.tolist()
+    columns += [_cells(str(name), values) for name, values in zip(names, frame.to_numpy(object).T)]
+    rows = [list(row) for row in zip(*columns)] or [["(none)"] + [""] * frame.shape[1]]
     aligns = "l" + "".join("r" if dtype.kind in "fiu" else "l" for dtype in frame.dtypes)
-    header = [str(frame.index.name or ""), *map(str, names)]
-    return Table(rows or [["(none)"] + [""] * frame.shape[1]], header, aligns, title)
+    table = Table(rows, [str(frame.index.name or ""), *map(str, names)], aligns, title)
+    if len(frame) > most:
+        table.cut(range(most))
+    return table
+
+
+def _cells(heading: str, values: Array) -> list[str]:
+    if heading.startswith(("P>", "P adj.")):
+        return [f"{value:.3f}" if value == value else "" for value in values]
+    if len(values) and all(isinstance(value, tuple) for value in values):
+        return list(map(number, _as_differences(values)))
+    return list(map(number, values))
+
+
+def _as_differences(lists: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Where lists of terms are too long to show, how each differs from the first, if shorter."""
+    first, *others = lists
+    if all(len(", ".join(terms)) <= MAX_LIST for terms in (first, *others)):
+        return [first, *others]
+    found = [first]
+    for terms in others:
+        added = [f"+{term}" for term in terms if term not in first]
+        changes = (*added, *(f"-{term}" for term in first if term not in terms))
+        found.append(changes if 0 < len(changes) < len(terms) - 1 else terms)
+    return found
 
 
 class Summary(summary.Summary):
@@ -145,8 +186,13 @@ class Summary(summary.Summary):
         return "\n".join(lines + ([""] if notes else []) + notes)
 
     def as_html(self) -> str:
-        notes = "<br/>".join(map(html.escape, self._notes()))
-        tables = "\n".join(table.as_html() for table in self.tables)
+        return self._html(table.as_html() for table in self.tables)
+
+    def _repr_html_(self) -> str:
+        return self._html(table._repr_html_() for table in self.tables)
+
+    def _html(self, parts: Iterable[str]) -> str:
+        notes, tables = "<br/>".join(map(html.escape, self._notes())), "\n".join(parts)
         return f'{tables}\n<p class="tex2jax_ignore mathjax_ignore">{notes}</p>'
 
     def as_latex(self) -> str:
@@ -161,4 +207,4 @@ class Displayed:
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return self.summary()._repr_html_()

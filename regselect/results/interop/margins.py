@@ -1,5 +1,7 @@
 """statsmodels' marginal effects of a fit, with its covariance and its weights."""
 
+import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +9,10 @@ import numpy as np
 from statsmodels.discrete.discrete_margins import DiscreteMargins
 
 from regselect._checks import listing
+from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data
+from regselect.design.schema import Schema
+from regselect.design.variables import _factors, variables_of
 from regselect.families.observations import quantiles
 from regselect.results.with_tests import SELECTED, WithTests
 
@@ -47,8 +52,14 @@ def marginal_effects(
     weights = getattr(model, "freq_weights", np.ones(1))
     if np.ptp(weights) and not isinstance(atexog, np.ndarray):
         atexog = _weigh(model, weights / weights.mean(), at.lower(), atexog or {})
-    effects = MarginalEffects(theirs._results, (at, method, atexog, dummy, count))
+    effects = with_serial_blas(MarginalEffects)(theirs._results, (at, method, atexog, dummy, count))
     effects.notes = []
+    if spread := _in_several_columns(fit.model.schema):
+        effects.notes.append(
+            f"Several columns are built from {listing(spread)}. Each moves alone here, so none "
+            "gives the variable's effect. See plot('effects')."
+        )
+        warnings.warn(effects.notes[0], stacklevel=3)
     if fit.model.dataset.obs.offset.any():
         effects.notes.append("The effects are at an offset of 0, or an exposure of 1.")
     if fit.tests_withheld:
@@ -57,6 +68,16 @@ def marginal_effects(
     elif fit.selection.title:
         effects.notes.append(SELECTED)
     return effects
+
+
+def _in_several_columns(schema: Schema) -> list[str]:
+    """The variables of polynomials, splines and interactions. A factor's dummies count as one."""
+    counts: Counter[str] = Counter()
+    for term, width in zip(schema.term_names, np.bincount(schema.term_of)):
+        (code, levels), *others = _factors(schema, term)
+        is_factor = not others and (levels or term in code.variables)
+        counts.update(dict.fromkeys(variables_of(schema, term), 1 if is_factor else width))
+    return sorted(name for name, count in counts.items() if count > 1)
 
 
 def _position(key: int | str, names: list[str]) -> int:

@@ -86,6 +86,10 @@ class LeastSquaresResults(Results):
         perfect = "The fit is perfect. The log-likelihood and the tests reflect rounding alone."
         return super()._caveats() + [perfect] * bool(self.deviance <= 1e-22 * self.null_deviance)
 
+    def _notes(self) -> list[str]:
+        unit = "The residual SD, like any MSE, is that of a row of weight one."
+        return super()._notes() + [unit] * ("var_weights" in self.model.schema.arguments)
+
     def _fit_facts(self) -> dict[str, object]:
         facts: dict[str, object] = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj}
         if not (self.shrunken or self.tests_withheld or np.isnan(self.fvalue)):

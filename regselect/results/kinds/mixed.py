@@ -253,7 +253,8 @@ class MixedResults(Results):
         return {"No. Groups": str(len(self._groups["codes"])), **method, **plain}
 
     def _tables(self, alpha: float) -> list[Table]:
-        cov, names = self.cov_re.to_numpy(), list(self.family.effects)
+        cov, grouping = self.cov_re.to_numpy(), self.model.schema.arguments["groups"] or "Group"
+        names = ["Intercept" if name == grouping else name for name in self.family.effects]
         variances = np.append(np.maximum(cov.diagonal(), 0), self.scale)
         table = pd.DataFrame(
             {"variance": variances, "std dev": variances**0.5}, [*names, "Residual"]
@@ -263,7 +264,7 @@ class MixedResults(Results):
         for j, name in enumerate(names[:-1]):
             below = np.where(np.arange(len(names)) > j, correlations[j], np.nan)
             table[f"corr {name}"] = np.append(below, np.nan)
-        return [*super()._tables(alpha), frame_table(table, "Random effects")]
+        return [*super()._tables(alpha), frame_table(table.rename_axis(grouping), "Random effects")]
 
     def _notes(self) -> list[str]:
         said = ["AIC and BIC are those of the fit by maximum likelihood."] if self.reml else []

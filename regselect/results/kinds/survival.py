@@ -8,10 +8,12 @@ from regselect._typing import Array, Data, Matrix, dense
 from regselect.design import frames
 from regselect.design.specials import strata_of
 from regselect.families.cox import Cox
+from regselect.results.concordance import count_pairs
 from regselect.results.inference.wald import NoInference, critical_value
 from regselect.results.kinds import curves
 from regselect.results.kinds.hazards import Transform, hazard_tests
 from regselect.results.results import Results
+from regselect.results.selection import FINDINGS
 from regselect.solvers.factored import batches
 from regselect.solvers.influence import COPIES
 
@@ -36,6 +38,20 @@ class SurvivalResults(Results):
     @property
     def hazard_ratios(self) -> pd.Series:
         return np.exp(self.params)
+
+    @property
+    def concordance(self) -> float:
+        """Harrell's C on the training rows, within strata. `validate` corrects its optimism."""
+        self._need_data()
+        concordant, comparable = count_pairs(self.model.dataset.obs, self._training_eta())
+        return float(concordant[0] / comparable[0]) if comparable[0] else np.nan
+
+    def _why_absent(self, name: str) -> str:
+        from statsmodels.duration.hazard_regression import PHRegResults
+
+        if name in FINDINGS or hasattr(PHRegResults, name):
+            return super()._why_absent(name)
+        return "See concordance, hazard_ratios, predict_survival and test_hazards, or rs.validate."
 
     def _fit_facts(self) -> dict[str, object]:
         return {"No. Events": f"{self.context.sample_size:g}", **super()._fit_facts()}
