@@ -324,3 +324,13 @@ def test_the_seed_shuffles_the_folds_of_a_number():
     scores = rs.cross_validate(model, "full", cv=3, seed=7).scores
     assert scores.equals(rs.cross_validate(model, "full", cv=rs.Folds(3, seed=7)).scores)
     assert not scores.equals(rs.cross_validate(model, "full", cv=3).scores)
+
+
+def test_summaries_show_the_direction_of_differences_and_even_decimals():
+    model = rs.OLS.from_formula("y ~ bmi + age", rs.datasets.load_diabetes())
+    assert "\na - b " in str(rs.cross_validate(model, {"a": None, "b": None}, cv=2).summary())
+    checked = rs.validate(model, n_boot=2)
+    checked.table.loc["r2", "optimism"] = 4.01e-4
+    assert " 0.0004 " in str(checked.summary())
+    with pytest.raises(TypeError, match="validate takes a list"):
+        rs.cross_validate([model, model], "full")

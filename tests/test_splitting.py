@@ -129,3 +129,20 @@ def test_noise_that_is_constant_in_clusters_is_not_found(kind):
     plain, grouped = (getattr(rs, kind)(y, X, groups=own, **options) for own in (None, g))
     assert rs.split_inference(plain, "full", 10).selected
     assert not rs.split_inference(grouped, "full", 10).selected
+
+
+def test_ratios_and_notes_of_clustered_splits():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 2)), columns=["a", "b"])
+    frame = frame.assign(y=frame.a + rng.logistic(size=400) > 0, g=np.arange(400) % 40)
+    frame.loc[0, "b"] = np.nan
+    model = rs.Logit.from_formula("y ~ a + b", frame, groups="g")
+    found = rs.split_inference(model, rs.Stepwise("bic"), 4)
+    table = found.ratios(0.1)
+    assert list(table.index) == list(found.frequencies.index[found.frequencies > 0])
+    logs = [found.params["a"], *found.conf_int(0.1).loc["a"]]
+    assert_allclose(table.loc["a"], [*np.exp(logs), found.pvalues["a"]])
+    said = " ".join(str(found.summary()).split())
+    assert "40 clusters went whole" in said and "Dropped 1 row" in said
+    with pytest.raises(ValueError, match="no ratios"):
+        rs.split_inference(rs.OLS.from_formula("a ~ b", frame), rs.Stepwise(), 1).ratios()

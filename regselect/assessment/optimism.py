@@ -20,7 +20,7 @@ from regselect.assessment.trials import Draw, Outcome, Subject, Trial
 from regselect.design.rows import read_positions
 from regselect.design.sampling import Part, Sampling
 from regselect.models.base import Model
-from regselect.results.display.tables import Displayed, Summary, frame_table
+from regselect.results.display.tables import Displayed, Summary, Table, frame_table, number
 from regselect.results.storage import Saveable
 from regselect.selection.base import Selector
 
@@ -73,7 +73,7 @@ class BootstrapResults(Saveable, Displayed):
 
     def summary(self) -> Summary:
         """The measures, the columns chosen most often, and what befell the resamples."""
-        tables, shares = [frame_table(self.table, self.title)], self.frequencies.iloc[:, 0]
+        tables, shares = [self._measures()], self.frequencies.iloc[:, 0]
         if shares.name != "full":
             often = shares.sort_values(ascending=False, kind="stable").to_frame("frequency")
             often["selected"] = np.where(often.index.isin(self.selected), "yes", "")
@@ -82,6 +82,14 @@ class BootstrapResults(Saveable, Displayed):
         counts = f"Resamples: {self.n_boot}. Failed: {self.n_failed}."
         return Summary(tables, [f"{counts} Lacked a level: {self.n_lacking}.", *self.notes])
 
+    def _measures(self) -> Table:
+        """A small optimism has the decimals of its measure, unless the measures need exponents."""
+        table = frame_table(self.table, self.title)
+        if any("e" in number(value) for value in self.table["apparent"]):
+            return table
+        rows = [[str(name), *(f"{v:z.4f}" for v in row)] for name, row in self.table.iterrows()]
+        return Table(rows, table.header, table.aligns, self.title)
+
     def plot(self, kind: str = "calibration", ax: Axes = None) -> Figure:
         """Draw the ``"calibration"`` curves or the ``"frequencies"``, and return the Figure."""
         if kind == "calibration" and self.calibration.empty:
@@ -89,7 +97,7 @@ class BootstrapResults(Saveable, Displayed):
         return plots.draw(self, kind, ax)
 
     def __repr__(self) -> str:
-        return frame_table(self.table, self.title).as_text()
+        return self._measures().as_text()
 
 
 @with_serial_blas

@@ -18,6 +18,7 @@ from regselect.design.sampling import Split
 from regselect.models.base import Model
 from regselect.results.display.tables import Displayed, Summary, frame_table
 from regselect.results.inference.wald import flattened, interval_headings
+from regselect.results.ratios import WHERE_RATIOS_EXIST
 from regselect.results.storage import Saveable
 from regselect.selection.base import Selector, check_model
 from regselect.selection.folds import Folds
@@ -58,6 +59,8 @@ class SplitResults(Saveable, Displayed):
     notes: list[str]
     #: Whether the halves share clusters, so that every candidate counts as tested in each split.
     overlapping: bool = False
+    #: Whether the exponentials of the coefficients are odds, rate or hazard ratios.
+    has_ratios: bool = False
 
     @property
     def n_splits(self) -> int:
@@ -144,6 +147,22 @@ class SplitResults(Saveable, Displayed):
         upper = self._spread(np.fmax(upper, np.fmax.reduce(held)), np.inf)
         return pd.DataFrame({0: flattened(lower), 1: flattened(upper)})
 
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Odds, rate or hazard ratios of the columns ever chosen, as in `Results.ratios`.
+
+        The intervals are those of `conf_int`, and the p-values are `pvalues`.
+        """
+        if not self.has_ratios:
+            raise ValueError(
+                f"These results have no ratios: {WHERE_RATIOS_EXIST}, and if no column stands in "
+                "for the intercept. Read params."
+            )
+        logs = self.conf_int(alpha).set_axis(["lower", "upper"], axis=1)
+        logs.insert(0, "ratio", flattened(self.params))
+        with np.errstate(over="ignore"):
+            table = logs.apply(np.exp).assign(pvalue=flattened(self.pvalues))
+        return table[self.frequencies[table.index.get_level_values(-1)].to_numpy() > 0]
+
     def summary(self, alpha: float = 0.05) -> Summary:
         """The columns that were ever chosen, the most significant first."""
         frame = pd.DataFrame({"coef": flattened(self.params)})
@@ -152,7 +171,7 @@ class SplitResults(Saveable, Displayed):
         frame[interval_headings(alpha)] = self.conf_int(alpha).to_numpy()
         frame = frame[frame["chosen"] > 0].sort_values(["P>|t|", "chosen"], ascending=[True, False])
         note = (
-            f"Columns were chosen on half of the rows and tested on the rest, {self.n_splits} "
+            f"Columns were chosen on half of the data and tested on the rest, {self.n_splits} "
             "times. The p-values and intervals allow for the selection and for the number of "
             "columns, provided that the selector keeps those that matter."
         )
@@ -241,7 +260,21 @@ def split_inference(
     layout = replace(model.family.layout(model.schema), intercept=None, extras=())
     tests, notes = list(outcomes.successes[0].values()), outcomes.notes("count as p-values of 1")
     title = f"{type(model).__name__}, sample splitting with {name}"
-    return SplitResults(title, layout, tests, outcomes.failures, notes, len(sampling.groups) > 1)
+    notes += _design_notes(model) + model.rows.notes() + model.schema.notes()
+    overlapping, family = len(sampling.groups) > 1, model.family
+    has_ratios = bool(family.ratio_name and (model.schema.intercept or not family.has_intercept))
+    return SplitResults(title, layout, tests, outcomes.failures, notes, overlapping, has_ratios)
+
+
+def _design_notes(model: Model) -> list[str]:
+    sampling, said = model.dataset.obs.sampling, []
+    if len(sampling.groups) == 1:
+        said.append(f"Each of the {sampling.independent:g} clusters went whole into one half.")
+    elif sampling.groups:
+        said.append("The halves share some clusters, so every candidate counts as tested.")
+    if model.dataset.design_based:
+        said.append("The tests use jackknife errors, which allow for the sampling design.")
+    return [" ".join(said)] if said else []
 
 
 def _test(model: Model, procedure: Procedure, split: Split) -> Tests:

@@ -72,6 +72,8 @@ def cross_validate(
     >>> float(checked.table.loc["full", "size"])
     10.0
     """
+    if isinstance(model, list | tuple):
+        raise TypeError("cross_validate takes one model. rs.validate takes a list of imputed ones.")
     check_model(model, "cross_validate")
     check_count("permutations", permutations)
     check_count("seed", seed)
@@ -95,6 +97,9 @@ def cross_validate(
     if permutations:
         failures = pd.concat([failures.assign(permutation=0), failed], ignore_index=True)
     notes += said + model.family.held_out_notes(model.dataset.obs, splits)
+    weighted = model.family.quadratic and "var_weights" in model.schema.arguments
+    if weighted and any(score.title == "MSE" for score in scores.values()):
+        notes.append("Each squared error is weighted, so the MSE is that of a row of weight one.")
     if unconverged := sum(not fit.converged for own in fits for fit in own.values()):
         notes.append(f"Fits that did not converge, and are scored as they stand: {unconverged}.")
     frequencies = _frequencies(model, fits, names)

@@ -109,7 +109,9 @@ class ValidationResults(Saveable, Displayed):
         tables = [frame_table(part.table, part.title) for part in parts]
         for part in parts if len(self.comparisons) else ():
             which = f" in {part.scoring}" * (len(parts) > 1)
-            tables.append(frame_table(part.comparisons, f"Paired differences{which}"))
+            labels = [f"{first} - {second}" for first, second in part.comparisons.index]
+            pairs = part.comparisons.set_axis(labels)
+            tables.append(frame_table(pairs, f"Paired differences{which}"))
         often = self.frequencies.mean(axis=1).sort_values(ascending=False, kind="stable")
         chosen = self.frequencies.loc[often.index[often > 0]]
         return Summary([*tables, frame_table(chosen, "Selection frequencies", 15)], self.notes)
