@@ -95,7 +95,7 @@ RECORDS: dict[tuple[str, type], str] = {
     ("bootstrap", BootstrapResults): """title table training test calibration time frequencies
         selected failures n_lacking notes""",
     ("double selection", DoubleSelectionResults): "results names controls_for notes",
-    ("splitting", SplitResults): "title layout tests failures notes overlapping",
+    ("splitting", SplitResults): "title layout tests failures notes overlapping has_ratios",
     ("validation", ValidationResults): """table scores frequencies predictions comparisons failures
         permutation_scores scoring notes""",
 }

@@ -9,11 +9,11 @@ from types import ModuleType
 import numpy as np
 
 from regselect._checks import listing
-from regselect._kernels.ranks import concordant_pairs
 from regselect._typing import Array
 from regselect.design.sampling import Part
 from regselect.families.base import Family
 from regselect.families.observations import Holdout, Observations
+from regselect.results.concordance import count_pairs
 from regselect.selection.predictions import by_row, class_shares, weight_argument
 from regselect.solvers.problem import Dataset
 
@@ -80,20 +80,11 @@ def _area(scores: Array, hits: Array, misses: Array) -> float:
 
 def concordance(family: Family, holdout: Holdout[Family]) -> Array:
     """Harrell's C: how often the row that fails first has the higher risk, within strata."""
-    (obs, etas), pairs = holdout.test, np.zeros((len(holdout.fits), 2))
-    obs = family.as_durations(obs)
-    for stratum in np.unique(obs.extra["stratum"]):
-        rows = np.flatnonzero(obs.extra["stratum"] == stratum)
-        rows = rows[np.lexsort((obs.y[0, rows], -obs.extra["time"][rows]))]
-        part = obs.take(Part(rows))
-        time, entry = part.extra["time"], part.extra["entry"]
-        leaving = np.argsort(-entry)
-        for k, eta in enumerate(etas[:, 0, rows]):
-            ranks = np.unique(eta, return_inverse=True)[1]
-            pairs[k] += concordant_pairs(time, entry, leaving, part.y[0], part.weights, ranks)
-    if not pairs[:, 1].all():
+    obs, etas = holdout.test
+    concordant, comparable = count_pairs(family.as_durations(obs), etas[:, 0])
+    if not comparable.all():
         raise ValueError("scoring='concordance' needs an event in every fold. Use fewer folds.")
-    return pairs[:, 0] / pairs[:, 1]
+    return concordant / comparable
 
 
 _SCORES = {
