@@ -156,7 +156,7 @@ def missing(column: pd.Series) -> Array:
 
 def plain(column: pd.Series) -> pd.Series:
     """A tidy column in numpy's own dtypes, unless it is categorical."""
-    if column.dtype in _PLAIN:
+    if _is_plain(column):
         return column
     kind = column.dtype.kind
     if kind == "f" or (kind in "iub" and column.hasnans):
@@ -165,9 +165,14 @@ def plain(column: pd.Series) -> pd.Series:
     return column.astype(np.dtype(widest[kind])) if kind in widest else column
 
 
+def _is_plain(column: pd.Series) -> bool:
+    # numpy is slow to compare with a categorical dtype: it prints it, for an error that it hides.
+    return isinstance(column.dtype, np.dtype) and column.dtype in _PLAIN
+
+
 def take(column: pd.Series, positions: Array | slice) -> pd.Series:
     """A plain copy of a tidy column, on some rows."""
-    if column.dtype in _PLAIN:
+    if _is_plain(column):
         values = column.to_numpy()[positions]
         return pd.Series(values, name=column.name, copy=isinstance(positions, slice))
     array = column.array
