@@ -33,8 +33,8 @@ from regselect.models.mixed import MixedLM
 from regselect.models.ordinal import OrderedModel
 from regselect.models.weighted import WLS
 from regselect.results.compare import compare
-from regselect.results.kinds.pooled import PooledResults
 from regselect.results.path import PathResults
+from regselect.results.pooled import PooledResults
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import load

@@ -35,8 +35,8 @@ from regselect.results.inference.adjusted import Adjusted
 from regselect.results.inference.covariance import Covariance
 from regselect.results.inference.evidence import Evidence
 from regselect.results.inference.rubin import PooledCovariance, Spread
-from regselect.results.kinds.pooled import PooledResults
 from regselect.results.path import PathResults
+from regselect.results.pooled import PooledResults
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.results.storage import READERS, WRITERS

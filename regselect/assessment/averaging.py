@@ -15,7 +15,7 @@ from regselect.criteria import INFORMATION_CRITERIA
 from regselect.models.base import Model
 from regselect.results.display.tables import Displayed, Summary, frame_table
 from regselect.results.inference.wald import Wald, flattened
-from regselect.results.kinds.pooled import PooledResults
+from regselect.results.pooled import PooledResults
 from regselect.results.prediction import likeliest
 from regselect.results.results import Results
 from regselect.results.storage import Saveable

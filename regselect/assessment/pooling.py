@@ -18,7 +18,7 @@ from regselect.results.inference.adjusted import Adjusted
 from regselect.results.inference.evidence import Evidence
 from regselect.results.inference.rubin import PooledCovariance, Spread
 from regselect.results.inference.term_tests import TermTests, Test
-from regselect.results.kinds.pooled import PooledResults
+from regselect.results.pooled import PooledResults
 from regselect.results.results import Results
 from regselect.results.selection import Selection
 from regselect.solvers.estimate import Estimate

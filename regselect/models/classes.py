@@ -17,10 +17,10 @@ from regselect.families.quasi import with_scale
 from regselect.models.base import Model
 from regselect.models.calculus import DeterminantAt, LikelihoodAt
 from regselect.results.interop import counterparts
-from regselect.results.kinds.least_squares import LeastSquaresResults
-from regselect.results.kinds.multivariate import MultivariateResults
-from regselect.results.kinds.survival import SurvivalResults
+from regselect.results.least_squares import LeastSquaresResults
+from regselect.results.multivariate import MultivariateResults
 from regselect.results.results import Results
+from regselect.results.survival import SurvivalResults
 
 _COUNT_ARGUMENTS = (*Model.arguments, "exposure")
 

@@ -14,7 +14,7 @@ from regselect.families.matched import Matched
 from regselect.families.observations import Observations
 from regselect.models.base import Model
 from regselect.results.interop.counterparts import Recipe
-from regselect.results.kinds.matched import MatchedResults
+from regselect.results.matched import MatchedResults
 
 
 class ConditionalLogit(Model):

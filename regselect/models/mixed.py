@@ -12,7 +12,7 @@ from regselect.families.base import Family
 from regselect.families.mixed import Mixed
 from regselect.models import fit_options
 from regselect.models.base import Model
-from regselect.results.kinds.mixed import MixedResults
+from regselect.results.mixed import MixedResults
 
 _REFUSED = {
     "prob_weights": "its errors and criteria are the model's own. Use OLS with groups",

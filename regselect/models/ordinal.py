@@ -8,7 +8,7 @@ from regselect.families.base import Family
 from regselect.families.ordinal import DISTRIBUTIONS, Ordinal
 from regselect.models.base import Model
 from regselect.results.interop import counterparts
-from regselect.results.kinds.ordinal import OrderedResults
+from regselect.results.ordinal import OrderedResults
 
 
 class OrderedModel(Model):

@@ -7,7 +7,7 @@ from regselect.design.sample import Sample
 from regselect.design.schema import Schema
 from regselect.families.base import Family
 from regselect.models.classes import OLS
-from regselect.results.kinds.least_squares import LeastSquaresResults
+from regselect.results.least_squares import LeastSquaresResults
 from regselect.results.prediction import Prediction
 
 

@@ -19,7 +19,7 @@ from regselect.results.inference import adjusted, covariance
 from regselect.results.inference.adjusted import Adjusted
 from regselect.results.inference.evidence import Evidence, Fit
 from regselect.results.inference.term_tests import TermTests, Test
-from regselect.results.kinds.least_squares import LeastSquaresResults
+from regselect.results.least_squares import LeastSquaresResults
 from regselect.results.results import Results
 
 

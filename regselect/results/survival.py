@@ -9,9 +9,9 @@ from regselect.design import frames
 from regselect.design.specials import strata_of
 from regselect.families.cox import Cox
 from regselect.results.concordance import count_pairs
+from regselect.results.inference import curves
+from regselect.results.inference.hazards import Transform, hazard_tests
 from regselect.results.inference.wald import NoInference, critical_value
-from regselect.results.kinds import curves
-from regselect.results.kinds.hazards import Transform, hazard_tests
 from regselect.results.results import Results
 from regselect.results.selection import FINDINGS
 from regselect.solvers.factored import batches

@@ -1,1 +1,0 @@
-"""The results of particular kinds of model, and what only they compute."""
