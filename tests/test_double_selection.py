@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
+from statsmodels.iolib.summary2 import summary_col
 from test_assessment import spy
 
 import regselect as rs
@@ -137,3 +138,16 @@ def test_columns_that_could_fit_every_cluster_are_not_all_kept():
     X = rng.normal(size=(40, 61))[groups]
     model = rs.OLS(X[:, 1] + rng.normal(size=800), X, groups=groups)
     assert len(rs.double_selection(model, "x1").controls) < 10
+
+
+def test_levels_of_one_row_are_no_controls():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["y", "d"])
+    frame["g"] = [f"r{i}" for i in range(30)] + ["a"] * 1970
+    assert rs.double_selection(rs.OLS.from_formula("y ~ d + g", frame), "d").controls == []
+
+
+def test_the_effects_go_into_a_table_of_statsmodels():
+    model = clustered_controls(0)
+    effect = rs.double_selection(model, "x1")
+    assert f"{effect.params['x1']:.4f}" in str(summary_col([model.fit(), effect.results]))

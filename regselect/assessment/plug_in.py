@@ -24,6 +24,8 @@ LEVEL, MARGIN = 0.1, 1.1
 START_COLUMNS, MAX_ROUNDS = 5, 15
 #: The full model gives the noise if it has at most so many columns, and such a mean leverage.
 MOST_COLUMNS, MOST_LEVERAGE = 2000, 0.5
+#: A score with less than this share of its variance under equal errors is given that variance.
+NO_NOISE = 0.01
 #: A column with less than this share of its sum of squares to itself is one of those kept.
 LEAST_SHARE = 1e-12
 
@@ -134,7 +136,11 @@ class _Partialled:
         """The standard deviation of each column's score. Of two ways to cluster, the larger."""
         ways = self.obs.sampling.clusters or (None,)
         variances = np.max([self._variances(clusters) for clusters in ways], axis=0, initial=0.0)
-        noise = np.where(self.is_free, np.sqrt(variances), np.inf)
+        # A fit passes through the rows of a very rare level, whose residuals then show no noise.
+        pearson = (self.scores**2 / working_weights(self.fit)).sum() / self.obs.nobs
+        plain = pearson * self.sums_of_squares
+        variances = np.where(variances < NO_NOISE * plain, plain, variances)
+        noise = np.where(self.is_free, np.sqrt(np.abs(variances)), np.inf)
         noise[self.kept] = 0.0
         return noise
 
