@@ -122,6 +122,10 @@ class _Partialled:
         self.sums_of_squares, self.is_free = left, left > LEAST_SHARE * total
 
     @cached_property
+    def weights(self) -> Array:
+        return working_weights(self.fit)
+
+    @cached_property
     def scores(self) -> Array:
         return self.fit.family.derivatives(self.obs, self.fit.estimate.eta)[1].score[0]
 
@@ -137,7 +141,7 @@ class _Partialled:
         ways = self.obs.sampling.clusters or (None,)
         variances = np.max([self._variances(clusters) for clusters in ways], axis=0, initial=0.0)
         # A fit passes through the rows of a very rare level, whose residuals then show no noise.
-        pearson = (self.scores**2 / working_weights(self.fit)).sum() / self.obs.nobs
+        pearson = (self.scores**2 / self.weights).sum() / self.obs.nobs
         plain = pearson * self.sums_of_squares
         variances = np.where(variances < NO_NOISE * plain, plain, variances)
         noise = np.where(self.is_free, np.sqrt(np.abs(variances)), np.inf)
@@ -146,7 +150,7 @@ class _Partialled:
 
     def mean_leverage(self) -> float:
         """Roughly the share of the rows', or of the clusters', freedom that all columns take."""
-        weights, free, sampling = working_weights(self.fit), self.is_free, self.obs.sampling
+        weights, free, sampling = self.weights, self.is_free, self.obs.sampling
         shares = [(free.sum() + len(self.kept)) / (self.obs.nobs - self.obs.absorbed)]
         for clusters in sampling.clusters:
             by_row = weights / np.sqrt(np.bincount(clusters, weights))[clusters]
@@ -169,7 +173,7 @@ class _Partialled:
 
 class _PlainPartialled(_Partialled):
     def __init__(self, problem: Problem, kept: Array, fit: Results) -> None:
-        weights = working_weights(fit)
+        self.weights = weights = working_weights(fit)
         root = np.sqrt(weights)[:, None]
         values = fit.family.partialled(problem.obs, fit.estimate.eta, problem.values)
         self.basis = root * dense(values[problem.with_intercept(kept)]).T

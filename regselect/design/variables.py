@@ -73,7 +73,7 @@ class Variable:
         return pd.Index(np.union1d(even, self.quantiles(np.linspace(0, 1, 21))))
 
 
-def _factors(schema: Schema, term: str) -> list[tuple[Expression, int]]:
+def factors_of(schema: Schema, term: str) -> list[tuple[Expression, int]]:
     """The code of each of a term's factors, and the number of its levels, if it has any."""
     encoder = schema.encoder
     if not isinstance(encoder, FormulaEncoder) or term not in encoder.terms:
@@ -83,7 +83,7 @@ def _factors(schema: Schema, term: str) -> list[tuple[Expression, int]]:
 
 
 def variables_of(schema: Schema, term: str) -> set[str]:
-    return {name for code, _ in _factors(schema, term) for name in code.variables}
+    return {name for code, _ in factors_of(schema, term) for name in code.variables}
 
 
 def read_variables(
@@ -91,7 +91,7 @@ def read_variables(
 ) -> dict[str, Variable]:
     """The variables of some terms, by name."""
     places, found = {name: j for j, name in enumerate(schema.names)}, dict[str, Variable]()
-    for code, levels in (factor for term in terms for factor in _factors(schema, term)):
+    for code, levels in (factor for term in terms for factor in factors_of(schema, term)):
         if not code.variables:
             raise ValueError(f"{code.label!r} is not built from the data. Make it a column.")
         for name in code.variables:

@@ -140,8 +140,8 @@ class Family:
         return False
 
     def loglikes(self, obs: Observations, etas: Array, losses: Array, dfs: Array) -> Array:
-        """`loglike` of several fits."""
-        return np.array([self.loglike(obs, *fit) for fit in zip(etas, losses, dfs)])
+        """`loglike` of several fits, if it is `at_pearson_scale`."""
+        raise NotImplementedError
 
     def sample_size(self, obs: Observations) -> float:
         """The n in BIC."""

@@ -274,8 +274,6 @@ class Exponential(Family):
         return float(self.loglikes(obs, eta[None], np.array([loss]), np.array([df]))[0])
 
     def loglikes(self, obs: Observations, etas: Array, losses: Array, dfs: Array) -> Array:
-        if not self.at_pearson_scale:
-            return super().loglikes(obs, etas, losses, dfs)
         scales = np.maximum(self._scales(obs, etas, dfs), TINY)
         return self._loglikes_at(obs, np.maximum(losses, 0.0), scales)
 

@@ -92,7 +92,7 @@ class Observations:
         """The parameters of the fixed effects."""
         return self.effects.rank if self.effects else 0
 
-    @property
+    @cached_property
     def nested(self) -> int:
         """Those of the effects that are nested in the clusters, besides a constant."""
         return self.effects.nested(self.sampling.clusters) if self.effects else 0

@@ -38,7 +38,8 @@ class Context:
     #: Empty unless the criteria allow for clusters, or for sampling weights.
     groups_digest: str = ""
     weights_digest: str = ""
-    nested: int = 0  # the parameters of the fixed effects that are nested in the clusters
+    #: The parameters of the fixed effects that are nested in the clusters.
+    nested: Deferred[int] = Deferred(0)
 
     def __getstate__(self) -> dict[str, object]:
         return asdict(self)
@@ -61,7 +62,7 @@ class Context:
             response_digest=partial(_response_digest, family, obs),
             rows_given=len(model.rows.given),
             rows_digest=partial(_rows_digest, model.rows),
-            nested=obs.nested,
+            nested=lambda: obs.nested,
         )
         if model.dataset.design_based:  # Neither the labels nor the order of the ways matter.
             ways = sorted(

@@ -175,7 +175,8 @@ class Bruteforce(Search):
         """The best subset. ``cause`` is why it is not proved, if it is not."""
         space, criterion, exact = scorer.space, incumbents.criterion, cause is None
         best = _best(scorer, incumbents)
-        models = partial(_ranking, _figures(best, incumbents))
+        ranks = pd.RangeIndex(1, len(best) + 1, name="rank")
+        models = partial(pd.DataFrame, _figures(best, incumbents), ranks)
         columns = [space.columns(entry.subset) for entry in best]
         found = Selection(model, columns[0], "Best subset", picture="subsets", exact=exact)
         found.criterion, found.models, found.top_columns = criterion.name, models, columns
@@ -246,7 +247,3 @@ def _figures(entries: list[Entry], incumbents: Incumbents) -> dict[str, Data]:
     terms, sizes = [incumbents.space.label(e.subset) for e in entries], [e.size for e in entries]
     figures = criterion.columns(llf, criterion.null.df(ranks), effective)
     return {"terms": terms, "size": np.array(sizes), **figures}
-
-
-def _ranking(figures: dict[str, Data]) -> pd.DataFrame:
-    return pd.DataFrame(figures, pd.RangeIndex(1, len(figures["size"]) + 1, name="rank"))

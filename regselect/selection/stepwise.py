@@ -89,7 +89,7 @@ class Stepwise(Search):
             raise criterion.none_finite()
         columns = space.columns(walk.fit.subset)
         found = Selection(model, columns, "Stepwise selection", picture="steps")
-        history = partial(_by_step, walk.history())
+        history = partial(pd.DataFrame, walk.history(), pd.RangeIndex(len(walk.steps), name="step"))
         found.history, found.criterion = history, "pvalue" if tested else criterion.name
         title = f"p in {self.p_enter:g}, out {self.p_remove:g}" if tested else criterion.title
         found.facts = self._facts(title, space) | {"Direction": self.direction}
@@ -125,7 +125,3 @@ class Stepwise(Search):
         if self.direction == "forward" and (size := subset.sum()) > space.max_size:
             raise ValueError(f"start has {size} {self.by}s, and max_size is {space.max_size}.")
         return subset
-
-
-def _by_step(columns: dict[str, Data]) -> pd.DataFrame:
-    return pd.DataFrame(columns, pd.RangeIndex(len(columns["size"]), name="step"))

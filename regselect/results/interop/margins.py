@@ -12,7 +12,7 @@ from regselect._checks import listing
 from regselect._threads import with_serial_blas
 from regselect._typing import Array, Data
 from regselect.design.schema import Schema
-from regselect.design.variables import _factors, variables_of
+from regselect.design.variables import factors_of, variables_of
 from regselect.families.observations import quantiles
 from regselect.results.with_tests import SELECTED, WithTests
 
@@ -74,7 +74,7 @@ def _in_several_columns(schema: Schema) -> list[str]:
     """The variables of polynomials, splines and interactions. A factor's dummies count as one."""
     counts: Counter[str] = Counter()
     for term, width in zip(schema.term_names, np.bincount(schema.term_of)):
-        (code, levels), *others = _factors(schema, term)
+        (code, levels), *others = factors_of(schema, term)
         is_factor = not others and (levels or term in code.variables)
         counts.update(dict.fromkeys(variables_of(schema, term), 1 if is_factor else width))
     return sorted(name for name, count in counts.items() if count > 1)
